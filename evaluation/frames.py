@@ -1,0 +1,146 @@
+"""The notebook API: the pipeline's estimators and metrics on pandas frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evaluation import schemas
+from evaluation.engine import Engine
+from evaluation.errors import DataError
+from evaluation.ope.estimators import default_estimators, parse_estimators
+from evaluation.ope.evaluate import Question, evaluate_policy
+from evaluation.ope.weights import Policy
+from evaluation.profiles.log import profile_log
+from evaluation.profiles.observations import refuse_faults
+from evaluation.profiles.policy import profile_policy, profile_predictions
+from evaluation.profiles.ranking import profile_overlap, profile_ratings, profile_recommendations
+from evaluation.ranking.evaluate import Scorer
+from evaluation.ranking.metrics import DEFAULT_METRICS, parse_metric, parse_unrated
+from evaluation.ranking.ratings import Ratings
+from evaluation.results import Claim, Coverage, Estimate, MetricResult
+from evaluation.tables import ROW, Table, typed_table
+
+
+@dataclass(frozen=True)
+class OffPolicyResult:
+    """`baseline` is the logged mean reward, and `lift` the candidate's relative gain on it."""
+
+    estimates: dict[str, Estimate]
+    baseline: Estimate
+    lift: Estimate
+    coverage: Coverage
+
+    def to_frame(self) -> pd.DataFrame:
+        return _frame(self.estimates)
+
+
+@dataclass(frozen=True)
+class OfflineResult:
+    """`per_user` has the candidate's value of each metric, for the users that count in it."""
+
+    metrics: dict[str, MetricResult]
+    per_user: pd.DataFrame
+
+    def to_frame(self) -> pd.DataFrame:
+        return _frame(self.metrics)
+
+
+def off_policy(
+    logs: pd.DataFrame,
+    policy: pd.DataFrame,
+    *,
+    estimators: Sequence[str | Mapping[str, Any]] | None = None,
+    predictions: pd.DataFrame | None = None,
+    columns: Mapping[str, str] | None = None,
+    keys: Sequence[str] | None = None,
+    alpha: float = 0.05,
+) -> OffPolicyResult:
+    """Estimate the mean reward that `policy` would have earned on the traffic in `logs`.
+
+    `columns` maps our names to the log's, `keys` names the policy's key columns, and `alpha` is
+    the chance that each bound is wrong. Malformed data raises DataError. Whether the log covers
+    the candidate is reported in `coverage` but not judged: the gate does that.
+    """
+    if not 0 < alpha < 0.5:
+        raise DataError(f"alpha is {alpha}, but must be above 0 and below 0.5.")
+    named = default_estimators(predictions is not None) if estimators is None else estimators
+    question = Question(list(parse_estimators(named).values()), [Claim("reward")], alpha)
+    extra = list(keys or ())
+    with Engine() as engine:
+        log = _table(engine, logs, schemas.LOGS.plus(extra), "logs", columns)
+        refuse_faults(profile_log(log))
+        table = _table(engine, policy, schemas.POLICY.plus(extra, required=extra), "policy")
+        candidate = Policy(table.keyed(log, keys, ()))
+        refuse_faults(profile_policy(log, candidate))
+        model = None
+        if predictions is not None:
+            model = _table(engine, predictions, schemas.PREDICTIONS.plus(extra), "predictions")
+            model = model.keyed(log, None, extra)
+            refuse_faults(profile_predictions(log, model))
+        answer = evaluate_policy(log, candidate, question, model)
+    [lift] = answer.comparisons
+    return OffPolicyResult(
+        answer.estimates,
+        answer.baseline,
+        Estimate(lift.value, lift.lower, lift.upper, lift.reason),
+        answer.coverage,
+    )
+
+
+def offline(
+    ratings: pd.DataFrame,
+    recommendations: pd.DataFrame,
+    *,
+    baseline: pd.DataFrame | None = None,
+    metrics: Sequence[str] = DEFAULT_METRICS,
+    relevant_from: float | None = None,
+    unrated: str | Mapping[str, float] = "zero",
+) -> OfflineResult:
+    """Score `recommendations` against held-out `ratings`, and test them against `baseline`."""
+    parsed, treatment = [parse_metric(label) for label in metrics], parse_unrated(unrated)
+    results, per_user = {}, {}
+    with Engine() as engine:
+        held_out = _table(engine, ratings, schemas.RATINGS, "ratings")
+        refuse_faults(profile_ratings(held_out))
+
+        def model(frame: pd.DataFrame | None, title: str) -> dict[str, Table]:
+            if frame is None:
+                return {}
+            lists = _table(engine, frame, schemas.RECOMMENDATIONS, title)
+            refuse_faults(profile_recommendations(lists))
+            refuse_faults(profile_overlap(lists, held_out, as_ratings=False))
+            return {"recommendations": lists}
+
+        models = model(recommendations, "recommendations"), model(baseline, "baseline")
+        scorer = Scorer(Ratings(held_out, relevant_from, treatment), *models)
+        for metric in parsed:
+            scores = scorer.scores(metric)
+            if isinstance(scores, str):
+                results[metric.label] = MetricResult(reason=scores)
+                continue
+            results[metric.label] = scores.result()
+            per_user[metric.label] = pd.Series(scores.mean("candidate")(scores.sums), scores.users)
+    return OfflineResult(results, pd.DataFrame(per_user).rename_axis("user_id"))
+
+
+def _table(
+    engine: Engine,
+    frame: pd.DataFrame,
+    schema: schemas.Schema,
+    title: str,
+    columns: Mapping[str, str] | None = None,
+) -> Table:
+    if not frame.columns.is_unique:
+        twice = frame.columns[frame.columns.duplicated()][0]
+        raise DataError(f"{title} has two columns named {twice!r}. Rename or drop one.")
+    numbered = frame.rename(columns=str).assign(**{ROW: np.arange(1, len(frame) + 1)})
+    source = engine.register(numbered)
+    return typed_table(engine, source, schema, title=title, files=[title], renames=columns or {})
+
+
+def _frame(results: Mapping[str, Estimate | MetricResult]) -> pd.DataFrame:
+    rows = {label: asdict(result) for label, result in results.items()}
+    return pd.DataFrame.from_dict(rows, orient="index")

@@ -1,0 +1,1 @@
+"""Off-policy evaluation: what a candidate would have earned on the logged traffic."""

@@ -1,0 +1,41 @@
+"""What the weights say about how far the log speaks for a candidate."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from evaluation.intervals import Array
+from evaluation.results import Coverage
+
+SAME_POLICY_TOLERANCE = 0.001
+HISTOGRAM_EDGES = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0)
+
+
+@dataclass
+class WeightSummary:
+    """Running totals over weights. `bins` counts zeros first, then up to each histogram edge."""
+
+    rows: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+    least: float = math.inf
+    most: float = 0.0
+    bins: tuple[int, ...] = (0,) * (len(HISTOGRAM_EDGES) + 2)
+
+    def add(self, weights: Array) -> None:
+        self.rows += len(weights)
+        self.total += float(weights.sum())
+        self.squares += float(np.square(weights).sum())
+        self.least = float(weights.min(initial=self.least))
+        self.most = float(weights.max(initial=self.most))
+        counts = np.bincount(np.searchsorted((0, *HISTOGRAM_EDGES), weights), None, len(self.bins))
+        self.bins = tuple(int(count) for count in counts + self.bins)
+
+    @property
+    def same_policy(self) -> bool:
+        return max(self.most - 1, 1 - self.least) <= SAME_POLICY_TOLERANCE
+
+    def coverage(self) -> Coverage:
+        ess = self.total**2 / self.squares if self.squares else 0.0
+        return Coverage(ess, self.total / self.rows, self.most, self.bins[0])

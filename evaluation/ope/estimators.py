@@ -1,0 +1,176 @@
+"""Each estimator is a few per-row terms and a function of their sums.
+
+w is the candidate's probability of the logged item over its propensity, r the reward, q the
+predicted reward of the logged item, and v the candidate's predicted reward for the request.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from evaluation.errors import DataError, choices
+
+Values = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Rows:
+    w: Any
+    r: Any
+    probability: Any
+    q: Any = None
+    v: Any = None
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`bias` says what the estimator may do in a gate.
+
+    "none": unbiased where the log has support, so it may tighten the bounds that far.
+    "shrinks": it trades bias for variance, so it can only add a condition to IPS.
+    "unbounded": more data does not remove its bias, so it never decides.
+    """
+
+    terms: Callable[[Rows, float], Values]
+    finish: Callable[[Values], Any]
+    bias: Literal["none", "shrinks", "unbounded"]
+    uses_predictions: bool = False
+    default_lambda: float | None = None
+    max_lambda: float = math.inf
+
+
+def _mean(sums: Values) -> Any:
+    return sums["value"] / sums["n"]
+
+
+def _ratio(sums: Values) -> Any:
+    return sums["value"] / sums["weight"]
+
+
+def _beta_terms(x: Rows, _: float) -> Values:
+    excess = x.w - 1
+    return {"value": x.w * x.r, "excess": excess, "square": excess**2, "cross": excess * x.w * x.r}
+
+
+def _beta_finish(sums: Values) -> Any:
+    """IPS less beta (mean w - 1), at the beta of least variance: Cov(wr, w) / Var(w)."""
+    ips, excess = _mean(sums), sums["excess"] / sums["n"]
+    variance = sums["square"] / sums["n"] - excess**2
+    covariance = sums["cross"] / sums["n"] - ips * excess
+    return ips - excess * np.where(variance > 1e-12, covariance / variance, 0.0)
+
+
+def _doubly_robust(x: Rows, weight: Any) -> Values:
+    return {"value": x.v + weight * (x.r - x.q)}
+
+
+def _sub_gaussian(w: Any, strength: float) -> Any:
+    # Only a zero weight at strength 1 makes the divisor 0, and that row must stay at 0.
+    return w / np.maximum(1 - strength + strength * w, np.finfo(float).tiny)
+
+
+FORMULAS: Mapping[str, Formula] = {
+    "replay": Formula(
+        lambda x, _: {"value": x.probability * x.r, "weight": x.probability}, _ratio, "unbounded"
+    ),
+    "ips": Formula(lambda x, _: {"value": x.w * x.r}, _mean, "none"),
+    "clipped_ips": Formula(
+        lambda x, cap: {"value": np.minimum(x.w, cap) * x.r}, _mean, "shrinks", default_lambda=10
+    ),
+    "snips": Formula(lambda x, _: {"value": x.w * x.r, "weight": x.w}, _ratio, "none"),
+    "beta_ips": Formula(_beta_terms, _beta_finish, "none"),
+    "dm": Formula(lambda x, _: {"value": x.v}, _mean, "unbounded", uses_predictions=True),
+    "dr": Formula(lambda x, _: _doubly_robust(x, x.w), _mean, "none", uses_predictions=True),
+    "sndr": Formula(
+        lambda x, _: {"model": x.v, "value": x.w * (x.r - x.q), "weight": x.w},
+        lambda sums: sums["model"] / sums["n"] + _ratio(sums),
+        "none",
+        uses_predictions=True,
+    ),
+    "switch_dr": Formula(
+        lambda x, cap: _doubly_robust(x, np.where(x.w <= cap, x.w, 0.0)),
+        _mean,
+        "shrinks",
+        uses_predictions=True,
+        default_lambda=10,
+    ),
+    "dros": Formula(
+        lambda x, scale: _doubly_robust(x, scale * x.w / (x.w**2 + scale)),
+        _mean,
+        "shrinks",
+        uses_predictions=True,
+        default_lambda=100,
+    ),
+    "sg_ips": Formula(
+        lambda x, strength: {"value": _sub_gaussian(x.w, strength) * x.r},
+        _mean,
+        "shrinks",
+        default_lambda=0.01,
+        max_lambda=1,
+    ),
+    "sg_dr": Formula(
+        lambda x, strength: _doubly_robust(x, _sub_gaussian(x.w, strength)),
+        _mean,
+        "shrinks",
+        uses_predictions=True,
+        default_lambda=0.01,
+        max_lambda=1,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """A formula with its parameter, under the label that it is reported by."""
+
+    label: str
+    formula: Formula
+    parameter: float = 0.0
+
+    def terms(self, rows: Rows) -> Values:
+        return self.formula.terms(rows, self.parameter)
+
+
+def parse_estimator(spec: str | Mapping[str, Any]) -> Estimator:
+    """Read "ips", or {"name": "clipped_ips", "lambda": 5, "label": "clip5"}."""
+    options = {"name": spec} if isinstance(spec, str) else dict(spec)
+    name = str(options.get("name"))
+    if name not in FORMULAS:
+        raise DataError(f"There is no estimator {name!r}. {choices(name, FORMULAS)}")
+    formula = FORMULAS[name]
+    allowed = ["name", "label"] + (["lambda"] if formula.default_lambda is not None else [])
+    for key in options:
+        if key not in allowed:
+            raise DataError(f"{name} takes no {key!r}. {choices(str(key), allowed)}")
+    parameter: object = options.get("lambda", formula.default_lambda or 1.0)
+    if (
+        isinstance(parameter, bool)
+        or not isinstance(parameter, int | float)
+        or not (0 < parameter <= formula.max_lambda and math.isfinite(parameter))
+    ):
+        limit = f" and at most {formula.max_lambda:g}" if math.isfinite(formula.max_lambda) else ""
+        raise DataError(f"lambda of {name} is {parameter!r}, but must be a number above 0{limit}.")
+    return Estimator(str(options.get("label", name)), formula, float(parameter))
+
+
+def parse_estimators(specs: Iterable[str | Mapping[str, Any]]) -> dict[str, Estimator]:
+    parsed: dict[str, Estimator] = {}
+    for estimator in map(parse_estimator, specs):
+        if estimator.label in parsed:
+            raise DataError(
+                f"Two estimators are labelled {estimator.label!r}. Give each its own `label`."
+            )
+        if FORMULAS.get(estimator.label, estimator.formula) is not estimator.formula:
+            raise DataError(f"The label {estimator.label!r} names another estimator. Change it.")
+        parsed[estimator.label] = estimator
+    return parsed
+
+
+def default_estimators(with_predictions: bool) -> list[str]:
+    return ["replay", "ips", "clipped_ips", "snips", "beta_ips"] + ["dm", "dr"] * with_predictions
+
+
+IPS = parse_estimator("ips")

@@ -1,0 +1,112 @@
+"""Joins a log to a candidate, giving each logged row its weight."""
+
+from dataclasses import dataclass, replace
+
+from evaluation.ranking.ratings import list_order
+from evaluation.tables import ROW, Table, as_written, listed, name, same
+
+# Keeps a squared weight finite. Any weight near it is blocked on effective sample size.
+_MAX_WEIGHT = 1e100
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A candidate's probabilities: a keyed table, or a log column for the logged item alone."""
+
+    table: Table | None = None
+    column: str | None = None
+    falls_back: bool = False
+
+
+def probability_of(table: Table, alias: str) -> str:
+    """SQL for a policy row's probability. A table without the column is deterministic."""
+    if table.has("probability"):
+        return f"{alias}.probability"
+    return f"CAST({alias}.{ROW} IS NOT NULL AS DOUBLE)"
+
+
+def has_key(logs: Table, table: Table) -> str:
+    """SQL that is true where `table` has rows for the key of log row `l`."""
+    return f"EXISTS (FROM {table.view} k WHERE {same(table.keys, ('l', logs), ('k', table))})"
+
+
+def logged_keys(logs: Table, keys: tuple[str, ...]) -> str:
+    """SQL for each distinct key in the log, with its number of rows as `abgate_count`."""
+    columns = f"{listed(keys)}, " if keys else ""
+    return f"(SELECT {columns}count(*) AS abgate_count FROM {logs.view} GROUP BY ALL)"
+
+
+def weigh(logs: Table, policy: Policy) -> Table:
+    """The log with `abgate_probability` and `abgate_weight` on every row."""
+    join = ""
+    if (table := policy.table) is None:
+        probability = f"l.{name(str(policy.column))}"
+    else:
+        on = same((*table.keys, "item_id"), ("l", logs), ("p", table))
+        join = f"LEFT JOIN {table.view} p ON {on}"
+        probability = f"coalesce({probability_of(table, 'p')}, 0)"
+    if policy.falls_back:
+        answered = (
+            has_key(logs, table)
+            if table
+            else f"nullif(trim(l.{as_written(str(policy.column))}::VARCHAR), '') IS NOT NULL"
+        )
+        probability = f"CASE WHEN {answered} THEN {probability} ELSE l.propensity END"
+    view = logs.engine.view(
+        f"SELECT l.*, {probability} AS abgate_probability, "
+        f"least(abgate_probability / l.propensity, {_MAX_WEIGHT}) AS abgate_weight "
+        f"FROM {logs.view} l {join}"
+    )
+    return replace(logs, view=view)
+
+
+def as_production(weighted: Table) -> Table:
+    """Weights of exactly 1, for a candidate that differs from production only by rounding."""
+    sql = f"SELECT * REPLACE (1::DOUBLE AS abgate_weight) FROM {weighted.view}"
+    return replace(weighted, view=weighted.engine.view(sql))
+
+
+def with_predictions(weighted: Table, policy: Table, predictions: Table) -> Table:
+    """Add `abgate_q` (the logged item's prediction) and `abgate_v` (the candidate's mean).
+
+    `abgate_v` is NULL wherever the candidate may show an item that has no prediction.
+    """
+    keys = tuple(dict.fromkeys((*policy.keys, *predictions.keys)))
+    columns = f"{listed(keys, 'k.')}, " if keys else ""
+    expected = f"""
+        SELECT {columns}CASE WHEN count(q.predicted_reward) = count(*)
+            THEN sum({probability_of(policy, "p")} * q.predicted_reward) END AS abgate_v
+        FROM {logged_keys(weighted, keys)} k
+        JOIN {policy.view} p ON {same(policy.keys, ("k", weighted), ("p", policy))}
+        LEFT JOIN {predictions.view} q
+            ON {same(predictions.keys, ("k", weighted), ("q", predictions))}
+            AND {same(["item_id"], ("p", policy), ("q", predictions))}
+        WHERE {probability_of(policy, "p")} > 0 GROUP BY ALL"""
+    # Where the candidate falls back on production, the weight is 1 and the predictions cancel.
+    view = weighted.engine.view(f"""
+        SELECT l.*,
+            CASE WHEN {has_key(weighted, policy)} THEN e.abgate_v ELSE 0 END AS abgate_v,
+            CASE WHEN {has_key(weighted, policy)} THEN coalesce(q.predicted_reward, 0) ELSE 0 END
+                AS abgate_q
+        FROM {weighted.view} l
+        LEFT JOIN ({expected}) e ON {same(keys, ("l", weighted), ("e", weighted))}
+        LEFT JOIN {predictions.view} q
+            ON {same((*predictions.keys, "item_id"), ("l", weighted), ("q", predictions))}""")
+    return replace(weighted, view=view)
+
+
+def top_of_lists(recommendations: Table, logs: Table) -> Table:
+    """The deterministic policy that shows each user's list in order, from the log's first slot."""
+    from_zero = logs.count("position::VARCHAR = '0'") > 0
+    view = logs.engine.view(f"""
+        SELECT {ROW}, user_id, item_id, row_number() OVER (
+            PARTITION BY user_id ORDER BY {list_order(recommendations)}) - {int(from_zero)} AS position
+        FROM {recommendations.view}
+        QUALIFY position <= (SELECT max(TRY_CAST(position AS BIGINT)) FROM {logs.view})""")
+    types = {column: recommendations.types[column] for column in ("user_id", "item_id")}
+    return replace(
+        recommendations,
+        view=view,
+        types={**types, "position": "BIGINT"},
+        keys=("user_id", "position"),
+    )

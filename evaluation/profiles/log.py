@@ -1,0 +1,136 @@
+"""The profile of a log, whatever the candidate."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from evaluation.engine import number
+from evaluation.profiles.observations import (
+    Observation,
+    counted,
+    filled,
+    numeric,
+    offending,
+    repeated,
+    shape,
+    usable,
+)
+from evaluation.tables import Table, listed, name
+
+# With this many different rows, chance does not make every count a multiple of one number.
+_DISTINCT_ROWS_TO_TELL = 30
+
+
+def profile_log(
+    logs: Table,
+    metrics: Sequence[str] = ("reward",),
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    windowed: bool = False,
+) -> list[Observation]:
+    profile = list(shape(logs))
+    if not usable(profile):
+        return profile
+    profile += [
+        *filled(logs, ["item_id", "position"]),
+        *numeric(logs, metrics),
+        _propensity_range(logs),
+        _duplicates(logs),
+    ]
+    if logs.has("timestamp"):
+        check = "window_times" if windowed else "readable_times"
+        problem = "is not a time such as 2026-01-31 09:30"
+        profile.append(offending(check, logs, "timestamp", "timestamp IS NULL", problem, windowed))
+    if usable(profile):
+        profile += [*_exploration(logs), *_identity(logs)]
+        profile += [_tail(logs, metric, (ranges or {}).get(metric)) for metric in metrics]
+    return profile
+
+
+def _propensity_range(logs: Table) -> Observation:
+    bad = "NOT coalesce(propensity > 0 AND propensity <= 1, false)"
+    seen = offending("propensity_range", logs, "propensity", bad, "is not in (0, 1]")
+    if not seen.value:
+        return seen
+    negative, percent, zero = logs.engine.row(
+        "SELECT bool_or(propensity < 0), bool_or(propensity > 1 AND propensity <= 100), "
+        f"bool_or(propensity = 0) FROM {logs.view}"
+    )
+    hints = [
+        (negative, "Is the column a log-probability?"),
+        (percent, "Is the column a percentage, or a weight?"),
+        (zero, "An item that was shown had a chance above 0: was it rounded?"),
+    ]
+    return replace(seen, statement=" ".join([seen.statement, *(h for on, h in hints if on)]))
+
+
+def _duplicates(logs: Table) -> Observation:
+    if logs.has("request_id"):
+        slot = "position" if logs.has("position") else "item_id"
+        key = [column for column in ("user_id", "request_id", slot) if logs.has(column)]
+        return repeated("duplicate_rows", logs, key, having="request_id IS NOT NULL")
+    # Without request ids equal rows are natural, but a log in which every row repeats is not.
+    copies, distinct = 1, 0
+    if logs.has("user_id") or logs.has("timestamp"):
+        counts = f"SELECT count(*) AS n FROM {logs.view} GROUP BY {listed(list(logs.types))}"
+        distinct, multiples = logs.engine.row(f"SELECT count(*), list(DISTINCT n) FROM ({counts})")
+        copies = math.gcd(*multiples)
+    doubled = copies > 1 and distinct >= _DISTINCT_ROWS_TO_TELL
+    return Observation(
+        "duplicate_rows",
+        logs.count() * (copies - 1) // copies if doubled else 0,
+        f"{logs.title} holds every row {copies} times."
+        if doubled
+        else f"{logs.title} is not a repeated delivery, as far as a log without request_id shows.",
+        fault=True,
+    )
+
+
+def _exploration(logs: Table) -> Iterator[Observation]:
+    rows = logs.count()
+    certain, rounded, least = logs.engine.row(f"""
+        SELECT count(*) FILTER (propensity > 1 - 1e-6),
+            bool_and(abs(propensity * 1000 - round(propensity * 1000)) < 1e-4), min(propensity)
+        FROM {logs.view}""")
+    yield Observation(
+        "stochastic_logger",
+        rows - certain,
+        f"{logs.title}: the propensity is below 1 in {counted(rows - certain, 'row')}."
+        if rows > certain
+        else f"{logs.title}: every propensity is 1, so production never explored.",
+    )
+    # A few round values, such as 0.5 and 0.25, are more likely exact than rounded.
+    values = rounded and logs.engine.value(f"SELECT count(DISTINCT propensity) FROM {logs.view}")
+    doubt = 0.0005 / least if values > 3 else 0.0
+    yield Observation(
+        "propensity_precision",
+        doubt,
+        f"{logs.title}: every propensity has three decimals or fewer. If they were rounded, "
+        f"weights may be off by {doubt:.1%} or more."
+        if doubt
+        else f"{logs.title}: propensities do not look rounded.",
+    )
+
+
+def _identity(logs: Table) -> Iterator[Observation]:
+    if logs.has("user_id"):
+        yield offending("known_users", logs, "user_id", "user_id IS NULL", "is empty", fault=False)
+    else:
+        unit = "request" if logs.has("request_id") else "row"
+        statement = f"{logs.title} has no user_id, so each {unit} is taken as independent."
+        yield Observation("known_users", logs.count(), statement)
+
+
+def _tail(logs: Table, metric: str, declared: tuple[float, float] | None) -> Observation:
+    column = name(metric)
+    if declared:
+        outside = f"{column} NOT BETWEEN {number(declared[0])} AND {number(declared[1])}"
+        problem = f"was capped to its range, {declared[0]:g} to {declared[1]:g},"
+        return offending("within_range", logs, metric, outside, problem, fault=False)
+    most, typical = logs.engine.row(
+        f"SELECT max(abs({column})), avg(abs({column})) FROM {logs.view} WHERE {column} != 0"
+    )
+    ratio = most / typical if typical else 1.0
+    statement = f"{logs.title}: the largest {metric} is {ratio:,.3g} times the mean that is not 0."
+    cap = float(f"{5 * (typical or 0):.2g}")
+    examples = [f"try `ranges: {{{metric}: [0, {cap:g}]}}`"] if ratio > 5 else []
+    return Observation("light_tail", ratio, statement, tuple(examples))

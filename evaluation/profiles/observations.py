@@ -1,0 +1,138 @@
+"""An observed figure with its examples, and the scans that every kind of table needs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from evaluation.errors import DataError
+from evaluation.tables import ROW, Table, as_written, listed, name
+
+EXAMPLES = 5
+# Far above any real reward or score, and low enough for sums of squares to stay finite.
+_LARGEST = 1e30
+
+
+@dataclass(frozen=True)
+class Observation:
+    """`statement` says the value in words. `noise` is how far chance alone could move it.
+
+    A `fault` counts something that must not occur: above 0, nothing can be computed.
+    """
+
+    check: str
+    value: float
+    statement: str
+    examples: tuple[str, ...] = ()
+    fault: bool = False
+    noise: float = 0.0
+
+
+def usable(profile: Iterable[Observation]) -> bool:
+    return not any(seen.fault and seen.value for seen in profile)
+
+
+def refuse_faults(profile: Iterable[Observation]) -> None:
+    for seen in profile:
+        if not usable([seen]):
+            examples = f" For example: {'; '.join(seen.examples)}." if seen.examples else ""
+            raise DataError(seen.statement + examples)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def described(columns: Sequence[str], values: Sequence[object]) -> str:
+    pairs = [f"{column} {value}" for column, value in zip(columns, values, strict=True)]
+    return ", ".join(pairs) or "all rows"
+
+
+def sample(table: Table, columns: Sequence[str], condition: str = "true") -> str:
+    """A few distinct values, or the whole range of one whole-number column."""
+    if len(columns) == 1:
+        whole = f"TRY_CAST({name(columns[0])} AS BIGINT)"
+        least, most, exact = table.engine.row(
+            f"SELECT min({whole}), max({whole}), "
+            f"bool_and(coalesce({whole}::VARCHAR = {name(columns[0])}::VARCHAR, false)) "
+            f"FROM {table.view} WHERE {condition}"
+        )
+        if exact:
+            return f"{columns[0]} {least}" + (f" to {most}" if most != least else "")
+    rows = table.engine.rows(
+        f"SELECT DISTINCT {listed(columns)} FROM {table.view} WHERE {condition} "
+        "ORDER BY ALL LIMIT 3"
+    )
+    return " | ".join(described(columns, row) for row in rows)
+
+
+def shape(table: Table) -> Iterator[Observation]:
+    """Whether the table has its columns, and any rows."""
+    hints = [
+        f"{header!r} may be your {ours}: set `columns: {{{ours}: {header}}}`"
+        for ours, wanted in table.missing.items()
+        for header in get_close_matches(wanted, table.ignored, n=1)
+    ]
+    lacking = " or ".join(map(repr, table.missing.values()))
+    headers = ", ".join(table.headers[:20]) + ", …" * (len(table.headers) > 20)
+    yield Observation(
+        "propensity_logged" if list(table.missing) == ["propensity"] else "required_columns",
+        len(table.missing),
+        f"{table.title} has no column {lacking}. Its columns are: {headers}."
+        if lacking
+        else f"{table.title} has the columns that it needs.",
+        tuple(hints),
+        fault=True,
+    )
+    rows = table.count()
+    statement = f"{table.title} has {counted(rows, 'row') if rows else 'no rows'} to use."
+    yield Observation("not_empty", rows == 0, statement, fault=True)
+
+
+def offending(
+    check: str, table: Table, column: str, condition: str, problem: str, fault: bool = True
+) -> Observation:
+    """The rows that meet `condition`, with the first few values as they were written."""
+    count, examples = table.count(condition), []
+    if count:
+        shown = as_written(column) if f"written {column}" in table.engine.types(table.view) else ""
+        examples = [
+            f"{table.place(row)}: {column} is {(value or '').strip()[:60] or 'empty'}"
+            for row, value in table.engine.rows(
+                f"SELECT {ROW}, {shown or name(column)}::VARCHAR FROM {table.view} "
+                f"WHERE {condition} ORDER BY {ROW} LIMIT {EXAMPLES}"
+            )
+        ]
+    statement = f"{table.title}: {column} {problem} in {counted(count, 'row')}."
+    return Observation(check, count, statement, tuple(examples), fault)
+
+
+def filled(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
+    for column in filter(table.has, columns):
+        yield offending("no_nulls", table, column, f"{name(column)} IS NULL", "is empty")
+
+
+def numeric(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
+    for column in filter(table.has, columns):
+        bad = f"NOT coalesce(abs({name(column)}) <= {_LARGEST}, false)"
+        yield offending("finite_numbers", table, column, bad, "is empty or not a finite number")
+
+
+def repeated(check: str, table: Table, columns: Sequence[str], having: str = "true") -> Observation:
+    """Rows that share `columns` with an earlier row."""
+    groups = (
+        f"SELECT count(*) - 1 AS extra, min({ROW}) AS one, max({ROW}) AS other, {listed(columns)} "
+        f"FROM {table.view} GROUP BY {listed(columns)} HAVING count(*) > 1 AND {having}"
+    )
+    count = int(table.engine.value(f"SELECT coalesce(sum(extra), 0) FROM ({groups})"))
+    shown = table.engine.rows(f"{groups} ORDER BY one LIMIT {EXAMPLES}") if count else []
+    return Observation(
+        check,
+        count,
+        f"{table.title} has {counted(count, 'row')} with the same {' and '.join(columns)} "
+        "as another.",
+        tuple(
+            f"{table.place(one)} and {table.place(other)}: {described(columns, values)}"
+            for _, one, other, *values in shown
+        ),
+        fault=True,
+    )

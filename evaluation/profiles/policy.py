@@ -1,0 +1,148 @@
+"""The profile of a table that is keyed to the log: a policy, or reward predictions."""
+
+from collections.abc import Iterator
+
+from evaluation.ope.weights import Policy, has_key, probability_of
+from evaluation.profiles.observations import (
+    EXAMPLES,
+    Observation,
+    counted,
+    described,
+    filled,
+    numeric,
+    offending,
+    repeated,
+    sample,
+    shape,
+    usable,
+)
+from evaluation.tables import ROW, Table, as_written, listed, name, same
+
+SUM_TOLERANCE = 0.001
+
+
+def profile_policy(logs: Table, policy: Policy) -> list[Observation]:
+    if (table := policy.table) is None:
+        return _profile_column(logs, str(policy.column), policy.falls_back)
+    profile = _profile_keyed(logs, table)
+    if usable(profile) and table.has("probability"):
+        profile.append(_probability_range(table, "probability"))
+    if usable(profile):
+        profile += [_sums(table), shared_ids(table, logs, "item_id")]
+        profile.append(_covered_keys(logs, table, policy.falls_back))
+    return profile
+
+
+def profile_predictions(logs: Table, predictions: Table) -> list[Observation]:
+    profile = _profile_keyed(logs, predictions)
+    if usable(profile):
+        profile += numeric(predictions, ["predicted_reward"])
+    return profile
+
+
+def shared_ids(table: Table, other: Table, column: str) -> Observation:
+    shared = table.engine.rows(
+        f"SELECT 1 FROM (SELECT DISTINCT {name(column)} FROM {table.view}) a "
+        f"SEMI JOIN {other.view} b ON {same([column], ('a', table), ('b', other))} LIMIT 1"
+    )
+    return Observation(
+        "shared_ids",
+        not shared,
+        f"{table.title} and {other.title} have {'a' if shared else 'no'} {column} in common.",
+        () if shared else _both_sides(table, other, [column]),
+        fault=True,
+    )
+
+
+def _both_sides(table: Table, other: Table, columns: list[str]) -> tuple[str, ...]:
+    return tuple(f"{side.title} has {sample(side, columns)}" for side in (other, table))
+
+
+def _profile_keyed(logs: Table, table: Table) -> list[Observation]:
+    profile = [*shape(table), *_key_columns(logs, table)]
+    if usable(profile):
+        columns = [*table.keys, "item_id"]
+        profile += [*filled(table, columns), repeated("duplicate_items", table, columns)]
+    return profile
+
+
+def _key_columns(logs: Table, table: Table) -> Iterator[Observation]:
+    absent = [key for key in table.keys if not logs.has(key)]
+    keys = ", ".join(table.keys)
+    statement = f"{table.title} is keyed by {keys}" if keys else f"{table.title} has no key"
+    lack = f", but {logs.title} has no {' or '.join(absent)}" if absent else ""
+    yield Observation("keys_in_log", len(absent), f"{statement}{lack}.", fault=True)
+
+
+def _probability_range(table: Table, column: str, unless: str = "false") -> Observation:
+    bad = f"NOT ({unless} OR coalesce({name(column)} BETWEEN 0 AND 1 + {SUM_TOLERANCE}, false))"
+    return offending("probability_range", table, column, bad, "is not in [0, 1]")
+
+
+def _profile_column(logs: Table, column: str, falls_back: bool) -> list[Observation]:
+    if not logs.has(column):
+        statement = f"{logs.title} has no column {column!r} for the candidate's probability."
+        return [Observation("required_columns", 1, statement, fault=True)]
+    if not falls_back:
+        return [_probability_range(logs, column)]
+    blank = f"nullif(trim({as_written(column)}::VARCHAR), '') IS NULL"
+    return [_probability_range(logs, column, blank), _fallback(logs, logs.count(blank))]
+
+
+def _sums(table: Table) -> Observation:
+    keys = f", {listed(table.keys)}" if table.keys else ""
+    wrong = (
+        f"SELECT sum({probability_of(table, 'p')}) AS total, min({ROW}) AS one{keys} "
+        f"FROM {table.view} p GROUP BY ALL HAVING abs(total - 1) > {SUM_TOLERANCE}"
+    )
+    count = table.engine.value(f"SELECT count(*) FROM ({wrong})")
+    shown = table.engine.rows(f"{wrong} ORDER BY one LIMIT {EXAMPLES}") if count else []
+    problem = (
+        "probabilities do not sum to 1"
+        if table.has("probability")
+        else "there is no probability column, yet more than one item,"
+    )
+    ignored = f" Columns not used: {', '.join(table.ignored)}." if count and table.ignored else ""
+    return Observation(
+        "sums_to_one",
+        count,
+        f"{table.title}: {problem} for {counted(count, 'key')}.{ignored}",
+        tuple(
+            f"{table.place(one)}: {described(table.keys, key)} sums to {total:.6g}"
+            for total, one, *key in shown
+        ),
+        fault=True,
+    )
+
+
+def _covered_keys(logs: Table, table: Table, falls_back: bool) -> Observation:
+    lacking = f"FROM {logs.view} l WHERE NOT {has_key(logs, table)}"
+    count = logs.engine.value(f"SELECT count(*) {lacking}")
+    # Positions counted from 0 on one side would still match in part, slot against wrong slot.
+    shifted = count and "position" in table.keys and _first(logs) != _first(table)
+    if falls_back and not shifted:
+        return _fallback(logs, count)
+    examples: tuple[str, ...] = ()
+    if count:
+        rows = logs.engine.rows(
+            f"SELECT {ROW}, {listed(table.keys)} {lacking} ORDER BY {ROW} LIMIT 3"
+        )
+        examples = tuple(side for key in table.keys for side in _both_sides(table, logs, [key]))
+        examples += tuple(f"{logs.place(row)}: {described(table.keys, key)}" for row, *key in rows)
+    statement = f"{table.title} has no distribution for {counted(count, 'logged row')}."
+    if shifted:
+        statement += " {} but {}.".format(*_both_sides(table, logs, ["position"]))
+    return Observation("keys_covered", count, statement, examples, fault=True)
+
+
+def _first(table: Table) -> int | None:
+    first: int | None = table.engine.value(
+        f"SELECT min(TRY_CAST(position AS BIGINT)) FROM {table.view}"
+    )
+    return first
+
+
+def _fallback(logs: Table, rows: int) -> Observation:
+    share = rows / logs.count()
+    statement = f"The candidate falls back on production in {share:.1%} of the logged rows."
+    return Observation("fallback_share", share, statement)

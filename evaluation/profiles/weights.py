@@ -1,0 +1,89 @@
+"""The profile of a candidate's weights: can this log speak for it?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from evaluation.intervals import Jackknife
+from evaluation.ope.clusters import Accumulator, Clusters, cluster_label, cluster_unit
+from evaluation.ope.coverage import WeightSummary
+from evaluation.ope.support import never_logged_mass, unseen_mass
+from evaluation.ope.weights import Policy, weigh
+from evaluation.profiles.observations import EXAMPLES, Observation
+from evaluation.tables import ROW, Table
+
+# The one-sided chance of 3.3 standard errors: sound propensities are blocked once in 1,000.
+_MEAN_WEIGHT_ALPHA = float(special.ndtr(-3.3))
+
+
+def profile_weights(logs: Table, policy: Policy, production: Table | None) -> list[Observation]:
+    weighted, clusters = weigh(logs, policy), Clusters(logs)
+    summary, accumulator = WeightSummary(), Accumulator(clusters.size)
+    for index, batch in clusters.stream(weighted.view, {"w": "abgate_weight"}):
+        summary.add(batch["w"])
+        accumulator.add(index, {"w": batch["w"]})
+    mean = Jackknife.of(lambda sums: sums["w"] / sums["n"], accumulator.sums())
+    ess = summary.coverage().ess
+    heaviest = logs.engine.rows(
+        f"SELECT {ROW}, abgate_weight, propensity FROM {weighted.view} "
+        f"ORDER BY abgate_weight DESC, {ROW} LIMIT 3"
+    )
+    examples = tuple(
+        f"{logs.place(row)}: weight {weight:,.4g} from propensity {propensity:.4g}"
+        for row, weight, propensity in heaviest
+    )
+    return [
+        *_support(logs, policy, production),
+        Observation(
+            "mean_weight",
+            mean.value,
+            f"The mean weight is {mean.value:,.4g}; sound propensities and full support give 1.",
+            examples,
+            noise=float(np.nan_to_num(mean.reach(_MEAN_WEIGHT_ALPHA), nan=0.0, posinf=1e300)),
+        ),
+        Observation(
+            "effective_sample_size",
+            ess,
+            f"The effective sample size is {ess:,.1f} of {summary.rows:,} rows.",
+            examples,
+        ),
+        *_dominance(weighted),
+    ]
+
+
+def _support(logs: Table, policy: Policy, production: Table | None) -> Iterator[Observation]:
+    if policy.table is None:
+        return
+    if production:
+        masses, where = unseen_mass(logs, policy.table, production), "production never shows there"
+    else:
+        masses, where = never_logged_mass(logs, policy.table), "the log never shows"
+    lost = sum(mass for _, mass in masses)
+    examples = tuple(f"item {item}: {mass:.1%}" for item, mass in masses[:EXAMPLES])
+    largest = f" (most on {examples[0]})" if examples else ""
+    statement = f"{lost:.1%} of the candidate's probability is on items that {where}{largest}."
+    # Rounded, so that a share of exactly 5% is not refused for the last bit of a sum.
+    yield Observation("supported_mass", round(1 - lost, 9), statement, examples)
+
+
+def _dominance(weighted: Table) -> Iterator[Observation]:
+    part = "abs(abgate_weight * reward)"
+    total, most, row = weighted.engine.row(
+        f"SELECT sum({part}), max({part}), arg_max({ROW}, ({part}, -{ROW})) FROM {weighted.view}"
+    )
+    if not total:
+        return
+    statement = f"One row supplies {most / total:.1%} of the estimate."
+    yield Observation("largest_row", most / total, statement, (weighted.place(row),))
+    if cluster_unit(weighted) == "user":
+        user, most, rows = weighted.engine.row(
+            f"SELECT {cluster_label(weighted)} AS user, sum({part}) AS part, count(*) AS size "
+            f"FROM {weighted.view} GROUP BY user "
+            f"ORDER BY greatest(part / {total}, size / {weighted.count()}) DESC, user LIMIT 1"
+        )
+        share = rows / weighted.count()
+        statement = (
+            f"User {user} supplies {most / total:.1%} of the estimate and {share:.1%} of the rows."
+        )
+        yield Observation("largest_user", max(most / total, share), statement)

@@ -1,0 +1,80 @@
+"""What an evaluation returns. A figure that could not be computed is None, never NaN or 0."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, SupportsFloat
+
+
+def finite(value: SupportsFloat) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its interval. `reason` explains a None; `note` warns about a value."""
+
+    value: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    reason: str | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What must be shown of a metric: a lift over the baseline above `threshold`.
+
+    An `absolute` claim holds the metric itself against `threshold`. `unlogged_bound` is the worst
+    mean that items missing from the log are declared to have.
+    """
+
+    metric: str
+    higher_is_better: bool = True
+    threshold: float = 0.0
+    absolute: bool = False
+    unlogged_bound: float | None = None
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.higher_is_better else -1
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The evidence on a claim, in the claim's units. A lift is positive when it is better.
+
+    `detectable` is how far beyond the threshold the truth must lie for data of this size to show
+    it four times in five. `baseline_error` is the relative standard error of the baseline.
+    """
+
+    claim: Claim
+    outcome: Literal["met", "missed", "unsettled", "no evidence"]
+    value: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    baseline: float | None = None
+    size: int = 0
+    detectable: float | None = None
+    baseline_error: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How well the log speaks for a candidate. A weight is its probability over the propensity."""
+
+    ess: float
+    mean_weight: float
+    max_weight: float
+    zero_weight_rows: int
+
+
+@dataclass(frozen=True)
+class MetricResult:
+    """An offline metric. `p_value` is the two-sided paired t-test against the baseline."""
+
+    value: float | None = None
+    baseline: float | None = None
+    p_value: float | None = None
+    users: int = 0
+    reason: str | None = None

@@ -1,0 +1,152 @@
+"""A user's table under our column names and types, with each row traceable to its file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from evaluation import casts
+from evaluation.engine import Engine, quoted, text
+from evaluation.errors import DataError, choices
+from evaluation.schemas import KEYS, STANDARD_COLUMNS, Schema, plain
+
+# One integer that holds a row's file (the high bits) and its number in that file.
+ROW = "abgate_row"
+ROW_BITS = 40
+
+
+@dataclass(frozen=True)
+class Table:
+    engine: Engine
+    view: str
+    title: str
+    files: tuple[str, ...]
+    types: Mapping[str, str]
+    missing: Mapping[str, str] = field(default_factory=dict)
+    headers: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
+
+    def has(self, column: str) -> bool:
+        return column in self.types
+
+    def count(self, condition: str = "true") -> int:
+        return int(self.engine.value(f"SELECT count(*) FROM {self.view} WHERE {condition}"))
+
+    def where(self, condition: str) -> Self:
+        return replace(self, view=self.engine.view(f"FROM {self.view} WHERE {condition}"))
+
+    def place(self, row: int) -> str:
+        """Where a row is, for a message: "logs.csv, row 1,204"."""
+        file, number = divmod(row, 1 << ROW_BITS)
+        return f"{self.files[file]}, row {number:,}"
+
+    def files_with_rows(self) -> list[int]:
+        sql = f"SELECT DISTINCT {ROW} >> {ROW_BITS} FROM {self.view} ORDER BY ALL"
+        return [index for (index,) in self.engine.rows(sql)]
+
+    def keyed(self, logs: "Table", keys: Sequence[str] | None, segments: Sequence[str]) -> Self:
+        """Settle which columns say what logged rows each of this table's rows is for."""
+        present = [column for column in (*KEYS, *segments) if self.has(column)]
+        if keys is None:
+            # A request has one user, so the log need not name both.
+            implied = "request_id" in present and not logs.has("user_id")
+            keys = [column for column in present if not (implied and column == "user_id")]
+        unused = [column for column in present if column not in keys]
+        return replace(self, keys=tuple(dict.fromkeys(keys)), ignored=(*self.ignored, *unused))
+
+
+def name(column: str) -> str:
+    """A table's column in SQL. A study's own get a prefix, so as not to meet a query's aliases."""
+    return quoted(_stored_as(column))
+
+
+def _stored_as(column: str) -> str:
+    return column if column in STANDARD_COLUMNS or column == ROW else f"own {column}"
+
+
+def as_written(column: str) -> str:
+    """The SQL column that holds a number or a time as the file had it."""
+    return quoted(f"written {column}")
+
+
+def listed(columns: Sequence[str], prefix: str = "") -> str:
+    return ", ".join(prefix + name(column) for column in columns)
+
+
+def same(columns: Sequence[str], left: tuple[str, Table], right: tuple[str, Table]) -> str:
+    """A join condition on labels, between two (alias, table) pairs, whatever their storage."""
+    (left_alias, left_table), (right_alias, right_table) = left, right
+    conditions = ["true"]
+    for column in columns:
+        cast = "" if left_table.types[column] == right_table.types[column] else "::VARCHAR"
+        conditions.append(f"{left_alias}.{name(column)}{cast} = {right_alias}.{name(column)}{cast}")
+    return " AND ".join(conditions)
+
+
+def typed_table(
+    engine: Engine,
+    source: str,
+    schema: Schema,
+    *,
+    title: str,
+    files: Sequence[str],
+    renames: Mapping[str, str],
+) -> Table:
+    """Read the view `source`, which has the user's columns and ROW, as `schema` describes."""
+    for ours in renames:
+        if ours not in schema.columns:
+            raise DataError(
+                f"{title}: `columns` maps our names to yours, and {ours!r} is not one of ours. "
+                + choices(ours, schema.columns)
+            )
+    stored = {header: kind for header, kind in engine.types(source).items() if header != ROW}
+    wanted = {column: renames.get(column, column) for column in schema.columns}
+    matches = {column: _find(header, list(stored), title) for column, header in wanted.items()}
+    found = {column: header for column, header in matches.items() if header is not None}
+    texts = [found[c] for c in schema.numbers if c in found and stored[found[c]] == "VARCHAR"]
+    decimal_comma = _has_decimal_commas(engine, source, texts)
+
+    selected = [ROW]
+    for column, header in found.items():
+        if column in schema.labels:
+            selected.append(f"{casts.as_label(quoted(header), stored[header])} AS {name(column)}")
+            continue
+        value = (
+            casts.as_number(quoted(header), stored[header], decimal_comma)
+            if column in schema.numbers
+            else casts.as_time(quoted(header), stored[header])
+        )
+        selected += [f"{value} AS {name(column)}", f"{quoted(header)} AS {as_written(column)}"]
+    view = engine.view(f"SELECT {', '.join(selected)} FROM {source}")
+    types = engine.types(view)
+    return Table(
+        engine,
+        view,
+        title,
+        tuple(files),
+        types={column: types[_stored_as(column)] for column in found},
+        missing={c: wanted[c] for c in (*schema.required, *renames) if c not in found},
+        headers=tuple(stored),
+        ignored=tuple(header for header in stored if header not in found.values()),
+    )
+
+
+def _find(wanted: str, headers: Sequence[str], title: str) -> str | None:
+    if wanted in headers:
+        return wanted
+    alike = [header for header in headers if plain(header) == plain(wanted)]
+    if len(alike) > 1:
+        raise DataError(
+            f"{title}: the columns {' and '.join(map(repr, alike))} could both be {wanted!r}. "
+            "Name the right one exactly under `columns`."
+        )
+    return alike[0] if alike else None
+
+
+def _has_decimal_commas(engine: Engine, source: str, headers: Sequence[str]) -> bool:
+    tests = [
+        f"(contains({quoted(header)}, ',') AND "
+        f"regexp_full_match({casts.trimmed(quoted(header))}, {text(casts.DECIMAL_COMMA)}))"
+        for header in headers
+    ]
+    return bool(tests and engine.rows(f"SELECT 1 FROM {source} WHERE {' OR '.join(tests)} LIMIT 1"))

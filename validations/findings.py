@@ -1,0 +1,25 @@
+"""The result of one check, free of Great Expectations' types."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["critical", "warning", "info"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A check that passed or did not. A critical one that did not blocks the candidate."""
+
+    suite: str
+    check: str
+    severity: Severity
+    passed: bool
+    observed: float | None
+    threshold: str
+    message: str
+    examples: tuple[str, ...] = ()
+    fix: str | None = None
+
+    @property
+    def blocks(self) -> bool:
+        return self.severity == "critical" and not self.passed

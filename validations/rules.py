@@ -1,0 +1,125 @@
+"""What each observation must satisfy, how much it matters, and how to put it right."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from evaluation.ope.coverage import SAME_POLICY_TOLERANCE
+from evaluation.profiles.observations import Observation
+from validations.findings import Severity
+
+Bounds = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    min_coverage: float
+    min_ess: float
+    max_share: float
+
+
+@dataclass(frozen=True)
+class Rule:
+    severity: Severity
+    fix: str
+    bounds: Callable[[Thresholds, Observation], Bounds] = lambda *_: (None, 0)
+
+
+def _near_one(limits: Thresholds, seen: Observation) -> Bounds:
+    """Wrong only when the gap is both beyond chance and large enough to matter."""
+    return min(limits.min_coverage, 1 - seen.noise), 1 + max(SAME_POLICY_TOLERANCE, seen.noise)
+
+
+_EXPLORE = (
+    "Have production pick a random eligible item on a small share of requests, such as 5%, and "
+    "log as `propensity` the probability that the item shown had in that position."
+)
+_DOMINANT = "Check whether it is a bot or an outlier. If so, remove it or cap it in `logs.ranges`."
+
+RULES: Mapping[str, Rule] = {
+    "required_columns": Rule(
+        "critical", "Add the column, or map yours to it with `columns: {our_name: your_name}`."
+    ),
+    "propensity_logged": Rule(
+        "critical", f"If the log has it under another name, map it in `columns`. If not: {_EXPLORE}"
+    ),
+    "not_empty": Rule("critical", "Check the export, and `logs.window` if the study has one."),
+    "no_nulls": Rule("critical", "Fill in or remove those rows."),
+    "finite_numbers": Rule(
+        "critical",
+        "Write a plain number in every row: 0 for no reward, and no unit or thousands separator.",
+    ),
+    "propensity_range": Rule(
+        "critical", "Log the probability, above 0 and at most 1, that the item shown had."
+    ),
+    "duplicate_rows": Rule("critical", "Remove the repeated rows: they overstate the evidence."),
+    "duplicate_files": Rule("critical", "Remove the copy, or narrow the path to leave it out."),
+    "window_times": Rule("critical", "Write times in ISO 8601, year first, or as an epoch."),
+    "readable_times": Rule("info", "Write times in ISO 8601 to get plans in days."),
+    "stochastic_logger": Rule("critical", _EXPLORE, lambda *_: (1, None)),
+    "propensity_precision": Rule(
+        "warning", "Log propensities with all their digits.", lambda *_: (None, 0.001)
+    ),
+    "known_users": Rule(
+        "warning", "Log `user_id`: if users return often, intervals without it are too narrow."
+    ),
+    "within_range": Rule("info", "The verdict is about the capped values."),
+    "light_tail": Rule(
+        "info",
+        "A cap in `logs.ranges`, chosen before you look at results, narrows the interval.",
+        lambda *_: (None, 10),
+    ),
+    "keys_in_log": Rule("critical", "Map the log's column in `logs.columns`, or set `keys`."),
+    "duplicate_items": Rule(
+        "critical", "Keep one row for each, or name the column that tells them apart in `keys`."
+    ),
+    "probability_range": Rule("critical", "Give probabilities, not scores or percentages."),
+    "sums_to_one": Rule(
+        "critical", "Make each key's probabilities sum to 1, and check `columns` and `keys`."
+    ),
+    "shared_ids": Rule("critical", "Use the same ids in both tables. 007 is not 7."),
+    "keys_covered": Rule(
+        "critical",
+        "Use the log's ids and positions, and cover every logged key. If the candidate leaves "
+        "some requests to production, say `fallback: production`.",
+    ),
+    "fallback_share": Rule("info", "The lift is over all traffic, these rows included."),
+    "propensities_match": Rule(
+        "critical",
+        "Log propensities unrounded, and give the `logging_policy` that ran when the log was made.",
+    ),
+    "item_frequencies": Rule(
+        "critical",
+        "Look for a filter, cache or business rule that acts after the propensity is computed.",
+        lambda *_: (0.001, None),
+    ),
+    "supported_mass": Rule(
+        "critical",
+        "Let production explore those items first, or keep the candidate to logged items.",
+        lambda limits, _: (limits.min_coverage, None),
+    ),
+    "mean_weight": Rule(
+        "critical",
+        "Above 1, the logged propensities are too small. Below 1, they are too large, or the "
+        "candidate shows items where production never does.",
+        _near_one,
+    ),
+    "effective_sample_size": Rule(
+        "critical",
+        "Log more rows, explore more, or keep the candidate closer to production.",
+        lambda limits, _: (limits.min_ess, None),
+    ),
+    "largest_row": Rule("warning", _DOMINANT, lambda limits, _: (None, limits.max_share)),
+    "largest_user": Rule("warning", _DOMINANT, lambda limits, _: (None, limits.max_share)),
+    "conflicting_ratings": Rule("critical", "Keep one rating for each pair, such as the latest."),
+    "implicit_ratings": Rule(
+        "warning", "If one of them is the rating, map it with `columns: {rating: your_name}`."
+    ),
+    "ties": Rule("info", "Give a `rank` with no ties to choose the order yourself."),
+    "constant_scores": Rule(
+        "warning", "Check the export: these lists are ordered by id alone.", lambda *_: (None, 0.01)
+    ),
+    "users_served": Rule(
+        "warning", "Users with no list score 0: recommend for all.", lambda *_: (0.95, None)
+    ),
+    "score_scale": Rule("warning", "rmse and mae need scores that are predicted ratings."),
+}
