@@ -180,7 +180,7 @@ def _estimate(estimator: Estimator, sums: Sums, span: Span, alpha: float) -> Est
         return Estimate(reason="The candidate agrees with no logged row.")
     notes = []
     if estimator.formula.bias == "unbounded":
-        notes.append("Biased: more data does not correct it.")
+        notes.append("Biased, however large the log.")
     slack = 1e-9 * (span[1] - span[0])
     if not span[0] - slack <= estimate.value <= span[1] + slack:
         notes.append(f"Outside the reward's range, {span[0]:g} to {span[1]:g}.")

@@ -99,8 +99,8 @@ def top_of_lists(recommendations: Table, logs: Table) -> Table:
     """The deterministic policy that shows each user's list in order, from the log's first slot."""
     from_zero = logs.count("position::VARCHAR = '0'") > 0
     view = logs.engine.view(f"""
-        SELECT {ROW}, user_id, item_id, row_number() OVER (
-            PARTITION BY user_id ORDER BY {list_order(recommendations)}) - {int(from_zero)} AS position
+        SELECT {ROW}, user_id, item_id, {-from_zero} + row_number() OVER (
+            PARTITION BY user_id ORDER BY {list_order(recommendations)}) AS position
         FROM {recommendations.view}
         QUALIFY position <= (SELECT max(TRY_CAST(position AS BIGINT)) FROM {logs.view})""")
     types = {column: recommendations.types[column] for column in ("user_id", "item_id")}

@@ -38,7 +38,7 @@ def profile_weights(logs: Table, policy: Policy, production: Table | None) -> li
         Observation(
             "mean_weight",
             mean.value,
-            f"The mean weight is {mean.value:,.4g}; sound propensities and full support give 1.",
+            f"The mean weight is {mean.value:,.4g}, where sound propensities and support give 1.",
             examples,
             noise=float(np.nan_to_num(mean.reach(_MEAN_WEIGHT_ALPHA), nan=0.0, posinf=1e300)),
         ),

@@ -1,0 +1,5 @@
+import sys
+
+from abgate.cli import main
+
+sys.exit(main())

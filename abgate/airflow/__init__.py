@@ -1,0 +1,1 @@
+"""The wiring between Airflow and the steps."""

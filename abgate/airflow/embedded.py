@@ -1,0 +1,88 @@
+"""Runs a study's real DAG in this process, on an Airflow of its own that lasts for one run."""
+
+import os
+import shutil
+import sqlite3
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from abgate import home
+from abgate.airflow.studies import dags_folder, gate_dag_id
+from abgate.files import publish, scratch_file
+from abgate.run import Run, run_id
+
+# Settings that only say where connections come from. Any other could point at a team's Airflow.
+_INHERITED = ("AIRFLOW__SECRETS__", "AIRFLOW__SMTP__")
+
+
+def run_dag(study_path: Path, study_name: str) -> tuple[Run, bool]:
+    """The run, with Airflow's log in its folder, and whether every task succeeded."""
+    with TemporaryDirectory(prefix="abgate-airflow-") as airflow_home:
+        log, database = Path(airflow_home, "airflow.log"), Path(airflow_home, "airflow.db")
+        _configure(Path(airflow_home), study_path)
+        with _output_to(log):
+            _create_database(database)
+            from airflow.dag_processing.dagbag import DagBag
+
+            bag = DagBag(dags_folder())
+            if bag.import_errors:
+                raise RuntimeError(f"The DAG file failed to load: {bag.import_errors}")
+            now = datetime.now(UTC)
+            dag_run = bag.dags[gate_dag_id(study_name)].test(run_after=now, logical_date=now)
+        run = Run(home.runs() / run_id(now, dag_run.dag_id, dag_run.run_id))
+        run.folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(log, run.folder / log.name)
+        # dag.test() returns a failed run without raising.
+        return run, dag_run.state == "success"
+
+
+def _configure(airflow_home: Path, study_path: Path) -> None:
+    for name in [name for name in os.environ if name.startswith(("AIRFLOW__", "AIRFLOW_CONFIG"))]:
+        if not name.startswith(_INHERITED):
+            del os.environ[name]
+    os.environ.update(
+        ABGATE_STUDIES=str(study_path.absolute()),
+        ABGATE_EMBEDDED="1",
+        AIRFLOW_HOME=str(airflow_home),
+        AIRFLOW__CORE__DAGS_FOLDER=str(dags_folder()),
+        AIRFLOW__CORE__LOAD_EXAMPLES="false",
+        AIRFLOW__LOGGING__COLORED_CONSOLE_LOG="false",
+    )
+
+
+def _create_database(database: Path) -> None:
+    """Each run copies a migrated, empty database, so that runs at the same time share nothing."""
+    empty = home.home() / "cache" / f"airflow-{version('apache-airflow-core')}.db"
+    if empty.exists():
+        shutil.copyfile(empty, database)
+        return
+    from airflow.utils.db import upgradedb
+
+    upgradedb()
+    with scratch_file(empty.parent) as scratch:
+        with closing(sqlite3.connect(database)) as source:
+            source.execute("VACUUM INTO ?", [str(scratch)])
+        publish(scratch, empty)
+
+
+@contextmanager
+def _output_to(log: Path) -> Iterator[None]:
+    """Airflow logs straight to descriptors 1 and 2, so those are what is redirected."""
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    streams = sys.stdout, sys.stderr
+    with log.open("ab") as file:
+        for descriptor in saved:
+            os.dup2(file.fileno(), descriptor)
+    try:
+        yield
+    finally:
+        sys.stdout, sys.stderr = streams
+        for stream, (descriptor, original) in zip(streams, saved.items(), strict=True):
+            stream.flush()
+            os.dup2(original, descriptor)
+            os.close(original)

@@ -1,0 +1,1 @@
+"""Alert emails: what they say, and getting them out."""

@@ -1,0 +1,39 @@
+"""Answers a deploy pipeline: may this version of this candidate launch?"""
+
+from abgate.ledger.decisions import find_records
+from abgate.ledger.standings import find_standings
+from abgate.sources.versions import present_version
+from abgate.study.load import load_study
+from evaluation.errors import DataError
+
+
+def check_clearance(study: str, candidate: str, version: str | None = None) -> tuple[bool, str]:
+    """Whether it is cleared, and why. Without `version`, the study's file tells the present one."""
+    standings = find_standings([study], candidate=candidate)
+    if not standings:
+        return False, f"no decision is recorded for {candidate!r} in a study named {study!r}"
+    latest = standings[0]
+    if latest.obstacle:
+        return False, f"in decision {latest.decision_id}, {latest.obstacle}"
+    try:
+        present = _version_now(latest.decision_id, candidate) if version is None else version
+    except DataError as error:
+        return False, f"its present version is unknown, so give --version. {error}".rstrip(".")
+    if present != latest.version:
+        return False, (
+            f"decision {latest.decision_id} is for version {latest.version}, "
+            f"but the present version is {present}"
+        )
+    return True, (
+        f"decision {latest.decision_id} clears version {latest.version} "
+        f"until {latest.expires_at:%Y-%m-%d %H:%M} UTC"
+    )
+
+
+def _version_now(decision_id: str, candidate: str) -> str:
+    [record] = find_records(id=decision_id)
+    path = record.request.study_path
+    study = load_study(path)
+    if study.name != record.decision.study or candidate not in study.candidates:
+        raise DataError(f"{path} no longer has this candidate.")
+    return present_version(study.candidates[candidate], path.parent)

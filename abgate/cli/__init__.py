@@ -1,0 +1,68 @@
+"""The command line. A command's code is imported only when it runs, so that --help is instant."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from evaluation.errors import DataError
+
+PASSED, UNEXPECTED, BAD_INPUT, NOT_PASSED = 0, 1, 2, 3
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    module, function = options.pop("handler").split(":")
+    try:
+        code: int = getattr(import_module(f"abgate.cli.{module}"), function)(**options)
+    except DataError as error:
+        print(f"abgate: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except OSError as error:
+        print(f"abgate: {error}", file=sys.stderr)
+        return UNEXPECTED
+    except KeyboardInterrupt:
+        return 130
+    return code
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"abgate {version('abgate')}")
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="abgate",
+        description="Decides from production logs whether a recommender deserves an A/B test.",
+        epilog="Exit codes: 0 passed or cleared, 3 not, 2 unreadable input, 1 unexpected. "
+        "State is kept in $ABGATE_HOME (default ~/.abgate).",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, default=argparse.SUPPRESS)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, handler: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added.set_defaults(handler=handler)
+        return added
+
+    demo = command("demo", "demo:demo", "simulate a service and run the DAG on it")
+    run = command("run", "studies:run", "run a study's DAG: record, report and alert")
+    evaluate = command("evaluate", "studies:evaluate", "the same verdicts with no record or alert")
+    decisions = command("decisions", "ledger:decisions", "list recorded decisions, newest first")
+    check = command("check", "ledger:check", "exit 0 only if a candidate is cleared to launch")
+
+    demo.add_argument("--folder", type=Path, help="where to write the data and the study")
+    for each in (run, evaluate):
+        each.add_argument("path", metavar="STUDY", type=Path, help="the study's YAML file")
+    for each in (run, evaluate, decisions):
+        each.add_argument("--json", dest="as_json", action="store_true", help="print JSON alone")
+    check.add_argument("study", metavar="NAME", help="the study's name")
+    check.add_argument("candidate", metavar="CANDIDATE")
+    check.add_argument("--version", help="the version to launch (default: the study's present one)")
+    return parser

@@ -1,0 +1,46 @@
+"""The demo command."""
+
+from pathlib import Path
+
+from abgate.cli import PASSED
+from abgate.cli.studies import notes_of, run_through_airflow, show
+from abgate.cli.terminal import console, print_table, verdict_text
+from abgate.decision import Decision
+from abgate.demo import write_demo
+from abgate.gate.wording import interval, percent
+from abgate.home import home
+from evaluation.errors import DataError
+
+
+def demo(folder: Path | None) -> int:
+    if folder and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise DataError(f"{folder} is not empty, and the demo would overwrite files. Name another.")
+    shop = write_demo(folder or home() / "demo")
+    finished = run_through_airflow(shop.study)
+    if isinstance(finished, int):
+        return finished
+    decision = finished.read("decision", Decision)
+    show(decision, False, notes_of(finished))
+
+    out = console()
+    out.print("\nThe shop is simulated, so the truth is known:", style="bold")
+    ndcg = {name: c.offline["ndcg@5"].value or 0 for name, c in decision.candidates.items()}
+    print_table(
+        ["Candidate", "ndcg@5", "Estimated lift", "True lift", "Verdict"],
+        [
+            [
+                name,
+                f"{ndcg[name]:.3f}",
+                interval(candidate.lift) if candidate.trusted else "untrusted",
+                percent(shop.true_lifts[name]),
+                verdict_text(candidate.verdict),
+            ]
+            for name, candidate in decision.candidates.items()
+        ],
+    )
+    best = max(ndcg, key=lambda name: ndcg[name])
+    out.print(
+        f"{best} has the best offline score, and a true lift of {percent(shop.true_lifts[best])}."
+    )
+    out.print(f"Copy the study to start your own: {shop.study}", soft_wrap=True)
+    return PASSED

@@ -1,0 +1,38 @@
+"""The commands that read the ledger."""
+
+import json
+
+from abgate.clearance import check_clearance
+from abgate.cli import NOT_PASSED, PASSED
+from abgate.cli.terminal import print_table, verdict_text
+from abgate.gate.wording import percent
+from abgate.ledger.decisions import find_records
+from abgate.ledger.standings import find_standings
+
+
+def decisions(as_json: bool) -> int:
+    if as_json:
+        print(json.dumps([record.decision.to_dict() for record in find_records()], indent=2))
+    elif standings := find_standings():
+        print_table(
+            ["Decision", "Study", "Candidate", "Verdict", "Lift"],
+            [
+                [
+                    each.decision_id,
+                    each.study,
+                    each.candidate,
+                    verdict_text(each.verdict),
+                    "" if each.lift is None or each.verdict == "blocked" else percent(each.lift),
+                ]
+                for each in standings
+            ],
+        )
+    else:
+        print("No decision is recorded yet. Try `abgate demo` or `abgate run STUDY`.")
+    return PASSED
+
+
+def check(study: str, candidate: str, version: str | None) -> int:
+    cleared, reason = check_clearance(study, candidate, version)
+    print(f"{'Cleared' if cleared else 'Not cleared'}: {reason}.")
+    return PASSED if cleared else NOT_PASSED

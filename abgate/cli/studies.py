@@ -1,0 +1,64 @@
+"""The commands that judge a study."""
+
+import json
+import sys
+from pathlib import Path
+
+import abgate
+from abgate.airflow.embedded import run_dag
+from abgate.cli import BAD_INPUT, NOT_PASSED, PASSED, UNEXPECTED
+from abgate.cli.terminal import print_decision, printable, progress
+from abgate.decision import Decision
+from abgate.run import Run
+from abgate.steps.tracking import last_failure
+from abgate.study.load import load_study
+
+
+def evaluate(path: Path, as_json: bool) -> int:
+    with progress("Reading the study"):
+        decision = abgate.evaluate(path)
+    return show(decision, as_json, ["Nothing was recorded: `abgate run` does that."])
+
+
+def run(path: Path, as_json: bool) -> int:
+    finished = run_through_airflow(path)
+    if isinstance(finished, int):
+        return finished
+    return show(finished.read("decision", Decision), as_json, notes_of(finished))
+
+
+def run_through_airflow(path: Path) -> Run | int:
+    """The finished run, or the exit code after its failure has been explained."""
+    study = load_study(path)
+    with progress("Starting Airflow"):
+        finished, succeeded = run_dag(path, study.name)
+    if succeeded:
+        return finished
+    failure = last_failure(finished)
+    cause = failure.message if failure.bad_input else f"{failure.step} failed. {failure.message}"
+    log = f"Airflow's log: {finished.folder / 'airflow.log'}"
+    print(f"abgate: {printable(cause)}", *_alerts(finished), log, sep="\n", file=sys.stderr)
+    return BAD_INPUT if failure.bad_input else UNEXPECTED
+
+
+def notes_of(finished: Run) -> list[str]:
+    notes = [f"Recorded as {finished.request.id}.", *_alerts(finished)]
+    if finished.request.needs_review:
+        notes.append(
+            "The study requires a review, which this command does not wait for. Nothing is "
+            "cleared until a run in `abgate serve` is approved."
+        )
+    return notes
+
+
+def show(decision: Decision, as_json: bool, notes: list[str]) -> int:
+    if as_json:
+        print(json.dumps(decision.to_dict(), indent=2))
+    else:
+        print_decision(decision)
+    print(*notes, sep="\n", file=sys.stderr if as_json else sys.stdout)
+    return PASSED if decision.any_pass else NOT_PASSED
+
+
+def _alerts(finished: Run) -> list[str]:
+    return finished.read("alerts", list[str]) if finished.has("alerts") else []

@@ -1,0 +1,102 @@
+"""Progress and verdicts on a terminal. Users' text is never read as markup."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.live import Live
+from rich.padding import Padding
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from abgate.decision import Decision
+from abgate.gate.wording import figure, interval
+from abgate.steps import tracking
+
+_STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "blocked": "magenta"}
+
+
+def console() -> Console:
+    plain = Console(markup=False, highlight=False, emoji=False)
+    # In a file or a pipe nothing needs wrapping, and whole lines are easier to search.
+    if not plain.is_terminal:
+        plain.width = 1000
+    return plain
+
+
+def printable(text: str) -> str:
+    """Values from users' files could hold a terminal's escape codes."""
+    return "".join(c if c.isprintable() or c.isspace() else "?" for c in text)
+
+
+@contextmanager
+def progress(first: str) -> Iterator[None]:
+    """A spinner on standard error, if that is a terminal, that names the present step."""
+    # A copy of the descriptor, since the embedded Airflow's log takes over the original.
+    with os.fdopen(os.dup(2), "w") as stream:
+        spinner = Spinner("dots", Text(first))
+        tracking.listeners.append(lambda title: spinner.update(text=Text(title)))
+        try:
+            with Live(
+                spinner,
+                console=Console(file=stream),
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            ):
+                yield
+        finally:
+            tracking.listeners.pop()
+
+
+def verdict_text(verdict: str) -> Text:
+    return Text(verdict, f"bold {_STYLES[verdict]}")
+
+
+def print_table(headers: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    console().print(table)
+
+
+def print_decision(decision: Decision) -> None:
+    out, baseline = console(), decision.baseline
+    logged = (
+        f": mean reward {figure(baseline.value)} in {baseline.rows:,} logged rows"
+        if baseline.value is not None
+        else ""
+    )
+    out.print(Text(decision.study, "bold") + logged)
+    print_table(
+        [
+            "Candidate",
+            "Verdict",
+            f"Lift ({100 - 200 * decision.alpha:.4g}% interval)",
+            "Effective rows",
+        ],
+        [
+            [
+                name,
+                verdict_text(candidate.verdict),
+                interval(candidate.lift) if candidate.trusted else "untrusted",
+                figure(candidate.coverage.ess) if candidate.coverage.ess is not None else "",
+            ]
+            for name, candidate in decision.candidates.items()
+        ],
+    )
+    for name, candidate in decision.candidates.items():
+        out.print(Text(name, "bold"))
+        for line in (*candidate.reasons[:-1], f"Next: {candidate.reasons[-1]}"):
+            out.print(Padding.indent(printable(line), 2))
+    findings = decision.findings + [f for c in decision.candidates.values() for f in c.findings]
+    warnings = (f for f in findings if f.severity == "warning" and not f.passed)
+    out.print()
+    for line in dict.fromkeys(f"Warning: {finding.message} {finding.fix}" for finding in warnings):
+        out.print(printable(line))
+    out.print(f"Report: {decision.report}", soft_wrap=True)

@@ -1,0 +1,75 @@
+"""The decision, as the ledger keeps it and `--json` prints it. docs/formats.md describes it."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from evaluation.results import Comparison, Estimate, MetricResult
+from validations.findings import Finding
+
+Verdict = Literal["pass", "fail", "inconclusive", "blocked"]
+
+
+class Baseline(BaseModel):
+    """Production as the log shows it. `rows` were used, of `rows_read`."""
+
+    value: float | None = None
+    rows: int = 0
+    rows_read: int = 0
+    days: float | None = None
+    independent_unit: str | None = None
+    reason: str | None = None
+
+
+class WeightCoverage(BaseModel):
+    """`histogram` counts weights of 0, then up to each edge in docs/formats.md, then above."""
+
+    ess: float | None = None
+    mean_weight: float | None = None
+    max_weight: float | None = None
+    rows: int = 0
+    histogram: list[int] = Field(default_factory=list)
+    keys: list[str] = Field(default_factory=list)
+    ignored_columns: list[str] = Field(default_factory=list)
+    reason: str | None = None
+
+
+class CandidateDecision(BaseModel):
+    """The last of `reasons` is the next step. `rules` has the goal first."""
+
+    verdict: Verdict
+    version: str
+    reasons: list[str]
+    trusted: bool
+    caveats: list[str]
+    coverage: WeightCoverage
+    lift: Estimate
+    ope: dict[str, Estimate]
+    offline: dict[str, MetricResult]
+    rules: list[Comparison]
+    plan: dict[str, float]
+    findings: list[Finding]
+
+
+class Decision(BaseModel):
+    """`alpha` is each candidate's share. `findings` are those that concern every candidate."""
+
+    format: Literal[1] = 1
+    id: str
+    study: str
+    report: str
+    as_of: datetime
+    abgate_version: str
+    recorded: bool
+    alpha: float
+    baseline: Baseline
+    candidates: dict[str, CandidateDecision]
+    findings: list[Finding]
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    @property
+    def any_pass(self) -> bool:
+        return any(candidate.verdict == "pass" for candidate in self.candidates.values())

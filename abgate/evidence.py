@@ -1,0 +1,30 @@
+"""What the steps before the gate leave in a run's folder."""
+
+from pydantic import BaseModel, Field
+
+from abgate.decision import Baseline, WeightCoverage
+from evaluation.results import Comparison, Estimate, MetricResult
+from validations.findings import Finding
+
+
+class Checked(BaseModel):
+    """Findings, and whether each kind of evaluation can be computed at all."""
+
+    findings: list[Finding] = Field(default_factory=list)
+    off_policy: bool = False
+    offline: bool = False
+
+
+class SharedChecks(Checked):
+    baseline: Baseline
+
+
+class OffPolicyEvidence(BaseModel):
+    estimates: dict[str, Estimate]
+    comparisons: list[Comparison]
+    coverage: WeightCoverage
+
+
+class OfflineEvidence(BaseModel):
+    metrics: dict[str, MetricResult]
+    comparisons: list[Comparison]

@@ -1,0 +1,30 @@
+"""Writes that leave either the whole file or none of it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+
+@contextmanager
+def scratch_file(folder: Path) -> Iterator[Path]:
+    """A path to write to, removed afterwards unless `publish` moved it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f".{uuid4().hex}.partial"
+    try:
+        yield path
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def publish(scratch: Path, target: Path) -> None:
+    with scratch.open("rb") as file:
+        os.fsync(file.fileno())
+    scratch.replace(target)
+
+
+def write_atomically(target: Path, content: str | bytes) -> None:
+    with scratch_file(target.parent) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+        publish(scratch, target)

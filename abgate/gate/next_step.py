@@ -1,0 +1,59 @@
+"""What to do after each verdict, with the figures behind it."""
+
+import math
+from collections.abc import Sequence
+
+from abgate.decision import Baseline
+from abgate.gate.wording import figure, percent
+from evaluation.planning import ab_test_size, rounded_up, size_to_settle
+from evaluation.ranking.metrics import names_a_metric
+from evaluation.results import Comparison
+
+Plan = dict[str, float]
+
+_WEEK = 7
+
+
+def after_pass(goal: Comparison, baseline: Baseline) -> tuple[str, Plan]:
+    size = None if names_a_metric(goal.claim.metric) else ab_test_size(goal)
+    if size is None:
+        return "Run the A/B test. Offline metrics cannot size it: use your online metric.", {}
+    lift, multiple = size
+    plan: Plan = {"lift": lift, "rows_per_arm": rounded_up(goal.size * multiple)}
+    sentence = f"Run the A/B test with about {plan['rows_per_arm']:,} rows in each arm"
+    if baseline.days:
+        days = 2 * plan["rows_per_arm"] * baseline.days / baseline.rows
+        plan["days"] = max(_WEEK, math.ceil(days))
+        sentence += (
+            f", over {plan['days']:,} days at half of the traffic each"
+            if days > _WEEK
+            else ", spread over a whole week"
+        )
+    return f"{sentence}. That has an 80% chance to confirm a lift of {percent(lift)}.", plan
+
+
+def after_inconclusive(rules: Sequence[Comparison], baseline: Baseline) -> tuple[str, Plan]:
+    """Plan for whichever unsettled rule needs the most data."""
+    sized = [(rule, size) for rule in rules if (size := size_to_settle(rule))]
+    if not sized:
+        return "More of the same data may not settle this: see the reason above.", {}
+    rule, (gap, needed) = max(sized, key=lambda pair: pair[1][1] / pair[0].size)
+    claim = rule.claim
+    unit = "users" if names_a_metric(claim.metric) else "rows"
+    plan: Plan = {"detectable": rule.detectable or 0, f"{unit}_needed": needed}
+    duration = ""
+    if unit == "rows" and baseline.days:
+        plan["days_needed"] = math.ceil(needed * baseline.days / baseline.rows)
+        duration = f" ({plan['days_needed']:,} days of logs)"
+    if claim.absolute:
+        now = f"a value {figure(plan['detectable'])} or more inside the limit"
+        later = f"one {figure(gap)} inside it"
+    elif claim.threshold < 0 and math.isclose(gap, -claim.threshold):
+        now, later = f"a margin of {percent(plan['detectable'], False)}", "the study's margin"
+    else:
+        now = f"a lift of {percent(claim.threshold + plan['detectable'])} or more"
+        later = f"a lift of {percent(claim.threshold + gap)}"
+    return (
+        f"Collect more data. These {rule.size:,} {unit} can show {now}; "
+        f"about {needed:,} {unit}{duration} would settle {later}."
+    ), plan

@@ -1,0 +1,71 @@
+"""Figures and rules in words that an approver can read."""
+
+from evaluation.ranking.metrics import names_a_metric
+from evaluation.results import Claim, Comparison, Estimate
+
+COLOURS = {"pass": "#17773f", "fail": "#b92b27", "inconclusive": "#946200", "blocked": "#6b46a8"}
+_OUTCOMES = {"met": "met", "missed": "missed", "unsettled": "not shown either way"}
+
+
+def percent(share: float, signed: bool = True) -> str:
+    """Two significant digits or so: +0.42%, -1.4%, +33%."""
+    size = abs(share) * 100
+    if size < 1e-7:
+        return "0%"
+    digits = f"{size:,.0f}" if 9.95 <= size < 1e6 else f"{size:.1f}" if 1 <= size < 9.95 else None
+    digits = (digits or f"{size:.2g}").removesuffix(".0")
+    return f"{'-' if share < 0 else '+' * signed}{digits}%"
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def interval(estimate: Estimate | Comparison, relative: bool = True, flip: bool = False) -> str:
+    """Such as "+4.1% (+1.2% to +7%)". `flip` turns an improvement into the metric's own change."""
+    if estimate.value is None:
+        return "not computed"
+    show, sign = percent if relative else figure, -1 if flip else 1
+    if estimate.lower is None or estimate.upper is None:
+        return f"{show(sign * estimate.value)} (no interval)"
+    lower, upper = sorted((sign * estimate.lower, sign * estimate.upper))
+    return f"{show(sign * estimate.value)} ({show(lower)} to {show(upper)})"
+
+
+def requirement(claim: Claim) -> str:
+    """What a claim asks, such as "a drop of less than 2%"."""
+    if claim.absolute:
+        return f"{'above' if claim.higher_is_better else 'below'} {figure(claim.threshold)}"
+    good, bad = ("rise", "drop") if claim.higher_is_better else ("drop", "rise")
+    size = percent(abs(claim.threshold), signed=False)
+    if claim.threshold == 0:
+        return f"a {good}"
+    return (
+        f"a {good} of more than {size}" if claim.threshold > 0 else f"a {bad} of less than {size}"
+    )
+
+
+def measured(rule: Comparison) -> str:
+    claim = rule.claim
+    return interval(rule, not claim.absolute, flip=not (claim.absolute or claim.higher_is_better))
+
+
+def rule_sentence(rule: Comparison, title: str, is_goal: bool) -> str:
+    role = "goal" if is_goal else "guardrail"
+    if rule.value is None:
+        return f"The {role} on {title} cannot be judged. {rule.reason}"
+    verb = "is" if rule.claim.absolute else "changes by"
+    title = title if names_a_metric(rule.claim.metric) else f"mean {title}"
+    sentence = (
+        f"The {role} is {_OUTCOMES[rule.outcome]}: {title} {verb} {measured(rule)}, "
+        f"where the study asks for {'a value ' * rule.claim.absolute}{requirement(rule.claim)}."
+    )
+    return f"{sentence} {rule.reason}" if rule.reason else sentence
+
+
+def shortfall(rule: Comparison) -> str:
+    """How far a missed rule's estimate is from its threshold."""
+    gap = abs((rule.value or 0) - rule.claim.threshold)
+    if rule.claim.absolute:
+        return figure(gap)
+    return f"{percent(gap, signed=False).removesuffix('%')} percentage points"

@@ -1,0 +1,1 @@
+"""The append-only record of decisions and of what people did about them."""

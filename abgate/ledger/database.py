@@ -1,0 +1,76 @@
+"""Opens the ledger, bringing it to the present format."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from abgate.home import home
+from evaluation.errors import DataError
+
+FORMAT = "1"
+_MIGRATION_LOCK = 0x61626761
+
+
+@contextmanager
+def transaction() -> Iterator[sa.Connection]:
+    with _engine(_url()).begin() as connection:
+        yield connection
+
+
+def insert_once(connection: sa.Connection, table: sa.Table, row: Mapping[str, Any]) -> bool:
+    """Insert a row unless one with the same unique key is there. Says whether it was new."""
+    insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
+    statement = insert(table).values(row).on_conflict_do_nothing().returning(sa.literal(1))
+    return connection.execute(statement).first() is not None
+
+
+def _url() -> sa.URL:
+    if not (configured := os.environ.get("ABGATE_LEDGER")):
+        home().mkdir(parents=True, exist_ok=True)
+        return sa.URL.create("sqlite", database=str(home() / "ledger.db"))
+    if not configured.startswith(("sqlite:", "postgresql:", "postgresql+")):
+        raise DataError("ABGATE_LEDGER must be a URL that starts with sqlite:// or postgresql://.")
+    return sa.make_url(configured)
+
+
+@cache
+def _engine(url: sa.URL) -> sa.Engine:
+    on_sqlite = url.get_backend_name() == "sqlite"
+    # No pool: Airflow forks its workers, and a connection must not cross a fork.
+    engine = sa.create_engine(
+        url,
+        poolclass=sa.NullPool,
+        connect_args={"timeout": 60, "isolation_level": None} if on_sqlite else {},
+    )
+    if on_sqlite:
+        # Taking the write lock first makes concurrent runs wait their turn instead of failing.
+        sa.event.listen(engine, "begin", lambda opened: opened.exec_driver_sql("BEGIN IMMEDIATE"))
+    try:
+        with engine.begin() as connection:
+            _migrate(connection)
+    except sa.exc.DBAPIError as error:
+        raise DataError(f"Cannot open the ledger at {url}: {error.orig}") from None
+    return engine
+
+
+def _migrate(connection: sa.Connection) -> None:
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+    if sa.inspect(connection).has_table("abgate_version"):
+        stored = connection.exec_driver_sql("SELECT version_num FROM abgate_version").scalar_one()
+        if stored == FORMAT:
+            return
+        if int(stored) > int(FORMAT):
+            raise DataError(f"The ledger has format {stored}, from a newer abgate. Upgrade abgate.")
+    from alembic import command, config
+
+    settings = config.Config(attributes={"connection": connection})
+    folder = str(Path(__file__).parent / "migrations")
+    settings.set_main_option("script_location", folder.replace("%", "%%"))
+    command.upgrade(settings, FORMAT)

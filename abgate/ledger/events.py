@@ -1,0 +1,48 @@
+"""What happened to a verdict after it was recorded."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from abgate.ledger.database import insert_once, transaction
+from abgate.ledger.schema import events
+
+Kind = Literal["review requested", "review", "answer ignored", "launch", "outcome"]
+
+# The first of each of these stands: clearing a task and answering again changes nothing.
+_ONCE: tuple[Kind, ...] = ("review requested", "review", "launch")
+
+
+@dataclass(frozen=True)
+class Event:
+    decision_id: str
+    candidate: str
+    kind: Kind
+    at: datetime
+    actor: str | None
+    detail: Mapping[str, Any]
+
+
+def append_event(
+    decision_id: str,
+    candidate: str,
+    kind: Kind,
+    detail: Mapping[str, Any],
+    actor: str | None = None,
+) -> bool:
+    """Says whether it was appended."""
+    event = Event(decision_id, candidate, kind, datetime.now(UTC), actor, detail)
+    once = f"{decision_id}/{kind}/{candidate}" if kind in _ONCE else None
+    with transaction() as connection:
+        return insert_once(connection, events, {**vars(event), "once": once})
+
+
+def events_of(decision_ids: Collection[str] | sa.Select[Any]) -> list[Event]:
+    """In the order that they happened."""
+    columns = [events.c[name] for name in Event.__dataclass_fields__]
+    query = sa.select(*columns).where(events.c.decision_id.in_(decision_ids))
+    with transaction() as connection:
+        return [Event(*row) for row in connection.execute(query.order_by(events.c.number))]

@@ -1,0 +1,54 @@
+"""Emails and webhooks waiting to go out. Each key is queued once and sent by one task at a time."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+import sqlalchemy as sa
+
+from abgate.ledger.database import insert_once, transaction
+from abgate.ledger.schema import outbox
+
+Channel = Literal["email", "webhook"]
+
+# Longer than any attempt takes, so a claim outlives its task only if that task was killed.
+_CLAIM = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class Message:
+    key: str
+    channel: Channel
+    connection: str
+    body: bytes
+
+
+def enqueue(message: Message) -> None:
+    now = datetime.now(UTC)
+    with transaction() as connection:
+        insert_once(connection, outbox, {**vars(message), "created_at": now, "claimed_until": now})
+
+
+def waiting() -> dict[str, str | None]:
+    """The key of each unsent message, oldest first, with its last error."""
+    query = sa.select(outbox.c.key, outbox.c.error).where(outbox.c.closed_at.is_(None))
+    with transaction() as connection:
+        return {row.key: row.error for row in connection.execute(query.order_by("created_at"))}
+
+
+def claim(key: str) -> Message | None:
+    """The message, unless it is sent or another task is sending it."""
+    now = datetime.now(UTC)
+    free = outbox.c.key == key, outbox.c.closed_at.is_(None), outbox.c.claimed_until <= now
+    statement = outbox.update().where(*free).values(claimed_until=now + _CLAIM)
+    with transaction() as connection:
+        columns = (outbox.c[name] for name in Message.__dataclass_fields__)
+        row = connection.execute(statement.returning(*columns)).first()
+    return Message(*row) if row else None
+
+
+def release(key: str, error: str | None, retry: bool) -> None:
+    now = datetime.now(UTC)
+    values = {"error": error, "claimed_until": now, "closed_at": None if retry else now}
+    with transaction() as connection:
+        connection.execute(outbox.update().where(outbox.c.key == key).values(values))

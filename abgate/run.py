@@ -1,0 +1,95 @@
+"""A run's folder. Each step reads earlier steps' files from it and writes its own."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, TypeAdapter
+
+from abgate.files import write_atomically
+from abgate.study.model import Candidate, Study
+
+T = TypeVar("T")
+
+
+class FrozenFile(BaseModel):
+    """`sha256` is of the file as given. `stored` names what steps read in the snapshot store."""
+
+    name: str
+    sha256: str
+    size: int
+    stored: str
+
+
+class Request(BaseModel):
+    """What was asked for. `as_of` is the moment that the log's window is counted back from."""
+
+    format: Literal[1] = 1
+    id: str
+    study_path: Path
+    study: Study
+    candidates: list[str]
+    as_of: datetime
+    dag_id: str | None = None
+    dag_run_id: str | None = None
+
+    @property
+    def needs_review(self) -> bool:
+        return self.study.review.required
+
+    @property
+    def alpha(self) -> float:
+        """Each candidate's share. Running a few of them at a time does not make it larger."""
+        return self.study.gate.alpha / len(self.study.candidates)
+
+
+class Snapshot(BaseModel):
+    """Frozen files by role, such as "logs" or "candidates/0/policy", and candidates' versions."""
+
+    files: dict[str, list[FrozenFile]]
+    versions: list[str]
+
+
+def run_id(as_of: datetime, *identity: str) -> str:
+    """The same identity gives the same id, so a retried task finds its own work."""
+    digest = hashlib.sha256("\0".join(identity).encode()).hexdigest()
+    return f"{as_of.astimezone(UTC):%Y%m%d-%H%M%S}-{digest[:8]}"
+
+
+@dataclass
+class Run:
+    folder: Path
+
+    @cached_property
+    def request(self) -> Request:
+        return self.read("request", Request)
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return self.read("snapshot", Snapshot)
+
+    @property
+    def study(self) -> Study:
+        return self.request.study
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def candidate(self, index: int) -> Candidate:
+        return self.study.candidates[self.request.candidates[index]]
+
+    def has(self, name: str) -> bool:
+        return self._file(name).exists()
+
+    def read(self, name: str, kind: type[T]) -> T:
+        return TypeAdapter(kind).validate_json(self._file(name).read_bytes())
+
+    def write(self, name: str, content: object) -> None:
+        write_atomically(self._file(name), TypeAdapter(type(content)).dump_json(content, indent=1))
+
+    def _file(self, name: str) -> Path:
+        return self.folder / f"{name}.json"

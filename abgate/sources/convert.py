@@ -1,0 +1,150 @@
+"""Turns a text file into Parquet with every value still text, so that nothing is retyped."""
+
+import csv
+import glob
+import io
+from collections import Counter
+from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from evaluation.engine import Engine, text
+from evaluation.errors import DataError
+from evaluation.schemas import plain
+
+_HEADER_WITHIN_LINES = 50
+_DELIMITERS = ",\t;|"
+_BLOCK_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """`landmark` is a column that the header must have, which tells it from a title above it."""
+
+    path: Path
+    title: str
+    encoding: str
+    compression: str | None
+    landmark: str
+
+    def open(self) -> Any:
+        return pa.input_stream(str(self.path), compression=self.compression)
+
+
+def delimited_to_parquet(file: TextFile, target: Path) -> None:
+    try:
+        _write_delimited(file, target)
+    except UnicodeError:
+        raise _wrong_encoding(file) from None
+    except (pa.ArrowInvalid, csv.Error) as error:
+        if "UTF8" in str(error):
+            raise _wrong_encoding(file) from None
+        raise DataError(
+            f"{file.title} cannot be read as a table: {str(error)[:300]}. Every row needs as many "
+            "values as the header, and a value that holds the separator needs double quotes."
+        ) from None
+
+
+def _wrong_encoding(file: TextFile) -> DataError:
+    return DataError(
+        f"{file.title} is not {file.encoding} text. Save it as UTF-8, or set `encoding` "
+        "(such as cp1252, cp932 or utf-16) beside its `path`."
+    )
+
+
+def _write_delimited(file: TextFile, target: Path) -> None:
+    lines_above, delimiter, header = _find_header(file)
+    names = _column_names(header, file.title)
+    schema = pa.schema([(name, pa.string()) for name in names])
+    with file.open() as stream, pq.ParquetWriter(target, schema) as writer:
+        if not header:
+            return
+        batches = pyarrow.csv.open_csv(
+            stream,
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                skip_rows=lines_above,
+                encoding=file.encoding,
+                block_size=_BLOCK_BYTES,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(column_types=schema),
+        )
+        # The header is read as a row, since Arrow takes a file with nothing after it for broken.
+        for index, batch in enumerate(batches):
+            rows = batch.slice(1) if index == 0 else batch
+            filled = (pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in rows.columns)
+            writer.write_batch(rows.filter(reduce(pc.or_, filled)))
+
+
+def _find_header(file: TextFile) -> tuple[int, str, list[str]]:
+    """How many lines are above the header, the delimiter, and the header's cells."""
+    with io.TextIOWrapper(file.open(), encoding=file.encoding) as stream:
+        lines = [line.lstrip("\ufeff") for line in islice(stream, _HEADER_WITHIN_LINES)]
+    if any("\0" in line for line in lines):
+        raise _wrong_encoding(file)
+    readings = [
+        (number, delimiter, next(csv.reader([line], delimiter=delimiter)))
+        for number, line in enumerate(lines)
+        for delimiter in _DELIMITERS
+        if line.strip()
+    ]
+    marked = [r for r in readings if plain(file.landmark) in map(plain, r[2])] or readings
+    first = [reading for reading in marked if reading[0] == marked[0][0]]
+    return max(first, key=lambda reading: len(reading[2]), default=(0, ",", []))
+
+
+def _column_names(header: list[str], title: str) -> list[str]:
+    names = [cell.strip() or f"unnamed {n}" for n, cell in enumerate(header or [""], start=1)]
+    for name, count in Counter(map(str.lower, names)).items():
+        if count > 1:
+            raise DataError(f"{title} has {count} columns named {name!r}. Rename all but one.")
+    return names
+
+
+def json_lines_to_parquet(file: TextFile, target: Path) -> None:
+    source = (
+        f"{path_literal(file.path)}, format = 'newline_delimited', hive_partitioning = false, "
+        f"compression = {text(file.compression or 'none')}"
+    )
+    try:
+        with Engine() as engine:
+            keys = engine.rows(
+                f"SELECT DISTINCT unnest(json_keys(json)) FROM read_json_objects({source}) "
+                "ORDER BY ALL"
+            )
+            names = [key for (key,) in keys if key] or ["unnamed 1"]
+            _column_names(names, file.title)
+            columns = ", ".join(f"{text(name)}: 'VARCHAR'" for name in names)
+            rows = f"FROM read_json({source}, records = true, columns = {{{columns}}})"
+            engine.rows(f"COPY ({rows}) TO {text(target)} (FORMAT parquet)")
+    except duckdb.InvalidInputException as error:
+        cause = str(error).splitlines()[0].replace(str(file.path), file.title)
+        raise DataError(
+            f"{file.title} must be UTF-8 with one JSON object on each line. {cause}"
+        ) from None
+
+
+def check_parquet(path: Path, title: str) -> None:
+    try:
+        pq.read_metadata(path)
+    except (pa.ArrowInvalid, OSError) as error:
+        raise DataError(f"{title} is not a whole Parquet file: {error}") from None
+
+
+def path_literal(path: Path) -> str:
+    """A path for DuckDB's readers, which take every path as a glob."""
+    return text(glob.escape(str(path)))

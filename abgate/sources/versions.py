@@ -1,0 +1,46 @@
+"""A candidate's identity."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from abgate.sources.paths import find_files
+from abgate.study.model import Candidate
+from abgate.study.tables import CallablePolicy, ColumnPolicy
+from evaluation.errors import DataError
+
+
+def file_hash(file: Path) -> str:
+    try:
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise DataError(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str:
+    """The declared version, or else a hash of its files (by role) and of how they are read.
+
+    Recorded clearances depend on this recipe, so a setting may join it only when it is set.
+    """
+    if candidate.version:
+        return candidate.version
+    settings: dict[str, object] = {
+        role: [source.columns, source.keys] for role, source in candidate.sources().items()
+    }
+    if isinstance(candidate.policy, ColumnPolicy):
+        settings["column"] = candidate.policy.column
+    if isinstance(candidate.policy, CallablePolicy):
+        settings["callable"] = candidate.policy.callable
+    files = {role: sorted(digests) for role, digests in hashes.items()}
+    identity = json.dumps([files, settings, candidate.fallback], sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]
+
+
+def present_version(candidate: Candidate, folder: Path) -> str:
+    """The version that the candidate's files have now. `folder` holds the study."""
+    if candidate.version:
+        return candidate.version
+    files = {role: find_files(source, folder) for role, source in candidate.sources().items()}
+    return version_of(candidate, {role: list(map(file_hash, f)) for role, f in files.items()})

@@ -1,0 +1,130 @@
+"""Profiles the frozen inputs and has Great Expectations judge the profiles."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from abgate.decision import Baseline
+from abgate.evidence import Checked, SharedChecks
+from abgate.inputs import Inputs
+from abgate.run import FrozenFile, Run
+from abgate.steps.tracking import step
+from evaluation.engine import number
+from evaluation.ope.clusters import cluster_unit
+from evaluation.profiles.log import profile_log
+from evaluation.profiles.observations import Observation, counted, shape, usable
+from evaluation.profiles.policy import profile_policy, profile_predictions
+from evaluation.profiles.production import profile_production
+from evaluation.profiles.ranking import profile_overlap, profile_ratings, profile_recommendations
+from evaluation.profiles.weights import profile_weights
+from evaluation.ranking.metrics import parse_metric
+from validations.findings import Finding
+from validations.rules import Thresholds
+from validations.suites import validate
+
+Profiles = dict[str, list[Observation]]
+
+
+def validate_data(run: Run) -> None:
+    """Check what all candidates share: the log, the logging policy, ratings and the baseline."""
+    with step(run, "Validating the data"), Inputs(run) as inputs:
+        of_log = _profile_log(run, inputs) if run.study.logs else {}
+        of_ratings: Profiles = {}
+        if inputs.ratings:
+            of_ratings["ratings"] = profile_ratings(inputs.ratings)
+            of_ratings |= _profile_lists(run, inputs, None, _usable(of_ratings))
+        checks = SharedChecks(
+            findings=_judge(run, of_log | of_ratings),
+            off_policy=_usable(of_log),
+            offline=_usable(of_ratings),
+            baseline=_baseline(inputs, _usable(of_log))
+            if of_log
+            else Baseline(reason="The study has no logs."),
+        )
+        run.write("checks", checks)
+
+
+def validate_candidate(run: Run, index: int) -> None:
+    with step(run, f"Validating {run.request.candidates[index]}"), Inputs(run) as inputs:
+        shared = run.read("checks", SharedChecks)
+        of_lists = _profile_lists(run, inputs, index, shared.offline)
+        of_policy: Profiles = {}
+        # Lists may stand in for the policy, but only sound ones.
+        if shared.off_policy and (run.candidate(index).policy or _usable(of_lists)):
+            of_policy = _profile_policy(inputs, index)
+        checks = Checked(
+            findings=_judge(run, of_policy | of_lists),
+            off_policy=_usable(of_policy),
+            offline=shared.offline and _usable(of_lists),
+        )
+        run.write(f"candidates/{index}/checks", checks)
+
+
+def _usable(profiles: Profiles) -> bool:
+    return bool(profiles) and all(map(usable, profiles.values()))
+
+
+def _judge(run: Run, profiles: Profiles) -> list[Finding]:
+    limits = Thresholds(**run.study.validation.model_dump())
+    return [f for suite, profile in profiles.items() for f in validate(suite, profile, limits)]
+
+
+def _profile_log(run: Run, inputs: Inputs) -> Profiles:
+    source, logs = inputs.log_source, inputs.logs
+    dated = "timestamp" in inputs.log_schema.required
+    profile = profile_log(logs, run.study.log_metrics(), source.ranges, dated)
+    copies = _identical_files(run.snapshot.files["logs"], inputs)
+    profiles = {"log": [*profile, copies]}
+    if inputs.production and _usable(profiles):
+        profiles["logging policy"] = profile_production(logs, inputs.production)
+    return profiles
+
+
+def _identical_files(files: Sequence[FrozenFile], inputs: Inputs) -> Observation:
+    by_content = defaultdict(list)
+    for index in inputs.logs.files_with_rows() if len(files) > 1 else ():
+        by_content[files[index].sha256].append(files[index].name)
+    copies = [" and ".join(names) for names in by_content.values() if len(names) > 1]
+    statement = f"{inputs.logs.title} has {counted(len(copies), 'file')} delivered more than once."
+    return Observation("duplicate_files", len(copies), statement, tuple(copies[:5]), fault=True)
+
+
+def _profile_policy(inputs: Inputs, index: int) -> Profiles:
+    logs, policy = inputs.logs_for(index), inputs.policy(index)
+    if policy is None:
+        return {}
+    if logs is not inputs.logs and not usable(remaining := list(shape(logs))):
+        return {"policy": remaining}
+    profiles = {"policy": profile_policy(logs, policy)}
+    if _usable(profiles):
+        profiles["coverage"] = profile_weights(logs, policy, inputs.production)
+    if predictions := inputs.predictions(index):
+        profiles["predictions"] = profile_predictions(logs, predictions)
+    return profiles
+
+
+def _profile_lists(run: Run, inputs: Inputs, index: int | None, rated: bool) -> Profiles:
+    metrics = list(map(parse_metric, run.study.offline_metrics()))
+    profiles = {}
+    for stage, lists in inputs.lists(index).items():
+        profile = profile_recommendations(lists)
+        if inputs.ratings and rated and usable(profile):
+            predicts = any(metric.is_error and metric.stage == stage for metric in metrics)
+            profile += profile_overlap(lists, inputs.ratings, predicts)
+        profiles[f"baseline {stage}" if index is None else stage] = profile
+    return profiles
+
+
+def _baseline(inputs: Inputs, computable: bool) -> Baseline:
+    logs = inputs.logs
+    counts = Baseline(rows=logs.count(), rows_read=inputs.whole_log.count())
+    if not computable:
+        return counts.model_copy(update={"reason": "The log did not pass validation."})
+    reward = "reward"
+    if span := inputs.log_source.ranges.get("reward"):
+        reward = f"least(greatest(reward, {number(span[0])}), {number(span[1])})"
+    seconds = "epoch(max(timestamp)) - epoch(min(timestamp))" if logs.has("timestamp") else "NULL"
+    value, duration = inputs.row(f"SELECT favg({reward}), {seconds} FROM {logs.view}")
+    days = duration / 86_400 if duration else None
+    return counts.model_copy(
+        update={"value": value, "days": days, "independent_unit": cluster_unit(logs)}
+    )

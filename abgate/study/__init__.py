@@ -1,0 +1,1 @@
+"""The study file: what to evaluate, on which data, against which thresholds."""

@@ -1,0 +1,71 @@
+"""Reads a study file, and words whatever is wrong with it."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from abgate.study.model import Study
+from evaluation.errors import DataError
+
+MAX_BYTES = 1_000_000
+_KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text, so that `version: 1.10` and a candidate named 007 stay as written."""
+
+    yaml_implicit_resolvers: Any = {  # noqa: RUF012
+        first: [resolver for resolver in resolvers if resolver[0] in _KEPT_TAGS]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            # YAML would keep the last and so could drop a guardrail without a word.
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                problem = f"the key {key.value!r} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+        return super().construct_mapping(node, deep)
+
+
+def load_study(path: Path) -> Study:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise DataError(f"{path} is over 1 MB. Is it data? Give the study's YAML file.")
+        content = yaml.load(path.read_bytes(), _Loader)
+    except OSError as error:
+        raise DataError(f"Cannot read the study {path}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise DataError(f"{path}{line}: not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise DataError(f"{path} is not a YAML study saved as UTF-8: {error}") from None
+    if not isinstance(content, dict):
+        raise DataError(f"{path} must be YAML with the keys `name`, `logs` and `candidates`.")
+    return parse_study(content, str(path))
+
+
+def parse_study(content: dict[str, Any], origin: str) -> Study:
+    try:
+        return Study.model_validate(content)
+    except ValidationError as error:
+        raise DataError("\n".join(_worded(origin, e) for e in error.errors()[:10])) from None
+
+
+def _worded(origin: str, error: ErrorDetails) -> str:
+    steps = [str(step) for step in error["loc"] if not str(step).startswith(("(", "[key]"))]
+    where = f"{origin}: {'.'.join(steps)}" if steps else origin
+    if error["type"] == "missing":
+        return f"{where} is missing. Add it."
+    if error["type"] == "value_error":
+        return f"{where}: {error['msg'].removeprefix('Value error, ')}"
+    rule = "a set of `key: value` pairs" if error["type"] in ("model_type", "dict_type") else None
+    message = f"must be {rule}" if rule else error["msg"].replace("Input should", "must")
+    given = error["input"]
+    shown = f"is {given[:60]!r}, but" if isinstance(given, str) else "is not valid: it"
+    return f"{where} {shown} {message}."

@@ -1,0 +1,157 @@
+"""A whole study, and what follows from its sections together."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from abgate.study.base import Name, Section
+from abgate.study.gate import Gate, Goal, Offline, Ope, Validation
+from abgate.study.tables import CallablePolicy, ColumnPolicy, Logs, Source
+from abgate.study.team import Alerts, Launch, Review
+from evaluation import schemas
+from evaluation.errors import choices
+from evaluation.ope.estimators import (
+    FORMULAS,
+    Estimator,
+    default_estimators,
+    parse_estimator,
+    parse_estimators,
+)
+from evaluation.ranking.metrics import DEFAULT_METRICS, names_a_metric
+from evaluation.results import Claim
+
+
+def _policy_kind(given: Any) -> str:
+    keys = type(given).model_fields if isinstance(given, Section) else given
+    named = [key for key in ("column", "callable") if isinstance(keys, dict) and key in keys]
+    return f"({named[0] if named else 'table'})"
+
+
+PolicySpec = Annotated[
+    Annotated[Source, Tag("(table)")]
+    | Annotated[ColumnPolicy, Tag("(column)")]
+    | Annotated[CallablePolicy, Tag("(callable)")],
+    Discriminator(_policy_kind),
+]
+
+
+class Model(Section):
+    """A recommender's output for offline metrics."""
+
+    retrieved: Source | None = None
+    recommendations: Source | None = None
+
+    def sources(self) -> dict[str, Source]:
+        return {key: value for key, value in self if isinstance(value, Source)}
+
+
+class Candidate(Model):
+    version: Name | None = None
+    policy: PolicySpec | None = None
+    predictions: Source | None = None
+    fallback: Literal["production"] | None = None
+
+    @model_validator(mode="after")
+    def _has_output(self) -> Self:
+        if not (self.policy or self.recommendations or self.retrieved):
+            raise ValueError("A candidate needs a `policy`, `recommendations` or `retrieved`.")
+        return self
+
+
+class Study(Section):
+    format: int = Field(1, ge=1)
+    name: Name
+    logs: Logs | None = None
+    logging_policy: Source | None = None
+    ratings: Source | None = None
+    baseline: Model = Model()
+    candidates: dict[Name, Candidate] = Field(min_length=1, max_length=200)
+    ope: Ope = Ope()
+    offline: Offline = Offline()
+    validation: Validation = Validation()
+    gate: Gate = Gate()
+    review: Review = Review()
+    alerts: Alerts = Alerts()
+    launch: Launch = Launch()
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        if isinstance(given, dict) and str(given.get("format") or 1) != "1":
+            raise ValueError("This abgate reads studies of `format: 1`. Upgrade it.")
+        return given
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        if not (self.logs or self.ratings):
+            raise ValueError("A study needs `logs`, `ratings` or both.")
+        if self.logging_policy and not self.logs:
+            raise ValueError("`logging_policy` describes a log, but the study has no `logs`.")
+        if self.offline.metrics and not self.ratings:
+            raise ValueError("`offline.metrics` need `ratings` to be measured against.")
+        for claim in self.claims():
+            needed = "ratings" if names_a_metric(claim.metric) else "logs"
+            if not getattr(self, needed):
+                raise ValueError(f"The gate's rule on {claim.metric} needs `{needed}`.")
+        labels = (*schemas.LOGS.labels, *schemas.LOGS.times, *self.key_columns())
+        for metric in self.log_metrics():
+            if metric in labels:
+                raise ValueError(f"{metric} identifies rows, so it cannot be a metric too.")
+        for metric in self.logs.ranges if self.logs else ():
+            if metric not in self.log_metrics():
+                raise ValueError(
+                    f"`logs.ranges` has {metric!r}, which is neither the reward nor in a rule. "
+                    + choices(metric, self.log_metrics())
+                )
+        if self.deciding_estimator().formula.bias == "unbounded":
+            raise ValueError(
+                f"`gate.estimator` is {self.gate.estimator}, whose bias more data does not "
+                "correct, so it cannot decide. Use ips."
+            )
+        return self
+
+    def goal(self) -> Claim | None:
+        goal = self.gate.goal or (Goal() if self.logs else None)
+        return goal.claim() if goal else None
+
+    def claims(self) -> list[Claim]:
+        """The goal, if there is one, and then each limit of each guardrail."""
+        goal = self.goal()
+        guardrails = [claim for rule in self.gate.guardrails for claim in rule.claims()]
+        return [goal, *guardrails] if goal else guardrails
+
+    def log_metrics(self) -> list[str]:
+        named = [claim.metric for claim in self.claims() if not names_a_metric(claim.metric)]
+        return list(dict.fromkeys(["reward", *named]))
+
+    def offline_metrics(self) -> list[str]:
+        if not self.ratings:
+            return []
+        ruled = [claim.metric for claim in self.claims() if names_a_metric(claim.metric)]
+        default = () if ruled else DEFAULT_METRICS
+        listed = default if self.offline.metrics is None else self.offline.metrics
+        return list(dict.fromkeys([*listed, *ruled]))
+
+    def key_columns(self) -> list[str]:
+        """The log's segments, and any other column that a table is keyed by."""
+        sources = [s for c in self.candidates.values() for s in (c.policy, c.predictions)]
+        keyed = [s for s in (*sources, self.logging_policy) if isinstance(s, Source)]
+        segments = self.logs.segments if self.logs else []
+        return list(dict.fromkeys([*segments, *(key for s in keyed for key in s.keys or ())]))
+
+    def deciding_estimator(self) -> Estimator:
+        chosen, label = self.ope.chosen(), self.gate.estimator
+        if label not in chosen and label not in FORMULAS:
+            raise ValueError(
+                f"`gate.estimator` is {label!r}. {choices(label, {**chosen, **FORMULAS})}"
+            )
+        return chosen.get(label) or parse_estimator(label)
+
+    def estimators(self, candidate: Candidate) -> list[Estimator]:
+        """Those to report, which always include the deciding one."""
+        defaults = parse_estimators(default_estimators(candidate.predictions is not None))
+        chosen = defaults if self.ope.estimators is None else self.ope.chosen()
+        return list({**chosen, self.gate.estimator: self.deciding_estimator()}.values())
+
+    def metric_title(self, metric: str) -> str:
+        """A metric under the name that the team knows it by."""
+        return self.logs.columns.get(metric, metric) if self.logs else metric

@@ -1,0 +1,109 @@
+"""The sections that name data."""
+
+import codecs
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from abgate.study.base import Line, Name, Section
+
+Format = Literal["csv", "tsv", "jsonl", "parquet"]
+
+
+def _iso(value: Any) -> Any:
+    # pydantic would read 20260101 as seconds since 1970.
+    return datetime.fromisoformat(value) if isinstance(value, str) else value
+
+
+def _utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Moment = Annotated[datetime, BeforeValidator(_iso), AfterValidator(_utc)]
+
+
+class Source(Section):
+    """A file, a glob or a folder. `columns` maps our names to the file's."""
+
+    path: Line
+    format: Format | None = None
+    encoding: Name = "utf-8"
+    columns: dict[Name, Name] = Field(default_factory=dict)
+    keys: list[Name] | None = None
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {"path": given} if isinstance(given, str) else given
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding).decode(encoding)
+            return codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not an encoding such as cp1252 or cp932.") from None
+
+
+class Window(Section):
+    """The last `days` whole days before the run, or from `since` up to `until`. All UTC."""
+
+    days: int | None = Field(None, ge=1, le=36_500)
+    lag_days: int = Field(0, ge=0, le=36_500)
+    since: Moment | None = None
+    until: Moment | None = None
+
+    @model_validator(mode="after")
+    def _one_start(self) -> Self:
+        if self.days and self.since:
+            raise ValueError("Give `days` or `since`, not both.")
+        if self.until and self.lag_days:
+            raise ValueError("Give `until` or `lag_days`, not both.")
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("`since` must be before `until`.")
+        return self
+
+    def bounds(self, as_of: datetime) -> tuple[datetime | None, datetime]:
+        """The first moment inside the window and the first one after it."""
+        as_of = as_of.astimezone(UTC)
+        midnight = as_of.replace(hour=0, minute=0, second=0, microsecond=0)
+        whole_days = self.days or self.lag_days
+        end = self.until or (midnight - timedelta(self.lag_days) if whole_days else as_of)
+        return end - timedelta(self.days) if self.days else self.since, end
+
+
+class Logs(Source):
+    features: list[Name] = Field(default_factory=list)
+    segments: list[Name] = Field(default_factory=list)
+    ranges: dict[Name, tuple[float, float]] = Field(default_factory=dict)
+    window: Window | None = None
+
+    @model_validator(mode="after")
+    def _ordered_ranges(self) -> Self:
+        for metric, (low, high) in self.ranges.items():
+            if low >= high:
+                raise ValueError(f"The range of {metric} must be [least, most], the least first.")
+        return self
+
+
+class ColumnPolicy(Section):
+    """The log holds the candidate's probability of the logged item."""
+
+    column: Name
+
+
+class CallablePolicy(Section):
+    """A function that scores the logged requests when the study runs."""
+
+    callable: Line
+    artifact: Line | None = None
+    trained_until: Moment | None = None
+
+    @field_validator("callable")
+    @classmethod
+    def _dotted(cls, target: str) -> str:
+        module, _, function = target.partition(":")
+        if not all(part.isidentifier() for part in (*module.split("."), function)):
+            raise ValueError(f"{target!r} must be written like package.module:function.")
+        return target

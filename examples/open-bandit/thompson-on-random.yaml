@@ -1,0 +1,7 @@
+# Would Thompson sampling have beaten the random policy that made this log?
+name: thompson-on-random
+logs:
+  path: random_men.csv
+  columns: {reward: click, propensity: propensity_score}
+candidates:
+  thompson: {policy: bts_policy_men.csv}

@@ -1,0 +1,120 @@
+"""The real DAG, run by the command line, with mail received by a real SMTP server."""
+
+import json
+import shutil
+from email import message_from_bytes, policy
+from pathlib import Path
+
+import pytest
+
+from tests import shop
+from tests.fixtures import ROOT
+from tests.shop import command
+
+ALERTS = {"to": ["team@example.com"]}
+
+
+def recorded():
+    return json.loads(command("decisions", "--json").stdout)
+
+
+def test_a_pass_is_recorded_reported_mailed_and_cleared(work, mail):
+    odd = "{{ 7*7 }} ../x <script> a'b\"c =1+1 é"
+    candidates = {odd: {"policy": shop.BETTER}, "same": {"policy": shop.PRODUCTION}}
+    study = work.study(name="{{ 6*7 }}/shop", candidates=candidates, alerts=ALERTS)
+    done = command("run", study, "--json")
+    decision = json.loads(done.stdout)
+    assert done.returncode == 0
+    assert [c["verdict"] for c in decision["candidates"].values()] == ["pass", "inconclusive"]
+    assert recorded() == [decision]
+    assert "Task instance" in Path(decision["report"]).with_name("airflow.log").read_text()
+    assert len(done.stderr.splitlines()) == 2
+
+    [message] = mail.messages
+    assert message.recipients == ["team@example.com"]
+    assert message["Subject"] == f"[abgate] {{{{ 6*7 }}}}/shop: {odd} PASS, same INCONCLUSIVE"
+    assert f"{odd}: pass" in message.get_body(("plain",)).get_content()
+    assert "&lt;script&gt;" in message.get_body(("html",)).get_content()
+    assert "image/png" in [part.get_content_type() for part in message.walk()]
+
+    tuned = json.loads(command("evaluate", study, "--json").stdout)
+    assert tuned["candidates"][odd]["lift"] == pytest.approx(decision["candidates"][odd]["lift"])
+    assert len(recorded()) == len(mail.messages) == 1
+    assert command("check", "{{ 6*7 }}/shop", odd).returncode == 0
+    assert command("check", "{{ 6*7 }}/shop", "same").returncode == 3
+
+
+def test_a_block_exits_3_and_is_mailed(work, mail):
+    done = command("run", work.study(shop.log().drop(columns="propensity"), alerts=ALERTS))
+    assert done.returncode == 3 and "blocked" in done.stdout
+    [message] = mail.messages
+    assert "BLOCKED" in message["Subject"]
+    assert "no column 'propensity'" in message.get_body(("plain",)).get_content()
+    assert command("check", "shop", "new").returncode == 3
+
+
+def test_a_crashing_task_fails_the_run_alerts_and_records_no_pass(work, mail):
+    crash = (
+        "import abgate.steps.measure as m\nreal = m._offline\n"
+        "m._offline = lambda run, index, inputs: real(run, index, inputs) if index == 0 else 1 / 0"
+    )
+    candidates = {name: {"policy": shop.BETTER} for name in ("new", "other")}
+    done = command("run", work.study(candidates=candidates, alerts=ALERTS), "--json", prelude=crash)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "ZeroDivisionError" in done.stderr
+    [message] = mail.messages
+    assert "the run failed" in message["Subject"]
+    assert "ZeroDivisionError" in message.get_body(("plain",)).get_content()
+    assert recorded() == []
+    assert command("check", "shop", "new").returncode == 3
+
+
+@pytest.mark.parametrize("verb", ["run", "evaluate"])
+def test_a_missing_input_exits_2_without_a_traceback(work, verb):
+    done = command(verb, work.study("absent.csv"), "--json")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "absent.csv" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_with_no_connection_the_alert_is_saved(work, monkeypatch):
+    # A team's own Airflow settings must not leak into the embedded one.
+    monkeypatch.setenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", f"sqlite:///{work.folder}/theirs.db")
+    done = command("run", work.study(alerts=ALERTS))
+    saved = Path(done.stdout.split("only saved: ")[1].strip())
+    assert saved.with_name("report.html").exists()
+    assert "PASS" in message_from_bytes(saved.read_bytes(), policy=policy.default)["Subject"]
+    assert not (work.folder / "theirs.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("study", "expected", "verdicts"),
+    [
+        (
+            "thompson-on-random",
+            (0.0046, 0.00453356, 0.004604232164, 0.984651, 2467.40),
+            {"inconclusive"},
+        ),
+        (
+            "uniform-on-thompson",
+            (0.0069, 0.003008626327, 0.003189423162, 0.943314, 655.71),
+            {"inconclusive", "fail"},
+        ),
+    ],
+)
+def test_the_open_bandit_example(reference, tmp_path, study, expected, verdicts):
+    folder = shutil.copytree(ROOT / "examples/open-bandit", tmp_path / "example")
+    for file in (reference / "obd").glob("*.csv"):
+        shutil.copyfile(file, folder / file.name)
+    done = command("run", folder / f"{study}.yaml", "--json")
+    decision = json.loads(done.stdout)
+    [candidate] = decision["candidates"].values()
+    found = (
+        decision["baseline"]["value"],
+        candidate["ope"]["ips"]["value"],
+        candidate["ope"]["snips"]["value"],
+        candidate["coverage"]["mean_weight"],
+        candidate["coverage"]["ess"],
+    )
+    assert found[:3] == pytest.approx(expected[:3], abs=1e-9)
+    assert found[3:] == pytest.approx(expected[3:], rel=1e-5)
+    assert done.returncode == 3 and candidate["verdict"] in verdicts

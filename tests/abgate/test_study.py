@@ -1,0 +1,74 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from abgate import DataError
+from abgate.study.load import load_study
+from abgate.study.tables import Window
+
+VALID = "name: s\nlogs: log.csv\ncandidates: {new: {policy: p.csv}}\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def loaded(text):
+        (tmp_path / "study.yaml").write_text(text)
+        return load_study(tmp_path / "study.yaml")
+
+    return loaded
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            VALID + "gate: {guardrail: []}",
+            "gate: There is no key 'guardrail'. Did you mean 'guardrails'",
+        ),
+        (VALID + "gate: {alpha: 5}", "gate.alpha is '5', but must be less than 0.5"),
+        (VALID + "gate: {alpha: nan}", "gate.alpha"),
+        (VALID + "gate: {goal: {min_lift: 2%}}", "gate.goal.min_lift is '2%'"),
+        (VALID + "gate: {estimator: replay}", "cannot decide"),
+        (VALID + "gate: {estimator: dm}", "cannot decide"),
+        (VALID + "gate: {estimator: ipw}", "Did you mean 'ips'"),
+        (VALID + "gate: {guardrails: [{metric: x}]}", "needs max_drop"),
+        (VALID + "gate: {guardrails: [{metric: rmse, max_drop: 0.1}]}", "lower rmse is better"),
+        (VALID + "gate: {goal: {metric: ndcg@5}}", "needs `ratings`"),
+        (VALID + "gate: {goal: {metric: position}}", "cannot be a metric"),
+        (VALID + "gate: {}\ngate: {}", "line 5.*given twice"),
+        (VALID + "ope: {estimators: [{name: ips, lambda: 1}]}", "ips takes no 'lambda'"),
+        (VALID + "alerts: {to: ['a@b.c, d@e.f']}", "one plain address"),
+        (VALID + "format: 2", "Upgrade"),
+        (VALID.replace("log.csv", "{path: l.csv, ranges: {revenu: [0, 1]}}"), "'revenu'"),
+        (VALID.replace("log.csv", "{path: l.csv, encoding: rot13}"), "not an encoding"),
+        (VALID.replace("new", '"a\\nb"'), "one line"),
+        (VALID.replace("logs: log.csv\n", ""), "needs `logs`, `ratings` or both"),
+        (VALID.replace("name: s\n", ""), "name is missing"),
+        (VALID.replace("{policy: p.csv}", "{}"), "needs a `policy`"),
+        ("name: [", "not valid YAML"),
+        ("", "must be YAML with the keys"),
+        ("a: " + "[" * 5000, "not a YAML study"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_an_error_names_the_file_the_key_and_the_fix(load, text, message):
+    with pytest.raises(DataError, match=message) as raised:
+        load(text)
+    assert "study.yaml" in str(raised.value)
+
+
+def test_names_and_versions_stay_as_written(load):
+    study = load("name: no\nlogs: l.csv\ncandidates: {007: {policy: p.csv, version: 1.10}}")
+    assert (study.name, study.candidates["007"].version) == ("no", "1.10")
+
+
+def test_a_study_survives_being_frozen(load):
+    study = load(
+        VALID + "ope: {estimators: [{name: dros, lambda: 3}]}\noffline: {unrated: {fill: 2}}"
+    )
+    assert type(study).model_validate_json(study.model_dump_json()) == study
+
+
+def test_a_rolling_window_is_whole_days_before_the_run():
+    bounds = Window(days=14, lag_days=1).bounds(datetime(2026, 3, 20, 6, tzinfo=UTC))
+    assert bounds == (datetime(2026, 3, 5, tzinfo=UTC), datetime(2026, 3, 19, tzinfo=UTC))

@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import evaluation
+
+
+def ratings(*rows):
+    return pd.DataFrame(rows, columns=["user_id", "item_id", "rating"][: len(rows[0])])
+
+
+def lists(**users):
+    rows = [(u, item, n) for u, items in users.items() for n, item in enumerate(items, start=1)]
+    return pd.DataFrame(rows, columns=["user_id", "item_id", "rank"])
+
+
+def value(rated, recommended, metric, **options):
+    return evaluation.offline(rated, recommended, metrics=[metric], **options).metrics[metric].value
+
+
+def test_a_user_with_no_list_scores_zero():
+    result = evaluation.offline(ratings(("u", "a"), ("v", "a")), lists(u="a"), metrics=["ndcg@3"])
+    assert result.metrics["ndcg@3"].value == 0.5
+    assert result.per_user["ndcg@3"].to_dict() == {"u": 1, "v": 0}
+
+
+def test_a_repeated_interaction_counts_once():
+    assert value(ratings(("u", "a"), ("u", "a")), lists(u="abc"), "precision@3") == 1 / 3
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected"),
+    [("f1@3", 2 / 3), ("dcg@3", 3 + 2 / 2), ("map@3", (1 + 2 / 3) / 3), ("mrr@3", 1)],
+)
+def test_worked_examples(metric, expected):
+    rated = ratings(("u", "a", 3), ("u", "c", 2), ("u", "z", 1))
+    assert value(rated, lists(u="abc"), metric, relevant_from=1) == pytest.approx(expected)
+
+
+def test_identical_models_do_not_differ():
+    model = lists(u="ab", v="ba")
+    result = evaluation.offline(ratings(("u", "a"), ("v", "a")), model, baseline=model)
+    assert all(m.value == m.baseline and m.p_value == 1 for m in result.metrics.values())
+
+
+def test_equal_scores_break_by_id_and_not_by_row_order():
+    tied = pd.DataFrame({"user_id": "u", "item_id": [10, 9, 2], "score": 1.0})
+    assert {value(ratings(("u", 9)), rows, "mrr@3") for rows in (tied, tied[::-1])} == {1}
+
+
+@pytest.mark.parametrize("unrated", ["zero", "exclude", "user_mean", {"fill": 2.5}, {"fill": 9}])
+def test_ndcg_never_exceeds_one(unrated):
+    rng = np.random.default_rng(0)
+    pairs = pd.MultiIndex.from_product([range(200), range(12)], names=["user_id", "item_id"])
+    table = pairs.to_frame(index=False).assign(
+        rating=rng.integers(1, 6, len(pairs)), score=rng.random(len(pairs))
+    )
+    result = evaluation.offline(
+        table.sample(frac=0.3, random_state=0),
+        table,
+        metrics=["ndcg@5", "ndcg_exp@5"],
+        relevant_from=1,
+        unrated=unrated,
+    )
+    assert result.per_user.min().min() >= 0
+    assert 0.9 < result.per_user.max().max() <= 1 + 1e-12
+
+
+def test_a_fill_changes_the_gain_and_the_ideal_together():
+    rated = ratings(("u", "a", 4), ("u", "z", 1))
+    ours = value(rated, lists(u="ba"), "ndcg@2", relevant_from=1, unrated={"fill": 2})
+    assert ours == pytest.approx((2 + 4 / np.log2(3)) / (4 + 2 / np.log2(3)))
+
+
+@pytest.mark.parametrize(
+    ("rated", "recommended", "options", "message"),
+    [
+        (ratings(("u", "a")), lists(u="aa"), {}, "user_id u, item_id a"),
+        (ratings(("u", "a", 1), ("u", "a", 0)), lists(u="a"), {}, "user_id u, item_id a"),
+        (ratings(("u", "a")), lists(v="a"), {}, "no user_id in common"),
+        (ratings(("u", "a", 1), ("u", "b", 2), ("u", "c", 3)), lists(u="a"), {}, "relevant_from"),
+        (ratings(("u", "a")), lists(u="a"), {"metrics": ["ndcg@0"]}, "from 1 to"),
+        (ratings(("u", "a")), lists(u="a"), {"metrics": ["ndgc@5"]}, "Did you mean 'ndcg@k'"),
+        (ratings(("u", "a")), lists(u="a"), {"unrated": "skip"}, "zero, exclude"),
+    ],
+)
+def test_bad_input_is_refused_by_name(rated, recommended, options, message):
+    with pytest.raises(evaluation.DataError, match=message):
+        evaluation.offline(rated, recommended, **options)

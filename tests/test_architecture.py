@@ -1,0 +1,59 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from tests.fixtures import ROOT
+
+OURS = {"evaluation", "validations", "abgate", "dags"}
+FORBIDDEN = {
+    "evaluation": {"validations", "abgate", "dags", "airflow", "great_expectations"},
+    "validations": {"abgate", "dags", "airflow"},
+    "abgate": {"dags"},
+    "dags": {"evaluation", "validations", "great_expectations"},
+}
+
+
+def imported_by(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module.split(".")[0]
+
+
+@pytest.mark.parametrize("package", FORBIDDEN)
+def test_imports_point_one_way(package):
+    imports = {(f.name, name) for f in (ROOT / package).rglob("*.py") for name in imported_by(f)}
+    assert {name for _, name in imports} & OURS
+    assert not {pair for pair in imports if pair[1] in FORBIDDEN[package]}
+
+
+def modules_after(code):
+    script = f"{code}\nimport sys; print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    return set(done.stdout.split())
+
+
+def test_help_imports_nothing_heavy():
+    assert not modules_after("import abgate.cli") & {"numpy", "pydantic", "airflow"}
+
+
+def test_parsing_the_dags_imports_nothing_heavy(work, monkeypatch):
+    monkeypatch.setenv("ABGATE_STUDIES", str(work.study()))
+    monkeypatch.setenv("AIRFLOW_HOME", str(work.folder / "airflow"))
+    files = [str(file) for file in (ROOT / "dags").glob("*.py")]
+    loaded = modules_after(f"import runpy\nfor file in {files}: runpy.run_path(file)")
+    assert "airflow.sdk" in loaded
+    assert not loaded & {"great_expectations", "duckdb", "pandas", "scipy", "sklearn"}
+
+
+def test_the_public_api_is_what_was_promised():
+    import abgate
+    import evaluation
+
+    assert abgate.__all__ == ["DataError", "evaluate"]
+    assert evaluation.__all__ == ["DataError", "off_policy", "offline"]

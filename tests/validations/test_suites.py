@@ -1,0 +1,52 @@
+import math
+
+import pytest
+
+from evaluation.profiles.observations import Observation
+from validations import suites
+from validations.rules import Thresholds
+
+LIMITS = Thresholds(min_coverage=0.95, min_ess=200, max_share=0.1)
+
+
+def judged(check, value, **details):
+    [finding] = suites.validate("test", [Observation(check, value, "Seen.", **details)], LIMITS)
+    return finding
+
+
+def test_a_finding_has_the_value_the_threshold_examples_and_a_fix():
+    finding = judged("effective_sample_size", 150, examples=("row 7",))
+    assert (finding.observed, finding.threshold) == (150, "at least 200")
+    assert finding.blocks and finding.examples == ("row 7",) and "more rows" in finding.fix
+
+
+def test_a_warning_does_not_block():
+    finding = judged("largest_user", 0.4)
+    assert not finding.passed and not finding.blocks
+
+
+@pytest.mark.parametrize("check", ["no_nulls", "supported_mass", "mean_weight"])
+def test_a_value_that_is_not_a_number_fails_closed(check):
+    assert judged(check, math.nan).blocks
+
+
+@pytest.mark.parametrize(
+    ("mean", "noise", "blocks"),
+    [
+        (0.9, 0.2, False),
+        (0.9, 0.05, True),
+        (0.96, 0.001, False),
+        (1.01, 0.005, True),
+        (1.01, 0.02, False),
+        (1.0005, 0, False),
+    ],
+)
+def test_the_mean_weight_blocks_only_if_beyond_chance_and_material(mean, noise, blocks):
+    assert judged("mean_weight", mean, noise=noise).blocks == blocks
+
+
+def test_analytics_are_off():
+    judged("no_nulls", 0)
+    from great_expectations.analytics.config import ENV_CONFIG
+
+    assert ENV_CONFIG.posthog_enabled is False
