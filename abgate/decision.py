@@ -11,6 +11,15 @@ from validations.findings import Finding
 Verdict = Literal["pass", "fail", "inconclusive", "blocked"]
 
 
+class Override(BaseModel):
+    """A setting that the trigger changed for one run."""
+
+    setting: str
+    study_value: str
+    value: str
+    loosens: bool = False
+
+
 class Baseline(BaseModel):
     """Production as the log shows it. `rows` were used, of `rows_read`."""
 
@@ -62,6 +71,8 @@ class Decision(BaseModel):
     as_of: datetime
     abgate_version: str
     recorded: bool
+    needs_review: bool
+    overrides: list[Override]
     alpha: float
     baseline: Baseline
     candidates: dict[str, CandidateDecision]

@@ -70,7 +70,7 @@ def _shop() -> tuple[Array, Array, dict[str, Array]]:
         click_rate,
         production,
         {
-            "personalised": 0.9 * production + 0.1 * _normalised(stocked * favourite),
+            "personalised": 0.9 * production + 0.1 * _normalised(1.0 * (stocked & favourite)),
             # It copies what was clicked most, which is mostly what was shown most.
             "most-clicked": _normalised(clicks_seen**4),
             "retrained": _normalised(production * (1 + 0.3 * (item >= 4) * np.cos(2 * item))),

@@ -11,7 +11,10 @@ from abgate.study.tables import CallablePolicy, ColumnPolicy, Logs, Source
 from evaluation import schemas
 from evaluation.engine import Engine, text
 from evaluation.ope.weights import Policy, top_of_lists
-from evaluation.tables import Table, typed_table
+from evaluation.tables import ROW, Table, name, typed_table
+
+# The key of a policy that a model made: one distribution for each row of the log.
+LOGGED_ROW = "logged row"
 
 
 class Inputs(Engine):
@@ -58,12 +61,15 @@ class Inputs(Engine):
         return replace(logs.where(f"coalesce({inside}, true)"), title=f"{logs.title} ({span})")
 
     def logs_for(self, index: int) -> Table:
-        """The log without any rows that the candidate was trained on."""
-        policy = self._run.candidate(index).policy
-        if isinstance(policy, CallablePolicy) and policy.trained_until:
-            later = self.logs.where(f"timestamp > {_time(policy.trained_until)}")
-            return replace(later, title=f"{later.title} after `trained_until`")
-        return self.logs
+        """The log that a candidate is judged on. A model's own training rows are left out."""
+        policy, logs = self._run.candidate(index).policy, self.logs
+        if not isinstance(policy, CallablePolicy):
+            return logs
+        if policy.trained_until:
+            later = logs.where(f"timestamp > {_time(policy.trained_until)}")
+            logs = replace(later, title=f"{later.title} after `trained_until`")
+        view = self.view(f"SELECT *, {ROW} AS {name(LOGGED_ROW)} FROM {logs.view}")
+        return replace(logs, view=view, types={**logs.types, LOGGED_ROW: "BIGINT"})
 
     @cached_property
     def production(self) -> Table | None:
@@ -72,7 +78,7 @@ class Inputs(Engine):
 
     @cached_property
     def ratings(self) -> Table | None:
-        source = self._study.ratings
+        source = self._study.ratings if self._run.request.candidates else None
         return self._table("ratings", source, schemas.RATINGS) if source else None
 
     def policy(self, index: int) -> Policy | None:
@@ -80,6 +86,8 @@ class Inputs(Engine):
         spec, falls_back = candidate.policy, candidate.fallback is not None
         if isinstance(spec, ColumnPolicy):
             return Policy(column=spec.column, falls_back=falls_back)
+        if isinstance(spec, CallablePolicy):
+            spec = Source(path=spec.callable, keys=[LOGGED_ROW])
         if isinstance(spec, Source):
             table = self._keyed(f"candidates/{index}/policy", spec, schemas.POLICY)
         elif candidate.recommendations and self.logs.has("user_id") and self.logs.has("position"):

@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar
+from urllib.parse import quote
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
+from abgate.decision import Override
 from abgate.files import write_atomically
 from abgate.study.model import Candidate, Study
 
@@ -25,7 +27,11 @@ class FrozenFile(BaseModel):
 
 
 class Request(BaseModel):
-    """What was asked for. `as_of` is the moment that the log's window is counted back from."""
+    """What was asked for. `study` has the overrides applied.
+
+    `as_of` is the moment that the log's window is counted back from. With no `candidates`, only
+    the log is checked.
+    """
 
     format: Literal[1] = 1
     id: str
@@ -35,10 +41,26 @@ class Request(BaseModel):
     as_of: datetime
     dag_id: str | None = None
     dag_run_id: str | None = None
+    scheduled: bool = False
+    triggered_by: str | None = None
+    overrides: list[Override] = Field(default_factory=list)
+    review_requested: bool = False
+    base_url: str | None = None
+
+    @property
+    def link(self) -> str | None:
+        """The decision's page, where Airflow runs as a service."""
+        return self.base_url and f"{self.base_url}/abgate/decisions/{self.id}"
+
+    @property
+    def run_link(self) -> str | None:
+        run = quote(self.dag_run_id or "", safe="")
+        return self.base_url and f"{self.base_url}/dags/{self.dag_id}/runs/{run}"
 
     @property
     def needs_review(self) -> bool:
-        return self.study.review.required
+        loosened = any(override.loosens for override in self.overrides)
+        return self.study.review.required or self.review_requested or loosened
 
     @property
     def alpha(self) -> float:

@@ -25,6 +25,7 @@ def _environment() -> Environment:
     environment.filters.update(
         percent=wording.percent,
         figure=lambda value: "n/a" if value is None else wording.figure(value),
+        change=wording.change,
         interval=wording.interval,
         measured=wording.measured,
         requirement=wording.requirement,

@@ -4,10 +4,15 @@ Tasks share only the run's folder and the ledger. Each imports its step when it 
 file parses quickly.
 """
 
-from airflow.sdk import DAG, task, task_group
+from typing import Any
 
-from abgate.airflow.runs import current_request, current_run
-from abgate.airflow.studies import Served, gate_dag_id, served_studies
+from airflow.sdk import DAG, task, task_group
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from abgate.airflow.review import ReviewOperator
+from abgate.airflow.runs import current_run, gate_request, plain_request
+from abgate.airflow.studies import gate_settings, launch_asset, retries, served_studies
+from abgate.study.folder import Served
 
 
 @task
@@ -25,7 +30,7 @@ def validate_candidate(index: int) -> None:
 
 
 @task
-def off_policy_evaluation(index: int) -> None:
+def off_policy(index: int) -> None:
     from abgate.steps.measure import evaluate_off_policy
 
     evaluate_off_policy(current_run(), index)
@@ -45,7 +50,12 @@ def gate(index: int) -> str:
     return gate(current_run(), index)
 
 
-@task
+@task_group
+def candidate(index: int) -> None:
+    validate_candidate(index) >> [off_policy(index), offline_metrics(index)] >> gate(index)
+
+
+@task(retries=retries())
 def record() -> None:
     from abgate.steps.record import record
     from abgate.steps.report import write_report
@@ -54,44 +64,52 @@ def record() -> None:
     record(current_run())
 
 
-@task
+@task(retries=retries())
 def alert() -> None:
     from abgate.steps.alert import alert_decision
 
     alert_decision(current_run())
 
 
-@task_group
-def candidate(index: int) -> None:
-    (
-        validate_candidate(index)
-        >> [off_policy_evaluation(index), offline_metrics(index)]
-        >> gate(index)
-    )
-
-
 def launch_gate(served: Served) -> DAG:
+    asset = launch_asset(served.study)
+
     @task
     def extract() -> list[int]:
         from abgate.steps.extract import extract
 
-        extract(current_run(), current_request(served))
+        extract(current_run(), gate_request(served))
         return list(range(len(current_run().request.candidates)))
+
+    # A skipped review does not skip this. A skipped launch emits no Asset event.
+    @task(trigger_rule="none_failed", outlets=[asset], retries=retries())
+    def launch(index: int, outlet_events: Any = None) -> None:
+        from abgate.steps.launch import launch
+
+        manifest = launch(current_run(), index)
+        if isinstance(manifest, str):
+            raise AirflowSkipException(manifest)
+        outlet_events[asset].extra = manifest
+
+    @task_group
+    def release(index: int) -> None:
+        ReviewOperator(task_id="review", index=index) >> launch(index)
 
     @task(trigger_rule="one_failed")
     def alert_failure() -> None:
         from abgate.steps.alert import alert_failure
 
-        alert_failure(current_run(), served.study)
+        alert_failure(current_run(), plain_request(served))
+        # As the only leaf, this task would otherwise turn a failed run green.
+        raise AirflowFailException("An earlier task failed.")
 
-    with DAG(gate_dag_id(served.study.name), schedule=None, tags={"abgate"}) as dag:
-        indexes = extract()
-        recorded = record()
+    with DAG(**gate_settings(served.study)) as dag:
+        indexes, recorded, failed = extract(), record(), alert_failure()
         indexes >> validate_data() >> candidate.expand(index=indexes) >> recorded
-        # `alert` stays a leaf beside `alert_failure`, so a failure upstream fails the run.
-        recorded >> [alert(), alert_failure()]
+        recorded >> alert() >> failed
+        recorded >> release.expand(index=indexes) >> failed
     return dag
 
 
-for study in served_studies():
-    launch_gate(study)
+for served in served_studies()[0]:
+    launch_gate(served)

@@ -1,7 +1,12 @@
+import json
 import os
 import shutil
 import socket
+import subprocess
+import tempfile
+import threading
 from email import message_from_bytes, policy
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -87,3 +92,61 @@ def browser():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A function that creates a database on a PostgreSQL of our own, and returns its URL."""
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
+    initdb = shutil.which("initdb", path=os.pathsep.join([os.environ["PATH"], *map(str, debian)]))
+    if not initdb:
+        pytest.skip("needs PostgreSQL's initdb")
+    # PostgreSQL refuses to run as root, and pytest's folders are closed to other users.
+    user, port = "nobody" if os.geteuid() == 0 else None, free_port()
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(program, *arguments):
+            command = [Path(initdb).with_name(program), *arguments]
+            subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
+
+        def create(name):
+            run("createdb", "-h", "127.0.0.1", "-p", str(port), "-U", "abgate", name)
+            return f"postgresql+psycopg://abgate@127.0.0.1:{port}/{name}"
+
+        if user:
+            shutil.chown(folder, user)
+        run("initdb", "-D", "data", "-U", "abgate", "-A", "trust", "-E", "UTF8", "--no-sync")
+        options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off"
+        run("pg_ctl", "-D", "data", "-o", options, "-l", "log", "start")
+        yield create
+        run("pg_ctl", "-D", "data", "-m", "immediate", "stop")
+
+
+class WebhookServer(ThreadingHTTPServer):
+    """Keeps each call, and answers with the next of `statuses`, or else 200."""
+
+    def __init__(self):
+        self.calls, self.statuses = [], []
+        server = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["Content-Length"]))
+                server.calls.append((self.path, self.headers, body))
+                self.send_response(server.statuses.pop(0) if server.statuses else 200)
+                self.end_headers()
+
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.uri = f"http://:s3cret@127.0.0.1:{self.server_port}/hooks"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def launched(self):
+        return [json.loads(body)["candidate"] for *_, body in self.calls]
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    with WebhookServer() as server:
+        monkeypatch.setenv("AIRFLOW_CONN_DEPLOY", server.uri)
+        yield server
+        server.shutdown()

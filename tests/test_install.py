@@ -14,7 +14,7 @@ def test_the_wheel_runs_the_demo(tmp_path):
     [wheel] = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     script = (
-        "import sys; from abgate.airflow.studies import dags_folder; print(dags_folder())\n"
+        "import sys; from abgate.airflow.settings import dags_folder; print(dags_folder())\n"
         "from abgate.cli import main; sys.exit(main(['demo']))"
     )
     done = subprocess.run(

@@ -33,6 +33,9 @@ _EXPLORE = (
     "Have production pick a random eligible item on a small share of requests, such as 5%, and "
     "log as `propensity` the probability that the item shown had in that position."
 )
+_AFTERWARDS = (
+    "Look for a filter, cache or business rule that acts after the propensity is computed."
+)
 _DOMINANT = "Check whether it is a bot or an outlier. If so, remove it or cap it in `logs.ranges`."
 
 RULES: Mapping[str, Rule] = {
@@ -87,11 +90,8 @@ RULES: Mapping[str, Rule] = {
         "critical",
         "Log propensities unrounded, and give the `logging_policy` that ran when the log was made.",
     ),
-    "item_frequencies": Rule(
-        "critical",
-        "Look for a filter, cache or business rule that acts after the propensity is computed.",
-        lambda *_: (0.001, None),
-    ),
+    "item_frequencies": Rule("critical", _AFTERWARDS, lambda *_: (0.001, None)),
+    "propensity_calibration": Rule("critical", _AFTERWARDS, lambda *_: (0.001, None)),
     "supported_mass": Rule(
         "critical",
         "Let production explore those items first, or keep the candidate to logged items.",

@@ -12,7 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from abgate import home
-from abgate.airflow.studies import dags_folder, gate_dag_id
+from abgate.airflow.names import gate_dag_id
+from abgate.airflow.settings import common_settings, dags_folder
 from abgate.files import publish, scratch_file
 from abgate.run import Run, run_id
 
@@ -45,14 +46,7 @@ def _configure(airflow_home: Path, study_path: Path) -> None:
     for name in [name for name in os.environ if name.startswith(("AIRFLOW__", "AIRFLOW_CONFIG"))]:
         if not name.startswith(_INHERITED):
             del os.environ[name]
-    os.environ.update(
-        ABGATE_STUDIES=str(study_path.absolute()),
-        ABGATE_EMBEDDED="1",
-        AIRFLOW_HOME=str(airflow_home),
-        AIRFLOW__CORE__DAGS_FOLDER=str(dags_folder()),
-        AIRFLOW__CORE__LOAD_EXAMPLES="false",
-        AIRFLOW__LOGGING__COLORED_CONSOLE_LOG="false",
-    )
+    os.environ.update(common_settings(airflow_home, study_path), ABGATE_EMBEDDED="1")
 
 
 def _create_database(database: Path) -> None:

@@ -56,6 +56,9 @@ def _parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "studies:evaluate", "the same verdicts with no record or alert")
     decisions = command("decisions", "ledger:decisions", "list recorded decisions, newest first")
     check = command("check", "ledger:check", "exit 0 only if a candidate is cleared to launch")
+    serve = command("serve", "service:serve", "start Airflow with a DAG for each study")
+    trigger = command("trigger", "service:trigger", "start a study's DAG in a running service")
+    outcome = command("outcome", "ledger:outcome", "record an A/B test's result against a decision")
 
     demo.add_argument("--folder", type=Path, help="where to write the data and the study")
     for each in (run, evaluate):
@@ -65,4 +68,34 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("study", metavar="NAME", help="the study's name")
     check.add_argument("candidate", metavar="CANDIDATE")
     check.add_argument("--version", help="the version to launch (default: the study's present one)")
+
+    serve.add_argument("studies", nargs="?", type=Path, help="default: $ABGATE_HOME/studies")
+    serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+    serve.add_argument("--port", type=int, default=8080, help="default: %(default)s")
+    serve.add_argument(
+        "--user",
+        dest="users",
+        action="append",
+        default=[],
+        metavar="NAME:ROLE",
+        help="another login, with the role viewer, user, op or admin",
+    )
+
+    trigger.add_argument("study", metavar="NAME", help="the study's name")
+    trigger.add_argument("--candidate", dest="candidates", action="append", help="default: all")
+    trigger.add_argument(
+        "--set",
+        dest="settings",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a field of the trigger form, such as since=2026-03-01 or min_lift=0.02",
+    )
+
+    outcome.add_argument("decision", metavar="ID", help="as `abgate decisions` lists it")
+    outcome.add_argument("candidate", metavar="CANDIDATE")
+    outcome.add_argument("--lift", required=True, help="the goal's lift in the test: 0.03 or 3%%")
+    for end in ("lower", "upper"):
+        outcome.add_argument(f"--{end}", help=f"the {end} end of the test's interval")
+    outcome.add_argument("--note", default="")
     return parser

@@ -5,9 +5,11 @@ import json
 from abgate.clearance import check_clearance
 from abgate.cli import NOT_PASSED, PASSED
 from abgate.cli.terminal import print_table, verdict_text
-from abgate.gate.wording import percent
+from abgate.gate.wording import interval, percent
 from abgate.ledger.decisions import find_records
 from abgate.ledger.standings import find_standings
+from abgate.outcomes import parse_lift, record_outcome
+from evaluation.results import Estimate
 
 
 def decisions(as_json: bool) -> int:
@@ -15,7 +17,7 @@ def decisions(as_json: bool) -> int:
         print(json.dumps([record.decision.to_dict() for record in find_records()], indent=2))
     elif standings := find_standings():
         print_table(
-            ["Decision", "Study", "Candidate", "Verdict", "Lift"],
+            ["Decision", "Study", "Candidate", "Verdict", "Lift", "Status"],
             [
                 [
                     each.decision_id,
@@ -23,6 +25,7 @@ def decisions(as_json: bool) -> int:
                     each.candidate,
                     verdict_text(each.verdict),
                     "" if each.lift is None or each.verdict == "blocked" else percent(each.lift),
+                    each.status,
                 ]
                 for each in standings
             ],
@@ -36,3 +39,16 @@ def check(study: str, candidate: str, version: str | None) -> int:
     cleared, reason = check_clearance(study, candidate, version)
     print(f"{'Cleared' if cleared else 'Not cleared'}: {reason}.")
     return PASSED if cleared else NOT_PASSED
+
+
+def outcome(
+    decision: str, candidate: str, lift: str, lower: str | None, upper: str | None, note: str
+) -> int:
+    ends = (None if end is None else parse_lift(end) for end in (lower, upper))
+    observed = Estimate(parse_lift(lift), next(ends), next(ends))
+    recorded = record_outcome(decision, candidate, observed, note)
+    print(
+        f"Recorded. The gate said {recorded.standing.verdict} at {interval(recorded.predicted)}, "
+        f"and the test showed {interval(observed)}: {recorded.judgement}."
+    )
+    return PASSED

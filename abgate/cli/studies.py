@@ -6,6 +6,7 @@ from pathlib import Path
 
 import abgate
 from abgate.airflow.embedded import run_dag
+from abgate.alerts.send import alert_fates
 from abgate.cli import BAD_INPUT, NOT_PASSED, PASSED, UNEXPECTED
 from abgate.cli.terminal import print_decision, printable, progress
 from abgate.decision import Decision
@@ -37,12 +38,13 @@ def run_through_airflow(path: Path) -> Run | int:
     failure = last_failure(finished)
     cause = failure.message if failure.bad_input else f"{failure.step} failed. {failure.message}"
     log = f"Airflow's log: {finished.folder / 'airflow.log'}"
-    print(f"abgate: {printable(cause)}", *_alerts(finished), log, sep="\n", file=sys.stderr)
+    print(f"abgate: {printable(cause)}", *alert_fates(finished), log, sep="\n", file=sys.stderr)
     return BAD_INPUT if failure.bad_input else UNEXPECTED
 
 
 def notes_of(finished: Run) -> list[str]:
-    notes = [f"Recorded as {finished.request.id}.", *_alerts(finished)]
+    notes = [f"Recorded as {finished.request.id}.", *alert_fates(finished)]
+    notes += [f"Launch manifest: {file}" for file in sorted(finished.folder.glob("launch-*.json"))]
     if finished.request.needs_review:
         notes.append(
             "The study requires a review, which this command does not wait for. Nothing is "
@@ -58,7 +60,3 @@ def show(decision: Decision, as_json: bool, notes: list[str]) -> int:
         print_decision(decision)
     print(*notes, sep="\n", file=sys.stderr if as_json else sys.stdout)
     return PASSED if decision.any_pass else NOT_PASSED
-
-
-def _alerts(finished: Run) -> list[str]:
-    return finished.read("alerts", list[str]) if finished.has("alerts") else []

@@ -14,7 +14,7 @@ Plan = dict[str, float]
 _WEEK = 7
 
 
-def after_pass(goal: Comparison, baseline: Baseline) -> tuple[str, Plan]:
+def after_pass(goal: Comparison, baseline: Baseline, share: float) -> tuple[str, Plan]:
     size = None if names_a_metric(goal.claim.metric) else ab_test_size(goal)
     if size is None:
         return "Run the A/B test. Offline metrics cannot size it: use your online metric.", {}
@@ -22,10 +22,10 @@ def after_pass(goal: Comparison, baseline: Baseline) -> tuple[str, Plan]:
     plan: Plan = {"lift": lift, "rows_per_arm": rounded_up(goal.size * multiple)}
     sentence = f"Run the A/B test with about {plan['rows_per_arm']:,} rows in each arm"
     if baseline.days:
-        days = 2 * plan["rows_per_arm"] * baseline.days / baseline.rows
+        days = plan["rows_per_arm"] * baseline.days / baseline.rows / share
         plan["days"] = max(_WEEK, math.ceil(days))
         sentence += (
-            f", over {plan['days']:,} days at half of the traffic each"
+            f", over {plan['days']:,} days at {percent(share, False)} of the traffic each"
             if days > _WEEK
             else ", spread over a whole week"
         )

@@ -64,7 +64,7 @@ def explain(
                 "This pass is exposure-biased: production chose which items were rated, so "
                 "offline metrics favour what resembles it."
             )
-        step, plan = next_step.after_pass(goal, baseline)
+        step, plan = next_step.after_pass(goal, baseline, study.launch.traffic_share)
         return [*reasons, step], plan
     unsettled = [rule for rule in rules if rule.outcome == "unsettled"]
     reasons += [_needs_a_bound(rule, study) for rule in unsettled if _unbounded(rule, study)]

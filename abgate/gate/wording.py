@@ -1,5 +1,6 @@
 """Figures and rules in words that an approver can read."""
 
+from abgate.decision import Override
 from evaluation.ranking.metrics import names_a_metric
 from evaluation.results import Claim, Comparison, Estimate
 
@@ -61,6 +62,11 @@ def rule_sentence(rule: Comparison, title: str, is_goal: bool) -> str:
         f"where the study asks for {'a value ' * rule.claim.absolute}{requirement(rule.claim)}."
     )
     return f"{sentence} {rule.reason}" if rule.reason else sentence
+
+
+def change(override: Override) -> str:
+    looser = " That is looser, so a pass needs a review." * override.loosens
+    return f"{override.setting} is {override.value} instead of {override.study_value}.{looser}"
 
 
 def shortfall(rule: Comparison) -> str:

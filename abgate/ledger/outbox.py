@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
@@ -19,7 +19,7 @@ _CLAIM = timedelta(minutes=10)
 class Message:
     key: str
     channel: Channel
-    connection: str
+    settings: dict[str, Any]
     body: bytes
 
 

@@ -85,7 +85,7 @@ outbox = sa.Table(
     metadata,
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("channel", sa.Text, nullable=False),
-    sa.Column("connection", sa.Text, nullable=False),
+    sa.Column("settings", sa.JSON, nullable=False),
     sa.Column("body", sa.LargeBinary, nullable=False),
     sa.Column("created_at", UtcTime, nullable=False),
     sa.Column("claimed_until", UtcTime, nullable=False),

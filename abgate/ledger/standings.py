@@ -9,12 +9,16 @@ import sqlalchemy as sa
 
 from abgate.ledger.database import transaction
 from abgate.ledger.events import Event, Kind, events_of
-from abgate.ledger.schema import decisions, verdicts
+from abgate.ledger.schema import decisions, news, verdicts
+from evaluation.results import Estimate
 
 
 @dataclass(frozen=True)
 class Standing:
-    """One candidate in one decision. `latest` is false once a later decision covers it."""
+    """One candidate in one decision. `latest` is false once a later decision covers it.
+
+    Later is by the run's date, so that a backfill of old logs cannot replace a newer decision.
+    """
 
     study: str
     dag_id: str
@@ -38,11 +42,29 @@ class Standing:
         return next((event for event in reversed(self.events) if event.kind == kind), None)
 
     @property
-    def awaits_review(self) -> bool:
+    def estimate(self) -> Estimate:
+        return Estimate(self.lift, self.lower, self.upper)
+
+    @property
+    def review_deadline(self) -> datetime | None:
         asked = self.last("review requested")
-        if asked is None or self.last("review") or not self.latest:
-            return False
-        return datetime.now(UTC) < datetime.fromisoformat(asked.detail["until"])
+        return datetime.fromisoformat(asked.detail["until"]) if asked else None
+
+    @property
+    def awaits_review(self) -> bool:
+        deadline = self.review_deadline
+        unanswered = self.latest and not self.last("review")
+        return unanswered and deadline is not None and datetime.now(UTC) < deadline
+
+    @property
+    def status(self) -> str:
+        if self.awaits_review:
+            return "awaits review"
+        if self.obstacle is None:
+            return "cleared"
+        if (review := self.last("review")) and not review.detail["approved"]:
+            return "rejected" if review.actor else "timed out"
+        return "replaced" if not self.latest else "not cleared" if self.own_obstacle else "expired"
 
     @property
     def obstacle(self) -> str | None:
@@ -69,10 +91,18 @@ class Standing:
         return "it passed, but no reviewer has approved it" if self.needs_review else None
 
 
+def study_names() -> list[str]:
+    """Every study that has a decision or a health check."""
+    query = sa.union(sa.select(decisions.c.study), sa.select(news.c.study)).order_by("study")
+    with transaction() as connection:
+        return list(connection.scalars(query))
+
+
 def find_standings(studies: Collection[str] | None = None, **equal: str) -> list[Standing]:
     """Newest first, optionally of some studies or with given values, such as candidate="v2"."""
     order = sa.func.row_number().over(
-        partition_by=(decisions.c.study, verdicts.c.candidate), order_by=decisions.c.number.desc()
+        partition_by=(decisions.c.study, verdicts.c.candidate),
+        order_by=(decisions.c.as_of.desc(), decisions.c.number.desc()),
     )
     context = [decisions.c[name] for name in ("study", "dag_id", "dag_run_id", "as_of", "number")]
     inner = sa.select(*context, verdicts, (order == 1).label("latest")).select_from(
@@ -82,8 +112,9 @@ def find_standings(studies: Collection[str] | None = None, **equal: str) -> list
         inner = inner.where(decisions.c.study.in_(studies))
     ranked = inner.subquery()
     query = sa.select(ranked).filter_by(**equal)
+    newest_first = ranked.c.as_of.desc(), ranked.c.number.desc(), ranked.c.candidate
     with transaction() as connection:
-        rows = connection.execute(query.order_by(ranked.c.number.desc(), ranked.c.candidate)).all()
+        rows = connection.execute(query.order_by(*newest_first)).all()
     history = defaultdict(list)
     for event in events_of(query.with_only_columns(ranked.c.decision_id)):
         history[event.decision_id, event.candidate].append(event)

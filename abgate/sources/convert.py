@@ -44,6 +44,11 @@ def delimited_to_parquet(file: TextFile, target: Path) -> None:
         _write_delimited(file, target)
     except UnicodeError:
         raise _wrong_encoding(file) from None
+    except OSError as error:
+        # Arrow gives no error number for a broken archive, as it does for a full disk.
+        if error.errno:
+            raise
+        raise DataError(f"{file.title} is damaged or cut short: {error}.") from None
     except (pa.ArrowInvalid, csv.Error) as error:
         if "UTF8" in str(error):
             raise _wrong_encoding(file) from None

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from abgate.sources.callables import module_file
 from abgate.sources.paths import find_files
 from abgate.study.model import Candidate
 from abgate.study.tables import CallablePolicy, ColumnPolicy
@@ -38,9 +39,18 @@ def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str
     return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
 
+def model_files(candidate: Candidate, folder: Path) -> dict[str, Path]:
+    """The code and the artifact of a callable policy."""
+    if not isinstance(policy := candidate.policy, CallablePolicy):
+        return {}
+    files = {"code": module_file(policy.callable, folder)}
+    return files | ({"artifact": folder / policy.artifact} if policy.artifact else {})
+
+
 def present_version(candidate: Candidate, folder: Path) -> str:
     """The version that the candidate's files have now. `folder` holds the study."""
     if candidate.version:
         return candidate.version
     files = {role: find_files(source, folder) for role, source in candidate.sources().items()}
+    files |= {role: [file] for role, file in model_files(candidate, folder).items()}
     return version_of(candidate, {role: list(map(file_hash, f)) for role, f in files.items()})

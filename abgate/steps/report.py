@@ -22,6 +22,8 @@ def write_report(run: Run) -> Decision:
             as_of=request.as_of,
             abgate_version=version("abgate"),
             recorded=request.dag_id is not None,
+            needs_review=request.needs_review,
+            overrides=request.overrides,
             alpha=request.alpha,
             baseline=shared.baseline,
             candidates={

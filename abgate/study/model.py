@@ -6,6 +6,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from abgate.study.base import Name, Section
 from abgate.study.gate import Gate, Goal, Offline, Ope, Validation
+from abgate.study.schedule import Health, Schedule
 from abgate.study.tables import CallablePolicy, ColumnPolicy, Logs, Source
 from abgate.study.team import Alerts, Launch, Review
 from evaluation import schemas
@@ -73,6 +74,8 @@ class Study(Section):
     review: Review = Review()
     alerts: Alerts = Alerts()
     launch: Launch = Launch()
+    schedule: Schedule | None = None
+    health: Health = Health()
 
     @classmethod
     def expand(cls, given: Any) -> Any:

@@ -1,7 +1,7 @@
 """The sections that say who is told and who approves."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -18,6 +18,7 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+AlertKind = Literal["verdict", "review", "blocked", "failure"]
 Addresses = Annotated[list[Annotated[Name, AfterValidator(_address)]], BeforeValidator(_listed)]
 
 
@@ -28,9 +29,24 @@ class Review(Section):
 
 
 class Alerts(Section):
+    """`to` gets every kind of alert that has no list of its own."""
+
     to: Addresses = Field(default_factory=list)
+    verdict: Addresses | None = None
+    review: Addresses | None = None
+    blocked: Addresses | None = None
+    failure: Addresses | None = None
     connection: Name = "smtp_default"
+
+    def recipients(self, kind: AlertKind) -> list[str]:
+        own: list[str] | None = getattr(self, kind)
+        return self.to if own is None else own
 
 
 class Launch(Section):
+    """`webhook` names an Airflow connection, so that its address and secret stay out of here."""
+
     expires_days: float = Field(14, gt=0, le=3650)
+    traffic_share: float = Field(0.5, gt=0, le=0.5)
+    webhook: Name | None = None
+    webhook_timeout_seconds: float = Field(10, gt=0, le=60)

@@ -54,7 +54,7 @@ def weigh(logs: Table, policy: Policy) -> Table:
         probability = f"CASE WHEN {answered} THEN {probability} ELSE l.propensity END"
     view = logs.engine.view(
         f"SELECT l.*, {probability} AS abgate_probability, "
-        f"least(abgate_probability / l.propensity, {_MAX_WEIGHT}) AS abgate_weight "
+        f"least(({probability}) / l.propensity, {_MAX_WEIGHT}) AS abgate_weight "
         f"FROM {logs.view} l {join}"
     )
     return replace(logs, view=view)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from evaluation.engine import number
+from evaluation.profiles.calibration import propensity_calibration
 from evaluation.profiles.observations import (
     Observation,
     counted,
@@ -41,7 +42,7 @@ def profile_log(
         problem = "is not a time such as 2026-01-31 09:30"
         profile.append(offending(check, logs, "timestamp", "timestamp IS NULL", problem, windowed))
     if usable(profile):
-        profile += [*_exploration(logs), *_identity(logs)]
+        profile += [*_exploration(logs), *_identity(logs), propensity_calibration(logs)]
         profile += [_tail(logs, metric, (ranges or {}).get(metric)) for metric in metrics]
     return profile
 

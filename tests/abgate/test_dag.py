@@ -76,10 +76,15 @@ def test_a_missing_input_exits_2_without_a_traceback(work, verb):
     assert "absent.csv" in done.stderr and "Traceback" not in done.stderr
 
 
-def test_with_no_connection_the_alert_is_saved(work, monkeypatch):
+def test_with_no_connection_the_alert_is_saved_and_nothing_is_contacted(work, monkeypatch):
     # A team's own Airflow settings must not leak into the embedded one.
     monkeypatch.setenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", f"sqlite:///{work.folder}/theirs.db")
-    done = command("run", work.study(alerts=ALERTS))
+    watch = (
+        "import os, sys\n"
+        "sys.addaudithook(lambda event, _: event == 'socket.connect' and os._exit(99))"
+    )
+    done = command("run", work.study(alerts=ALERTS), prelude=watch)
+    assert done.returncode == 0, "99 means that it opened a connection"
     saved = Path(done.stdout.split("only saved: ")[1].strip())
     assert saved.with_name("report.html").exists()
     assert "PASS" in message_from_bytes(saved.read_bytes(), policy=policy.default)["Subject"]

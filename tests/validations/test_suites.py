@@ -46,7 +46,6 @@ def test_the_mean_weight_blocks_only_if_beyond_chance_and_material(mean, noise, 
 
 
 def test_analytics_are_off():
-    judged("no_nulls", 0)
-    from great_expectations.analytics.config import ENV_CONFIG
-
-    assert ENV_CONFIG.posthog_enabled is False
+    gx, _ = suites._great_expectations()
+    context = gx.data_context.data_context.context_factory.project_manager.get_project()
+    assert context.config.analytics_enabled is False

@@ -53,7 +53,8 @@ def upgrade() -> None:
     op.create_table(
         "abgate_outbox",
         sa.Column("key", sa.Text, primary_key=True),
-        *_required(sa.Text, "channel", "connection"),
+        *_required(sa.Text, "channel"),
+        *_required(sa.JSON, "settings"),
         *_required(sa.LargeBinary, "body"),
         *_required(sa.DateTime, "created_at", "claimed_until"),
         sa.Column("closed_at", sa.DateTime),

@@ -1,0 +1,66 @@
+"""Talks to a running Airflow's REST API."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from abgate.airflow.logins import service_folder
+from abgate.airflow.names import gate_dag_id
+from evaluation.errors import DataError, choices
+
+
+class Client:
+    """Uses ABGATE_URL with ABGATE_USER and ABGATE_PASSWORD, or else the local `abgate serve`."""
+
+    def __init__(self, url: str | None = None) -> None:
+        if url is None and (remote := os.environ.get("ABGATE_URL")):
+            url, password = remote, os.environ.get("ABGATE_PASSWORD", "")
+            user = os.environ.get("ABGATE_USER", "admin")
+        else:
+            url, user, password = _local_login(url)
+        self.url = url.rstrip("/")
+        self._http = httpx.Client(base_url=self.url, timeout=60)
+        answer = self._call("POST", "/auth/token", {"username": user, "password": password})
+        self._http.headers["Authorization"] = f"Bearer {answer['access_token']}"
+
+    def dag_ids(self) -> set[str]:
+        ids: set[str] = set()
+        while page := self._call("GET", f"/api/v2/dags?tags=abgate&offset={len(ids)}")["dags"]:
+            ids.update(dag["dag_id"] for dag in page)
+        return ids
+
+    def trigger(self, study: str, conf: Mapping[str, Any]) -> str:
+        """Start a run, and return the address of its page."""
+        dag = gate_dag_id(study)
+        if dag not in self.dag_ids():
+            raise DataError(f"{self.url} serves no study named {study!r}. Check its import errors.")
+        fields = self._call("GET", f"/api/v2/dags/{dag}/details")["params"]
+        for key in conf:
+            if key not in fields:
+                raise DataError(f"A trigger cannot set {key!r}. {choices(key, fields)}")
+        body = {"logical_date": None, "conf": conf}
+        run = self._call("POST", f"/api/v2/dags/{dag}/dagRuns", body)
+        return f"{self.url}/dags/{dag}/runs/{quote(run['dag_run_id'], safe='')}"
+
+    def _call(self, method: str, path: str, body: object = None) -> Any:
+        try:
+            response = self._http.request(method, path, json=body)
+        except httpx.HTTPError as error:
+            raise ConnectionError(f"{self.url} does not answer ({error}). Is it running?") from None
+        if response.is_client_error:
+            raise DataError(f"Airflow refused with {response.status_code}: {response.text[:500]}")
+        if not response.is_success:
+            raise ConnectionError(f"{self.url} answered {response.status_code}.")
+        return response.json()
+
+
+def _local_login(url: str | None) -> tuple[str, str, str]:
+    folder = service_folder()
+    if url is None and not (folder / "url").exists():
+        raise DataError("No service is running here. Start `abgate serve`, or set ABGATE_URL.")
+    password = json.loads((folder / "passwords.json").read_text())["admin"]
+    return url or (folder / "url").read_text(), "admin", password

@@ -1,0 +1,25 @@
+"""Puts abgate's pages inside Airflow."""
+
+from typing import Any
+
+from airflow.plugins_manager import AirflowPlugin
+
+
+async def _pages(scope: Any, receive: Any, send: Any) -> None:
+    # Every Airflow process loads plugins, and only the API server should pay for the pages.
+    from abgate.pages.app import app
+
+    await app(scope, receive, send)
+
+
+def _view(name: str, href: str, destination: str, route: str) -> dict[str, str]:
+    return {"name": name, "href": href, "destination": destination, "url_route": route}
+
+
+class AbgatePlugin(AirflowPlugin):
+    name = "abgate"
+    fastapi_apps = [{"app": _pages, "url_prefix": "/abgate", "name": "abgate"}]  # noqa: RUF012
+    external_views = [  # noqa: RUF012
+        _view("Decisions", "abgate/", "nav", "abgate"),
+        _view("Decision", "abgate/run?dag={DAG_ID}&run={RUN_ID}", "dag_run", "decision"),
+    ]

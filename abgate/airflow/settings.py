@@ -1,0 +1,24 @@
+"""The settings that both the embedded Airflow and the service start from."""
+
+from pathlib import Path
+
+import abgate
+from abgate.home import home
+
+
+def dags_folder() -> Path:
+    """A wheel carries the DAG files inside the package. A checkout has them beside it."""
+    package = Path(abgate.__file__).parent
+    return package / "dags" if (package / "dags").is_dir() else package.parent / "dags"
+
+
+def common_settings(airflow_home: Path, studies: Path) -> dict[str, str]:
+    return {
+        "ABGATE_HOME": str(home()),
+        "ABGATE_STUDIES": str(studies.absolute()),
+        "AIRFLOW_HOME": str(airflow_home),
+        "AIRFLOW_CONFIG": str(airflow_home / "airflow.cfg"),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(dags_folder()),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+        "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "false",
+    }

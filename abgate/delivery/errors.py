@@ -1,0 +1,2 @@
+class Undeliverable(Exception):
+    """Trying again cannot help."""

@@ -1,0 +1,52 @@
+"""Who may see what: a logged-in user, and only the studies whose DAGs that user may read."""
+
+from typing import Annotated, Literal
+from urllib.parse import urlencode
+
+from airflow.api_fastapi.app import get_auth_manager
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
+from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
+from fastapi import Depends, HTTPException, Request
+from fastapi.responses import PlainTextResponse, RedirectResponse, Response
+
+from abgate.airflow.names import gate_dag_id
+from abgate.ledger.standings import study_names
+
+
+class Reader:
+    def __init__(self, request: Request, user: GetUserDep) -> None:
+        self._request, self._user = request, user
+        self.id = str(user.get_id())
+        self.root = airflow_root(request)
+        self.studies = [study for study in study_names() if self._may("GET", None, study)]
+
+    def may_answer(self, study: str, reviewers: list[str]) -> bool:
+        """Only to decide whether to show the form. Airflow checks again when it is sent."""
+        named = not reviewers or self.id in reviewers
+        return named and self._may("PUT", DagAccessEntity.HITL_DETAIL, study)
+
+    def _may(
+        self, method: Literal["GET", "PUT"], entity: DagAccessEntity | None, study: str
+    ) -> bool:
+        try:
+            requires_access_dag(method, entity, gate_dag_id(study))(self._request, self._user)
+        except HTTPException:
+            return False
+        return True
+
+
+ReaderDep = Annotated[Reader, Depends()]
+
+
+def airflow_root(request: Request) -> str:
+    """The path that Airflow is served under, which is empty unless a proxy adds one."""
+    return str(request.scope["root_path"]).removesuffix("/abgate")
+
+
+async def refuse(request: Request, error: Exception) -> Response:
+    """Send a browser to log in and back, so that a link in an email works."""
+    status, detail = getattr(error, "status_code", 500), getattr(error, "detail", "")
+    if status in (401, 403) and "text/html" in request.headers.get("accept", ""):
+        back = request.url.path + (f"?{request.url.query}" if request.url.query else "")
+        return RedirectResponse(f"{get_auth_manager().get_url_login()}?{urlencode({'next': back})}")
+    return PlainTextResponse(detail, status)

@@ -1,0 +1,42 @@
+"""A decision's audit trail in sentences."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from abgate.gate.wording import change, interval
+from abgate.ledger.decisions import Record
+from abgate.ledger.events import Event
+from abgate.ledger.standings import Standing
+from evaluation.results import Estimate
+
+
+def audit_trail(record: Record, standings: Iterable[Standing]) -> list[tuple[datetime, str, str]]:
+    """When, who and what, oldest first."""
+    request = record.request
+    starter = "the schedule" if request.scheduled else request.triggered_by or "the command line"
+    recorded = " ".join([f"Recorded, from a run by {starter}.", *map(change, request.overrides)])
+    events = sorted((event for s in standings for event in s.events), key=lambda event: event.at)
+    return [
+        (record.recorded_at, "abgate", recorded),
+        *((e.at, e.actor or "abgate", f"{e.candidate}: {_in_words(e)}") for e in events),
+    ]
+
+
+def _in_words(event: Event) -> str:
+    detail = event.detail
+    said = f" “{words}”" if (words := detail.get("comment") or detail.get("note")) else ""
+    match event.kind:
+        case "review requested":
+            return f"review asked of {', '.join(detail['reviewers']) or 'anyone who may run it'}."
+        case "review" if event.actor is None:
+            return "the review timed out, which rejects it."
+        case "review":
+            act = "approved" if detail["approved"] else "rejected"
+            return f"{act}{', overriding the verdict' * detail['override']}.{said}"
+        case "answer ignored":
+            return f"not counted: {detail['why']}."
+        case "launch":
+            return f"launched as {detail['id']}, for {detail['traffic_share']:.0%} of the traffic."
+        case "outcome":
+            observed = Estimate(detail["lift"], detail["lower"], detail["upper"])
+            return f"the A/B test showed a lift of {interval(observed)}.{said}"

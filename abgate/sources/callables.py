@@ -1,0 +1,49 @@
+"""Finds and loads the function that a study names: beside the study, or installed."""
+
+import importlib.util
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from evaluation.errors import DataError
+
+
+def module_file(target: str, folder: Path) -> Path:
+    module = target.partition(":")[0]
+    if (local := folder.joinpath(*module.split(".")).with_suffix(".py")).is_file():
+        return local
+    try:
+        spec = importlib.util.find_spec(module)
+    except ImportError:
+        spec = None
+    if spec is None or not spec.has_location or spec.origin is None:
+        raise DataError(f"There is no module {module}. Put it at {local}, or install it.")
+    return Path(spec.origin)
+
+
+@contextmanager
+def loaded(target: str, folder: Path) -> Iterator[Callable[..., Any]]:
+    """The function, read afresh so that a notebook sees edits, with its siblings importable."""
+    name, _, function = target.partition(":")
+    file = module_file(target, folder)
+    before = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    try:
+        spec = importlib.util.spec_from_file_location(name, file)
+        if spec is None or spec.loader is None:
+            raise DataError(f"{file} is not a Python module.")
+        module = importlib.util.module_from_spec(spec)
+        sys.modules.setdefault(name, module)
+        spec.loader.exec_module(module)
+        if not callable(found := getattr(module, function, None)):
+            raise DataError(f"{file} has no function {function}.")
+        yield found
+    finally:
+        sys.path.remove(str(folder))
+        # Another study may have its own module of the same name.
+        for added in set(sys.modules) - before:
+            origin = Path(getattr(sys.modules[added], "__file__", None) or "/")
+            if origin.is_relative_to(folder / added.partition(".")[0]) or origin.parent == folder:
+                del sys.modules[added]

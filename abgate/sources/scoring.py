@@ -1,0 +1,74 @@
+"""Has a candidate's function score the logged requests, and freezes what it returns."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from abgate import home
+from abgate.files import scratch_file
+from abgate.inputs import LOGGED_ROW, Inputs
+from abgate.run import FrozenFile, Run
+from abgate.sources.callables import loaded
+from abgate.sources.snapshot import freeze_file
+from abgate.study.tables import CallablePolicy
+from evaluation.engine import quoted
+from evaluation.errors import DataError
+from evaluation.features import feature_columns
+from evaluation.tables import ROW
+
+_BATCH_ROWS = 20_000
+_OUTPUT = pa.schema(
+    [(LOGGED_ROW, pa.int64()), ("item_id", pa.string()), ("probability", pa.float64())]
+)
+
+
+def score_log(run: Run, index: int, policy: CallablePolicy) -> FrozenFile:
+    """Call `function(requests)`, or `function(requests, artifact)`, on each batch of the log."""
+    frozen = run.snapshot.files.get(f"candidates/{index}/artifact", [])
+    artifact = [home.snapshots() / file.stored for file in frozen]
+    with (
+        Inputs(run) as inputs,
+        loaded(policy.callable, run.request.study_path.parent) as function,
+        scratch_file(home.snapshots()) as scratch,
+    ):
+        with pq.ParquetWriter(scratch, _OUTPUT) as writer:
+            for rows, requests in _requests(inputs, index):
+                writer.write_table(_checked(function(requests, *artifact), rows, policy.callable))
+        return freeze_file(scratch, f"the output of {policy.callable}")
+
+
+def _requests(inputs: Inputs, index: int) -> Iterator[tuple["pd.Series[Any]", pd.DataFrame]]:
+    """What was known when each request was served. The item shown and its reward are withheld."""
+    if inputs.logs.missing:
+        return
+    logs, source = inputs.logs_for(index), inputs.log_source
+    context = [*filter(logs.has, ["position"]), *source.segments, *source.features]
+    columns = {column: sql for column, (sql, _) in feature_columns(logs, context).items()}
+    columns |= {key: f"{key}::VARCHAR" for key in ("request_id", "user_id") if logs.has(key)}
+    if logs.has("timestamp"):
+        columns["timestamp"] = "timestamp::TIMESTAMPTZ"
+    selected = "".join(f", {sql} AS {quoted(column)}" for column, sql in columns.items())
+    for batch in inputs.arrow(f"SELECT {ROW}{selected} FROM {logs.view}", _BATCH_ROWS):
+        requests = batch.to_pandas()
+        yield requests.pop(ROW), requests
+
+
+def _checked(output: object, rows: "pd.Series[Any]", title: str) -> Any:
+    contract = (
+        f"{title} must return a DataFrame with item_id and, unless it is deterministic, "
+        "probability, indexed like the requests (an index repeats for each of its items)."
+    )
+    if not isinstance(output, pd.DataFrame) or "item_id" not in output:
+        raise DataError(contract)
+    if not output.index.isin(rows.index).all():
+        raise DataError(f"{contract} Its index has values that the requests' lacks.")
+    probability = output.get("probability", pd.Series(1.0, output.index))
+    columns = [
+        rows.loc[output.index].to_numpy(),
+        pa.array(output["item_id"].astype("string"), pa.string()),
+        pd.to_numeric(probability, errors="coerce").astype(float).to_numpy(),
+    ]
+    return pa.table(columns, schema=_OUTPUT)

@@ -1,0 +1,113 @@
+"""What a trigger may change for one run: candidates, dates and numbers, never files or code."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from abgate.decision import Override
+from abgate.study.gate import Goal
+from abgate.study.load import parse_study
+from abgate.study.model import Study
+from evaluation.errors import DataError, choices
+
+OTHER_FIELDS = ("candidates", "since", "until", "request_review")
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """`looser` is the direction, 1 or -1, in which a change makes passing easier."""
+
+    field: str
+    title: str
+    path: tuple[str | int, ...]
+    value: float
+    looser: int
+
+
+def thresholds(study: Study) -> Iterator[Threshold]:
+    gate, validation = study.gate, study.validation
+    if goal := study.goal():
+        yield Threshold("min_lift", "Least lift", ("gate", "goal", "min_lift"), goal.threshold, -1)
+    yield Threshold("alpha", "False pass rate", ("gate", "alpha"), gate.alpha, 1)
+    for key, title in (("min_ess", "Least effective rows"), ("min_coverage", "Least coverage")):
+        if study.logs:
+            yield Threshold(key, title, ("validation", key), getattr(validation, key), -1)
+    for index, rule in enumerate(gate.guardrails):
+        for key in ("max_drop", "max_rise", "min_value", "max_value"):
+            if (value := getattr(rule, key)) is not None:
+                yield Threshold(
+                    f"guardrail_{index + 1}_{key}",
+                    f"{key} of {rule.metric}",
+                    ("gate", "guardrails", index, key),
+                    value,
+                    -1 if key == "min_value" else 1,
+                )
+
+
+def apply_overrides(
+    study: Study, conf: Mapping[str, Any], as_of: datetime
+) -> tuple[Study, list[str], list[Override]]:
+    """The study as the trigger changed it, the candidates to run, and what changed."""
+    offered = {threshold.field: threshold for threshold in thresholds(study)}
+    for key in conf:
+        if key not in offered and key not in OTHER_FIELDS:
+            fields = [*OTHER_FIELDS, *offered]
+            raise DataError(f"A trigger cannot set {key!r}. {choices(key, fields)}")
+    given = {key: value for key, value in conf.items() if value not in (None, "")}
+    content, overrides = study.model_dump(mode="json"), []
+
+    for threshold in (offered[key] for key in given if key in offered):
+        value = given[threshold.field]
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise DataError(f"The trigger's {threshold.field} is {value!r}, but must be a number.")
+        if value != threshold.value:
+            if threshold.field == "min_lift" and study.gate.goal is None:
+                content["gate"]["goal"] = Goal().model_dump()
+            section: Any = content
+            for part in threshold.path[:-1]:
+                section = section[part]
+            section[threshold.path[-1]] = value
+            overrides.append(
+                Override(
+                    setting=threshold.field,
+                    study_value=f"{threshold.value:g}",
+                    value=f"{value:g}",
+                    loosens=threshold.looser * (value - threshold.value) > 0,
+                )
+            )
+    if "since" in given or "until" in given:
+        overrides += _move_window(study, content, given, as_of)
+    candidates = _chosen(study, given.get("candidates"))
+    if len(candidates) < len(study.candidates):
+        everyone, chosen = ", ".join(study.candidates), ", ".join(candidates)
+        overrides.append(Override(setting="candidates", study_value=everyone, value=chosen))
+    return parse_study(content, "The trigger"), candidates, overrides
+
+
+def _move_window(
+    study: Study, content: dict[str, Any], given: Mapping[str, Any], as_of: datetime
+) -> Iterator[Override]:
+    if study.logs is None:
+        raise DataError("The trigger sets a window, but the study has no `logs`.")
+    window = study.logs.window
+    usual = dict(zip(("since", "until"), window.bounds(as_of), strict=True)) if window else {}
+    moved = {end: str(given[end]) for end in ("since", "until") if end in given}
+    # An earlier end alone keeps a rolling window's length.
+    rolling = window and window.days and "since" not in moved
+    content["logs"]["window"] = ({"days": window.days} if window and rolling else usual) | moved
+    for end, value in moved.items():
+        before = f"{moment:%Y-%m-%d %H:%M}" if (moment := usual.get(end)) else "no limit"
+        yield Override(setting=end, study_value=before, value=value)
+
+
+def _chosen(study: Study, names: object) -> list[str]:
+    if not names:
+        return list(study.candidates)
+    wanted = list(map(str, names)) if isinstance(names, list) else [str(names)]
+    for name in wanted:
+        if name not in study.candidates:
+            raise DataError(
+                f"The study has no candidate {name!r}. {choices(name, study.candidates)}"
+            )
+    return [name for name in study.candidates if name in wanted]

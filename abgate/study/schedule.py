@@ -1,0 +1,50 @@
+"""The sections that say when things run."""
+
+from typing import Annotated, Any, Self
+
+from croniter import croniter
+from pydantic import AfterValidator, Field, model_validator
+
+from abgate.study.base import Line, Name, Section
+
+_PRESETS = ("@hourly", "@daily", "@weekly", "@monthly")
+
+
+def _cron(expression: str) -> str:
+    if expression in _PRESETS or (len(expression.split()) == 5 and _fires(expression)):
+        return expression
+    raise ValueError(f"{expression!r} is not a cron line such as '0 3 * * *', or @daily.")
+
+
+def _fires(expression: str) -> bool:
+    try:
+        return bool(croniter(expression).get_next())
+    except ValueError:
+        return False
+
+
+Cron = Annotated[Name, AfterValidator(_cron)]
+
+
+class Schedule(Section):
+    """A cron line in UTC, or the name (and perhaps the URI) of an Airflow Asset."""
+
+    cron: Cron | None = None
+    asset: Name | None = None
+    uri: Line | None = None
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {"cron": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.cron) == bool(self.asset) or (self.uri and not self.asset):
+            raise ValueError("Give either a cron line or `{asset: name}`.")
+        return self
+
+
+class Health(Section):
+    enabled: bool = True
+    cron: Cron = "@daily"
+    days: int = Field(1, ge=1, le=365)

@@ -1,0 +1,36 @@
+"""An Airflow DAG for each study that checks its log daily, before a fault spoils weeks of data."""
+
+from airflow.sdk import DAG, task
+from airflow.sdk.exceptions import AirflowFailException
+
+from abgate.airflow.runs import current_run, health_request
+from abgate.airflow.studies import health_settings, is_embedded, served_studies
+from abgate.study.folder import Served
+
+
+def log_health(served: Served) -> DAG:
+    @task
+    def check_log() -> str:
+        from abgate.steps.extract import extract
+        from abgate.steps.health import report_health
+        from abgate.steps.validate import validate_data
+
+        extract(current_run(), health_request(served))
+        validate_data(current_run())
+        return report_health(current_run())
+
+    @task(trigger_rule="one_failed")
+    def alert_failure() -> None:
+        from abgate.steps.alert import alert_failure
+
+        alert_failure(current_run(), health_request(served), topic="health")
+        raise AirflowFailException("The check failed.")
+
+    with DAG(**health_settings(served.study)) as dag:
+        check_log() >> alert_failure()
+    return dag
+
+
+for served in [] if is_embedded() else served_studies()[0]:
+    if served.study.logs and served.study.health.enabled:
+        log_health(served)

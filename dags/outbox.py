@@ -1,0 +1,24 @@
+"""The Airflow DAG that sends the emails and webhooks that could not be sent at the time."""
+
+from airflow.sdk import DAG, task
+from airflow.sdk.exceptions import AirflowFailException
+
+from abgate.airflow.studies import shared_settings
+
+
+@task
+def deliver() -> None:
+    from abgate.delivery import deliver_waiting
+
+    if errors := deliver_waiting():
+        raise AirflowFailException(f"Not delivered: {errors}")
+
+
+with DAG(
+    "abgate_outbox",
+    description="Sends delayed emails and webhooks.",
+    schedule="*/10 * * * *",
+    max_active_runs=1,
+    **shared_settings(),
+):
+    deliver()

@@ -1,0 +1,49 @@
+"""Tests the logged propensities against how often items were shown, with no policy to hand."""
+
+import numpy as np
+from scipy import special
+
+from evaluation.ope.clusters import cluster_label
+from evaluation.ope.evaluate import PROPENSITY_TOLERANCE
+from evaluation.profiles.observations import EXAMPLES, Observation
+from evaluation.tables import ROW, Table
+
+
+def propensity_calibration(logs: Table) -> Observation:
+    """Over the rows at a position, the mean of [shown is this item] / propensity is at most 1.
+
+    It is the share of rows in which the item was eligible. Above 1, the item's propensities are
+    too small, which is the error that flatters a candidate. Below 1 it may just be ineligible.
+    """
+    slot = "' at position ' || position" if logs.has("position") else "''"
+    cells = logs.engine.arrays(f"""
+        WITH shown AS (
+            SELECT {slot} AS slot, hash({cluster_label(logs) or ROW}) AS unit, item_id,
+                sum(least(1 / propensity, 1e100)) AS s, count(*) AS n
+            FROM {logs.view} GROUP BY ALL),
+        units AS (SELECT slot, unit, sum(n)::DOUBLE AS size FROM shown GROUP BY ALL),
+        slots AS (
+            SELECT slot, sum(size) AS total, sum(size * size) AS sizes FROM units GROUP BY ALL)
+        SELECT slot, item_id::VARCHAR AS item, total, sizes,
+            sum(s) / total AS ratio, sum(s * s) AS squares, sum(s * size) AS products
+        FROM shown JOIN units USING (slot, unit) JOIN slots USING (slot)
+        GROUP BY slot, item_id, total, sizes ORDER BY slot, item""")
+    ratio, total = cells["ratio"], cells["total"]
+    degrees = total**2 / cells["sizes"] - 1
+    with np.errstate(all="ignore"):
+        spread = cells["squares"] - 2 * ratio * cells["products"] + ratio**2 * cells["sizes"]
+        error = np.sqrt(np.maximum(spread, 0) * (degrees + 1) / degrees) / total
+        # The item's own count cannot be steadier than chance, however even the sample looks.
+        error = np.maximum(error, np.sqrt(np.maximum(ratio - 1, 0) / total))
+        t = (ratio - 1 - PROPENSITY_TOLERANCE) / error
+        p_values = np.nan_to_num(np.where(degrees >= 1, special.stdtr(degrees, -t), 1), nan=1)
+    p_value = min(1.0, float(p_values.min()) * len(p_values))
+    examples = tuple(
+        f"item {cells['item'][cell]}{cells['slot'][cell]} "
+        f"was shown {ratio[cell]:.3g} times as often as its propensities say"
+        for cell in np.argsort(p_values, kind="stable")[:EXAMPLES]
+        if p_values[cell] * len(p_values) < 0.05
+    )
+    finding = examples[0] if examples else "no item was shown more than its propensities say"
+    statement = f"{logs.title}: {finding} (p = {p_value:.2g})."
+    return Observation("propensity_calibration", p_value, statement, examples)
