@@ -106,7 +106,7 @@ def postgres():
     with tempfile.TemporaryDirectory() as folder:
 
         def run(program, *arguments):
-            command = [Path(initdb).with_name(program), *arguments]
+            command = [Path(initdb).resolve().with_name(program), *arguments]
             subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
 
         def create(name):
