@@ -27,6 +27,8 @@ def check_clearance(study: str, candidate: str, version: str | None = None) -> t
     return True, (
         f"decision {latest.decision_id} clears version {latest.version} "
         f"until {latest.expires_at:%Y-%m-%d %H:%M} UTC"
+        + ", on estimated propensities"
+        * latest.estimated
     )
 
 

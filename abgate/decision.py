@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from evaluation.results import Comparison, Estimate, MetricResult
+from evaluation.results import Comparison, Estimate, MetricResult, ModelQuality, Slice
 from validations.findings import Finding
 
 Verdict = Literal["pass", "fail", "inconclusive", "blocked"]
@@ -20,6 +20,13 @@ class Override(BaseModel):
     loosens: bool = False
 
 
+class Look(BaseModel):
+    """Which look at this version it is, and how often the name has been tried in any version."""
+
+    number: int
+    tries: int
+
+
 class Baseline(BaseModel):
     """Production as the log shows it. `rows` were used, of `rows_read`."""
 
@@ -27,6 +34,7 @@ class Baseline(BaseModel):
     rows: int = 0
     rows_read: int = 0
     days: float | None = None
+    users: int | None = None
     independent_unit: str | None = None
     reason: str | None = None
 
@@ -45,24 +53,31 @@ class WeightCoverage(BaseModel):
 
 
 class CandidateDecision(BaseModel):
-    """The last of `reasons` is the next step. `rules` has the goal first."""
+    """The last of `reasons` is the next step. `rules` has the goal first.
+
+    `alpha` is the share of the study's that this verdict used.
+    """
 
     verdict: Verdict
     version: str
     reasons: list[str]
     trusted: bool
+    alpha: float
+    look: Look
     caveats: list[str]
     coverage: WeightCoverage
     lift: Estimate
     ope: dict[str, Estimate]
     offline: dict[str, MetricResult]
     rules: list[Comparison]
+    slices: list[Slice]
+    reward_model: ModelQuality | None
     plan: dict[str, float]
     findings: list[Finding]
 
 
 class Decision(BaseModel):
-    """`alpha` is each candidate's share. `findings` are those that concern every candidate."""
+    """`ranking` is by the lift's lower bound. `findings` are those that concern every candidate."""
 
     format: Literal[1] = 1
     id: str
@@ -73,8 +88,9 @@ class Decision(BaseModel):
     recorded: bool
     needs_review: bool
     overrides: list[Override]
-    alpha: float
+    propensities: Literal["logged", "estimated"] | None
     baseline: Baseline
+    ranking: list[str]
     candidates: dict[str, CandidateDecision]
     findings: list[Finding]
 

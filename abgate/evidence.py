@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 from abgate.decision import Baseline, WeightCoverage
-from evaluation.results import Comparison, Estimate, MetricResult
+from evaluation.results import Comparison, Estimate, MetricResult, ModelQuality, Slice
 from validations.findings import Finding
 
 
@@ -23,6 +23,8 @@ class OffPolicyEvidence(BaseModel):
     estimates: dict[str, Estimate]
     comparisons: list[Comparison]
     coverage: WeightCoverage
+    slices: list[Slice] = Field(default_factory=list)
+    model: ModelQuality | None = None
 
 
 class OfflineEvidence(BaseModel):

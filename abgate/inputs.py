@@ -7,10 +7,11 @@ from functools import cached_property
 from abgate.run import Run
 from abgate.sources.snapshot import frozen_view
 from abgate.study.model import Model
-from abgate.study.tables import CallablePolicy, ColumnPolicy, Logs, Source
+from abgate.study.tables import CallablePolicy, ColumnPolicy, Logs, ScorePolicy, Source
 from evaluation import schemas
 from evaluation.engine import Engine, text
-from evaluation.ope.weights import Policy, top_of_lists
+from evaluation.ope.derived import from_scores, top_of_lists, with_estimated_propensities
+from evaluation.ope.weights import Policy
 from evaluation.tables import ROW, Table, name, typed_table
 
 # The key of a policy that a model made: one distribution for each row of the log.
@@ -36,7 +37,10 @@ class Inputs(Engine):
         dated = source.window or any(
             isinstance(policy, CallablePolicy) and policy.trained_until for policy in policies
         )
-        return schemas.LOGS.plus(
+        logged = (
+            schemas.LOGS.without("propensity") if study.estimates_propensities else schemas.LOGS
+        )
+        return logged.plus(
             labels=[*study.key_columns(), *source.features],
             numbers=[*study.log_metrics(), *columns],
             required=[*study.log_metrics(), *source.segments, *source.features]
@@ -49,6 +53,11 @@ class Inputs(Engine):
 
     @cached_property
     def logs(self) -> Table:
+        if self._study.estimates_propensities:
+            return with_estimated_propensities(self._windowed(), self.log_source.segments)
+        return self._windowed()
+
+    def _windowed(self) -> Table:
         """The log inside its window. Rows with no readable time stay, for validation to find."""
         logs, window = self.whole_log, self.log_source.window
         if window is None or not logs.has("timestamp"):
@@ -81,6 +90,15 @@ class Inputs(Engine):
         source = self._study.ratings if self._run.request.candidates else None
         return self._table("ratings", source, schemas.RATINGS) if source else None
 
+    @cached_property
+    def items(self) -> Table | None:
+        source = self._study.items
+        if source is None or not self._run.request.candidates:
+            return None
+        return self._table(
+            "items", source, schemas.ITEMS.plus(source.features, (), source.features)
+        )
+
     def policy(self, index: int) -> Policy | None:
         candidate = self._run.candidate(index)
         spec, falls_back = candidate.policy, candidate.fallback is not None
@@ -88,7 +106,10 @@ class Inputs(Engine):
             return Policy(column=spec.column, falls_back=falls_back)
         if isinstance(spec, CallablePolicy):
             spec = Source(path=spec.callable, keys=[LOGGED_ROW])
-        if isinstance(spec, Source):
+        if isinstance(spec, ScorePolicy):
+            scores = self._keyed(f"candidates/{index}/policy", spec, schemas.SCORES)
+            table = from_scores(scores, spec.epsilon, spec.temperature)
+        elif isinstance(spec, Source):
             table = self._keyed(f"candidates/{index}/policy", spec, schemas.POLICY)
         elif candidate.recommendations and self.logs.has("user_id") and self.logs.has("position"):
             table = top_of_lists(self.lists(index)["recommendations"], self.logs)

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from abgate.decision import Override
+from abgate.decision import Look, Override
 from abgate.files import write_atomically
 from abgate.study.model import Candidate, Study
 
@@ -62,17 +62,13 @@ class Request(BaseModel):
         loosened = any(override.loosens for override in self.overrides)
         return self.study.review.required or self.review_requested or loosened
 
-    @property
-    def alpha(self) -> float:
-        """Each candidate's share. Running a few of them at a time does not make it larger."""
-        return self.study.gate.alpha / len(self.study.candidates)
-
 
 class Snapshot(BaseModel):
     """Frozen files by role, such as "logs" or "candidates/0/policy", and candidates' versions."""
 
     files: dict[str, list[FrozenFile]]
     versions: list[str]
+    looks: list[Look] = Field(default_factory=list)
 
 
 def run_id(as_of: datetime, *identity: str) -> str:
@@ -103,6 +99,9 @@ class Run:
 
     def candidate(self, index: int) -> Candidate:
         return self.study.candidates[self.request.candidates[index]]
+
+    def alpha(self, index: int) -> float:
+        return self.study.alpha(self.snapshot.looks[index].number)
 
     def has(self, name: str) -> bool:
         return self._file(name).exists()

@@ -26,6 +26,7 @@ def _environment() -> Environment:
         percent=wording.percent,
         figure=lambda value: "n/a" if value is None else wording.figure(value),
         change=wording.change,
+        level=wording.level,
         interval=wording.interval,
         measured=wording.measured,
         requirement=wording.requirement,

@@ -1,7 +1,9 @@
 """The table engine: DuckDB joins and counts, and streams the rest to numpy in batches."""
 
+import os
 from collections.abc import Iterator
 from itertools import count
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
@@ -9,6 +11,7 @@ import duckdb
 from numpy.typing import NDArray
 
 BATCH_ROWS = 262_144
+_LIMITS = {"ABGATE_THREADS": "threads", "ABGATE_MEMORY": "memory_limit"}
 
 
 def quoted(identifier: str) -> str:
@@ -31,8 +34,14 @@ class Engine:
 
     def __init__(self) -> None:
         self._spill = TemporaryDirectory(prefix="abgate-")
+        limits: dict[str, Any] = {
+            setting: os.environ[variable]
+            for variable, setting in _LIMITS.items()
+            if os.environ.get(variable)
+        }
         self._db = duckdb.connect(
             config={
+                **limits,
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
@@ -66,6 +75,10 @@ class Engine:
         table = next(self._names)
         self._db.execute(f"CREATE TEMP TABLE {table} AS {sql}")
         return table
+
+    def scratch_file(self) -> Path:
+        """A path that is removed with the engine."""
+        return Path(self._spill.name, next(self._names))
 
     def types(self, view: str) -> dict[str, str]:
         return {column: kind for column, kind, *_ in self.rows(f"DESCRIBE {view}")}

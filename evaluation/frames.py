@@ -12,6 +12,7 @@ from evaluation.engine import Engine
 from evaluation.errors import DataError
 from evaluation.ope.estimators import default_estimators, parse_estimators
 from evaluation.ope.evaluate import Question, evaluate_policy
+from evaluation.ope.reward_model import Features
 from evaluation.ope.weights import Policy
 from evaluation.profiles.log import profile_log
 from evaluation.profiles.observations import refuse_faults
@@ -54,6 +55,7 @@ def off_policy(
     *,
     estimators: Sequence[str | Mapping[str, Any]] | None = None,
     predictions: pd.DataFrame | None = None,
+    features: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     keys: Sequence[str] | None = None,
     alpha: float = 0.05,
@@ -61,23 +63,31 @@ def off_policy(
     """Estimate the mean reward that `policy` would have earned on the traffic in `logs`.
 
     `columns` maps our names to the log's, `keys` names the policy's key columns, and `alpha` is
-    the chance that each bound is wrong. Malformed data raises DataError. Whether the log covers
-    the candidate is reported in `coverage` but not judged: the gate does that.
+    the chance that each bound is wrong. Without `predictions`, estimators that need them fit a
+    model on the log's `features`. Malformed data raises DataError. Whether the log covers the
+    candidate is reported in `coverage` but not judged: the gate does that.
     """
     if not 0 < alpha < 0.5:
         raise DataError(f"alpha is {alpha}, but must be above 0 and below 0.5.")
-    named = default_estimators(predictions is not None) if estimators is None else estimators
+    named = (
+        default_estimators(predictions is not None or bool(features))
+        if estimators is None
+        else estimators
+    )
     question = Question(list(parse_estimators(named).values()), [Claim("reward")], alpha)
     extra = list(keys or ())
+    schemas.refuse_outcomes(features)
     with Engine() as engine:
-        log = _table(engine, logs, schemas.LOGS.plus(extra), "logs", columns)
+        log = frame_table(
+            engine, logs, schemas.LOGS.plus([*extra, *features], required=features), "logs", columns
+        )
         refuse_faults(profile_log(log))
-        table = _table(engine, policy, schemas.POLICY.plus(extra, required=extra), "policy")
+        table = frame_table(engine, policy, schemas.POLICY.plus(extra, required=extra), "policy")
         candidate = Policy(table.keyed(log, keys, ()))
         refuse_faults(profile_policy(log, candidate))
-        model = None
+        model: Table | Features = Features(features)
         if predictions is not None:
-            model = _table(engine, predictions, schemas.PREDICTIONS.plus(extra), "predictions")
+            model = frame_table(engine, predictions, schemas.PREDICTIONS.plus(extra), "predictions")
             model = model.keyed(log, None, extra)
             refuse_faults(profile_predictions(log, model))
         answer = evaluate_policy(log, candidate, question, model)
@@ -103,13 +113,13 @@ def offline(
     parsed, treatment = [parse_metric(label) for label in metrics], parse_unrated(unrated)
     results, per_user = {}, {}
     with Engine() as engine:
-        held_out = _table(engine, ratings, schemas.RATINGS, "ratings")
+        held_out = frame_table(engine, ratings, schemas.RATINGS, "ratings")
         refuse_faults(profile_ratings(held_out))
 
         def model(frame: pd.DataFrame | None, title: str) -> dict[str, Table]:
             if frame is None:
                 return {}
-            lists = _table(engine, frame, schemas.RECOMMENDATIONS, title)
+            lists = frame_table(engine, frame, schemas.RECOMMENDATIONS, title)
             refuse_faults(profile_recommendations(lists))
             refuse_faults(profile_overlap(lists, held_out, as_ratings=False))
             return {"recommendations": lists}
@@ -126,7 +136,7 @@ def offline(
     return OfflineResult(results, pd.DataFrame(per_user).rename_axis("user_id"))
 
 
-def _table(
+def frame_table(
     engine: Engine,
     frame: pd.DataFrame,
     schema: schemas.Schema,

@@ -78,3 +78,24 @@ class MetricResult:
     p_value: float | None = None
     users: int = 0
     reason: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelQuality:
+    """The share of the reward's variance that the model explains for users it was not fitted on."""
+
+    held_out_r2: float | None
+    rows: int
+    features: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The lift where column or period `by` has `value`. Only a segment can be `harmed`."""
+
+    by: str
+    value: str
+    is_segment: bool
+    rows: int
+    lift: Estimate
+    harmed: bool

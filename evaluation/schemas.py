@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
+from evaluation.errors import DataError
+
 KEYS = ("request_id", "user_id", "position")
 
 
@@ -20,6 +22,12 @@ class Schema:
     @property
     def columns(self) -> tuple[str, ...]:
         return self.labels + self.numbers + self.times
+
+    def without(self, column: str) -> Self:
+        required, numbers = (
+            [c for c in some if c != column] for some in (self.required, self.numbers)
+        )
+        return replace(self, required=tuple(required), numbers=tuple(numbers))
 
     def plus(
         self, labels: Iterable[str] = (), numbers: Iterable[str] = (), required: Iterable[str] = ()
@@ -43,6 +51,8 @@ LOGS = Schema(
 )
 POLICY = Schema(("item_id",), ("item_id", *KEYS), ("probability",))
 PREDICTIONS = Schema(("item_id", "predicted_reward"), ("item_id", *KEYS), ("predicted_reward",))
+SCORES = Schema(("item_id", "score"), ("item_id", *KEYS), ("score",))
+ITEMS = Schema(("item_id",), ("item_id",), ())
 RATINGS = Schema(("user_id", "item_id"), ("user_id", "item_id"), ("rating", "propensity"))
 RECOMMENDATIONS = Schema(("user_id", "item_id"), ("user_id", "item_id"), ("score", "rank"))
 STANDARD_COLUMNS = frozenset(
@@ -50,6 +60,17 @@ STANDARD_COLUMNS = frozenset(
     for schema in (LOGS, POLICY, PREDICTIONS, RATINGS, RECOMMENDATIONS)
     for column in schema.columns
 )
+
+
+def refuse_outcomes(features: Iterable[str], also: Iterable[str] = ()) -> None:
+    """A model that is told the outcome would make any candidate look like production, or better."""
+    outcomes = {plain(column) for column in ("item_id", "reward", "propensity", *also)}
+    for feature in features:
+        if plain(feature) in outcomes:
+            raise DataError(
+                f"{feature!r} is known only after the item is chosen, so it cannot be a feature, "
+                "a segment or a key."
+            )
 
 
 def plain(header: str) -> str:

@@ -42,6 +42,10 @@ def test_help_imports_nothing_heavy():
     assert not modules_after("import abgate.cli") & {"numpy", "pydantic", "airflow"}
 
 
+def test_serving_needs_only_numpy():
+    assert not modules_after("from evaluation import explore") & {"pandas", "duckdb", "scipy"}
+
+
 def test_parsing_the_dags_imports_nothing_heavy(work, monkeypatch):
     monkeypatch.setenv("ABGATE_STUDIES", str(work.study()))
     monkeypatch.setenv("AIRFLOW_HOME", str(work.folder / "airflow"))
@@ -56,4 +60,4 @@ def test_the_public_api_is_what_was_promised():
     import evaluation
 
     assert abgate.__all__ == ["DataError", "evaluate"]
-    assert evaluation.__all__ == ["DataError", "off_policy", "offline"]
+    assert evaluation.__all__ == ["DataError", "explore", "off_policy", "offline"]

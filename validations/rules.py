@@ -77,7 +77,9 @@ RULES: Mapping[str, Rule] = {
     ),
     "probability_range": Rule("critical", "Give probabilities, not scores or percentages."),
     "sums_to_one": Rule(
-        "critical", "Make each key's probabilities sum to 1, and check `columns` and `keys`."
+        "critical",
+        "Make each key's probabilities sum to 1, and check `columns` and `keys`. For scores, "
+        "give the policy an `epsilon` or a `temperature`.",
     ),
     "shared_ids": Rule("critical", "Use the same ids in both tables. 007 is not 7."),
     "keys_covered": Rule(

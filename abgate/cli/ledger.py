@@ -23,7 +23,7 @@ def decisions(as_json: bool) -> int:
                     each.decision_id,
                     each.study,
                     each.candidate,
-                    verdict_text(each.verdict),
+                    verdict_text(each.verdict) + " (estimated propensities)" * each.estimated,
                     "" if each.lift is None or each.verdict == "blocked" else percent(each.lift),
                     each.status,
                 ]

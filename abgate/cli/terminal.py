@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from abgate.decision import Decision
-from abgate.gate.wording import figure, interval
+from abgate.gate.wording import figure, interval, level
 from abgate.steps import tracking
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "blocked": "magenta"}
@@ -72,12 +72,14 @@ def print_decision(decision: Decision) -> None:
         if baseline.value is not None
         else ""
     )
+    ranked = [(name, decision.candidates[name]) for name in decision.ranking]
     out.print(Text(decision.study, "bold") + logged)
     print_table(
         [
             "Candidate",
             "Verdict",
-            f"Lift ({100 - 200 * decision.alpha:.4g}% interval)",
+            "Lift",
+            "Interval",
             "Effective rows",
         ],
         [
@@ -85,12 +87,13 @@ def print_decision(decision: Decision) -> None:
                 name,
                 verdict_text(candidate.verdict),
                 interval(candidate.lift) if candidate.trusted else "untrusted",
+                level(candidate.alpha),
                 figure(candidate.coverage.ess) if candidate.coverage.ess is not None else "",
             ]
-            for name, candidate in decision.candidates.items()
+            for name, candidate in ranked
         ],
     )
-    for name, candidate in decision.candidates.items():
+    for name, candidate in ranked:
         out.print(Text(name, "bold"))
         for line in (*candidate.reasons[:-1], f"Next: {candidate.reasons[-1]}"):
             out.print(Padding.indent(printable(line), 2))

@@ -14,13 +14,17 @@ Plan = dict[str, float]
 _WEEK = 7
 
 
-def after_pass(goal: Comparison, baseline: Baseline, share: float) -> tuple[str, Plan]:
+def after_pass(goal: Comparison, baseline: Baseline, share: float, title: str) -> tuple[str, Plan]:
     size = None if names_a_metric(goal.claim.metric) else ab_test_size(goal)
     if size is None:
         return "Run the A/B test. Offline metrics cannot size it: use your online metric.", {}
     lift, multiple = size
     plan: Plan = {"lift": lift, "rows_per_arm": rounded_up(goal.size * multiple)}
-    sentence = f"Run the A/B test with about {plan['rows_per_arm']:,} rows in each arm"
+    size_of_arm = f"{plan['rows_per_arm']:,} rows"
+    if baseline.users:
+        plan["users_per_arm"] = rounded_up(baseline.users * plan["rows_per_arm"] / baseline.rows)
+        size_of_arm = f"{plan['users_per_arm']:,} users ({size_of_arm})"
+    sentence = f"Run the A/B test with about {size_of_arm} in each arm"
     if baseline.days:
         days = plan["rows_per_arm"] * baseline.days / baseline.rows / share
         plan["days"] = max(_WEEK, math.ceil(days))
@@ -29,7 +33,14 @@ def after_pass(goal: Comparison, baseline: Baseline, share: float) -> tuple[str,
             if days > _WEEK
             else ", spread over a whole week"
         )
-    return f"{sentence}. That has an 80% chance to confirm a lift of {percent(lift)}.", plan
+    harm = lift - min(goal.claim.threshold, 0.0)
+    plan["reward_at_risk"] = plan["rows_per_arm"] * abs(goal.baseline or 0) * harm
+    round_risk = float(f"{plan['reward_at_risk']:.2g}")
+    return (
+        f"{sentence}. That has an 80% chance to confirm a lift of {percent(lift)}. "
+        f"If the candidate turns out {percent(harm, False)} worse instead, the test costs "
+        f"about {figure(round_risk)} in total {title}."
+    ), plan
 
 
 def after_inconclusive(rules: Sequence[Comparison], baseline: Baseline) -> tuple[str, Plan]:

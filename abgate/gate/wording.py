@@ -1,5 +1,7 @@
 """Figures and rules in words that an approver can read."""
 
+import math
+
 from abgate.decision import Override
 from evaluation.ranking.metrics import names_a_metric
 from evaluation.results import Claim, Comparison, Estimate
@@ -62,6 +64,11 @@ def rule_sentence(rule: Comparison, title: str, is_goal: bool) -> str:
         f"where the study asks for {'a value ' * rule.claim.absolute}{requirement(rule.claim)}."
     )
     return f"{sentence} {rule.reason}" if rule.reason else sentence
+
+
+def level(alpha: float) -> str:
+    """The confidence of an interval whose bounds are each wrong `alpha` of the time."""
+    return f"{100 - 200 * alpha:.{max(3, 1 - math.floor(math.log10(2 * alpha)))}g}%"
 
 
 def change(override: Override) -> str:

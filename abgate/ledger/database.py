@@ -30,6 +30,10 @@ def insert_once(connection: sa.Connection, table: sa.Table, row: Mapping[str, An
     return connection.execute(statement).first() is not None
 
 
+def ledger_exists() -> bool:
+    return bool(os.environ.get("ABGATE_LEDGER")) or (home() / "ledger.db").exists()
+
+
 def _url() -> sa.URL:
     if not (configured := os.environ.get("ABGATE_LEDGER")):
         home().mkdir(parents=True, exist_ok=True)

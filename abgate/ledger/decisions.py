@@ -44,6 +44,7 @@ def append_decision(decision: Decision, request: Request, snapshot: Snapshot) ->
             "version": candidate.version,
             "verdict": candidate.verdict,
             "needs_review": request.needs_review,
+            "estimated": decision.propensities == "estimated",
             "expires_at": expires_at,
             "lift": candidate.lift.value,
             "lower": candidate.lift.lower,

@@ -1,4 +1,4 @@
-"""What each scheduled run found, so that the same news is not mailed twice."""
+"""A topic's state at each run, so that looks are counted and the same news is not sent twice."""
 
 from collections.abc import Mapping
 from datetime import datetime

@@ -42,6 +42,7 @@ verdicts = sa.Table(
     sa.Column("candidate", sa.Text, primary_key=True),
     sa.Column("version", sa.Text, nullable=False),
     sa.Column("verdict", sa.Text, nullable=False),
+    sa.Column("estimated", sa.Boolean, nullable=False),
     sa.Column("needs_review", sa.Boolean, nullable=False),
     sa.Column("expires_at", UtcTime, nullable=False),
     sa.Column("lift", sa.Double),
@@ -65,7 +66,7 @@ events = sa.Table(
     sa.Column("once", sa.Text, unique=True),
 )
 
-# What each run had to tell, so that a scheduled study can tell only what is new.
+# A topic's state at each run: the last alert, the log's health, the looks at a candidate.
 news = sa.Table(
     "abgate_news",
     metadata,

@@ -29,6 +29,7 @@ class Standing:
     version: str
     verdict: str
     needs_review: bool
+    estimated: bool
     expires_at: datetime
     lift: float | None
     lower: float | None

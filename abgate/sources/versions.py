@@ -8,7 +8,7 @@ from pathlib import Path
 from abgate.sources.callables import module_file
 from abgate.sources.paths import find_files
 from abgate.study.model import Candidate
-from abgate.study.tables import CallablePolicy, ColumnPolicy
+from abgate.study.tables import CallablePolicy, ColumnPolicy, ScorePolicy
 from evaluation.errors import DataError
 
 
@@ -32,6 +32,8 @@ def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str
     }
     if isinstance(candidate.policy, ColumnPolicy):
         settings["column"] = candidate.policy.column
+    if isinstance(candidate.policy, ScorePolicy):
+        settings["exploration"] = [candidate.policy.epsilon, candidate.policy.temperature]
     if isinstance(candidate.policy, CallablePolicy):
         settings["callable"] = candidate.policy.callable
     files = {role: sorted(digests) for role, digests in hashes.items()}

@@ -117,7 +117,8 @@ def _about(run: Run, decision: Decision, candidates: Mapping[str, CandidateDecis
         summary = ", ".join(f"{count} {verdict.upper()}" for verdict, count in counts.items())
     return Alert(
         key="alert",
-        headline=f"{decision.study}: {summary}",
+        headline=f"{decision.study}: {summary}"
+        + " (estimated propensities)" * run.study.estimates_propensities,
         intro=[f"For this run, {change(override)}" for override in decision.overrides],
         footer=f"Decision {decision.id}{'' if link else '. The report is attached.'}",
         candidates=candidates,

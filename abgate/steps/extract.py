@@ -4,8 +4,9 @@ from abgate.run import FrozenFile, Request, Run, Snapshot
 from abgate.sources.scoring import score_log
 from abgate.sources.snapshot import freeze_file, freeze_source
 from abgate.sources.versions import model_files, version_of
+from abgate.steps.looks import count_look
 from abgate.steps.tracking import step
-from abgate.study.tables import CallablePolicy
+from abgate.study.tables import CallablePolicy, Source
 
 
 def extract(run: Run, request: Request) -> None:
@@ -14,9 +15,12 @@ def extract(run: Run, request: Request) -> None:
             return
         run.write("request", request)
         study, folder = request.study, request.study_path.parent
-        shared = {"logs": study.logs, "logging_policy": study.logging_policy}
+        shared: dict[str, Source | None] = {
+            "logs": study.logs,
+            "logging_policy": study.logging_policy,
+        }
         if request.candidates:
-            shared["ratings"] = study.ratings
+            shared |= {"ratings": study.ratings, "items": study.items}
             shared |= {f"baseline/{role}": s for role, s in study.baseline.sources().items()}
         files = {role: freeze_source(source, folder) for role, source in shared.items() if source}
         versions = []
@@ -32,6 +36,7 @@ def extract(run: Run, request: Request) -> None:
             files |= {f"candidates/{index}/{role}": frozen for role, frozen in own.items()}
         run.snapshot = Snapshot(files=files, versions=versions)
         for index in range(len(request.candidates)):
+            run.snapshot.looks.append(count_look(run, index))
             if isinstance(policy := run.candidate(index).policy, CallablePolicy) and study.logs:
                 run.snapshot.files[f"candidates/{index}/policy"] = [score_log(run, index, policy)]
         run.write("snapshot", run.snapshot)

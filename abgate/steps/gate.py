@@ -2,7 +2,8 @@
 
 from abgate.decision import CandidateDecision
 from abgate.evidence import Checked, OfflineEvidence, OffPolicyEvidence, SharedChecks
-from abgate.gate.verdict import caveats_of, explain, verdict_of
+from abgate.gate.reasons import caveats_of, explain
+from abgate.gate.verdict import Case, verdict_of
 from abgate.run import Run
 from abgate.steps.tracking import step
 from evaluation.results import Estimate
@@ -18,8 +19,9 @@ def gate(run: Run, index: int) -> str:
         by_claim = {rule.claim: rule for rule in off_policy.comparisons + offline.comparisons}
         rules = [by_claim[claim] for claim in study.claims()]
         findings = shared.findings + checks.findings
-        verdict = verdict_of(study, rules, findings)
-        reasons, plan = explain(verdict, study, rules, findings, shared.baseline)
+        case = Case(study, rules, findings, off_policy.slices, shared.baseline)
+        verdict, look = verdict_of(case), run.snapshot.looks[index]
+        reasons, plan = explain(verdict, case)
         lift = Estimate(reason="The study has no goal.")
         if study.goal():
             lift = Estimate(rules[0].value, rules[0].lower, rules[0].upper, rules[0].reason)
@@ -28,7 +30,11 @@ def gate(run: Run, index: int) -> str:
             version=run.snapshot.versions[index],
             reasons=reasons,
             trusted=verdict != "blocked",
-            caveats=caveats_of(study, shared.baseline),
+            caveats=caveats_of(case, look),
+            alpha=run.alpha(index),
+            look=look,
+            slices=off_policy.slices,
+            reward_model=off_policy.model,
             coverage=off_policy.coverage,
             lift=lift,
             ope=off_policy.estimates,

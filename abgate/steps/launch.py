@@ -50,7 +50,8 @@ def _refusal(run: Run, standing: Standing) -> str | None:
 
 def _manifest(run: Run, index: int, standing: Standing) -> dict[str, Any]:
     review, own = standing.last("review"), f"candidates/{index}/"
-    candidate = run.read("decision", Decision).candidates[standing.candidate]
+    decision = run.read("decision", Decision)
+    candidate = decision.candidates[standing.candidate]
     return {
         "format": 1,
         "id": f"{standing.decision_id}-{index + 1}",
@@ -60,6 +61,7 @@ def _manifest(run: Run, index: int, standing: Standing) -> dict[str, Any]:
         "decision": standing.decision_id,
         "verdict": standing.verdict,
         "lift": {"value": standing.lift, "lower": standing.lower, "upper": standing.upper},
+        "propensities": decision.propensities,
         "traffic_share": run.study.launch.traffic_share,
         "planned_size": candidate.plan if standing.verdict == "pass" else None,
         "approver": review and review.actor,

@@ -1,11 +1,15 @@
 """Runs off-policy evaluation and offline metrics for one candidate."""
 
+from dataclasses import replace
+
 from abgate.decision import WeightCoverage
 from abgate.evidence import Checked, OfflineEvidence, OffPolicyEvidence
 from abgate.inputs import Inputs
 from abgate.run import Run
 from abgate.steps.tracking import step
+from abgate.study.model import Study
 from evaluation.ope.evaluate import Question, evaluate_policy
+from evaluation.ope.reward_model import Features
 from evaluation.ranking.evaluate import Scorer
 from evaluation.ranking.metrics import names_a_metric, parse_metric, parse_unrated
 from evaluation.ranking.ratings import Ratings
@@ -44,14 +48,22 @@ def _off_policy(run: Run, index: int, inputs: Inputs) -> OffPolicyEvidence:
             coverage=WeightCoverage(reason=reason),
         )
     question = Question(
-        estimators, claims, run.request.alpha, study.deciding_estimator(), study.logs.ranges
+        estimators,
+        claims,
+        run.alpha(index),
+        study.deciding_estimator(),
+        study.logs.ranges,
+        study.part_claim(),
+        study.logs.segments,
     )
-    answer = evaluate_policy(
-        inputs.logs_for(index), policy, question, inputs.predictions(index), inputs.production
-    )
+    features = Features([*study.logs.segments, *study.logs.features], inputs.items)
+    rewards = inputs.predictions(index) or features
+    answer = evaluate_policy(inputs.logs_for(index), policy, question, rewards, inputs.production)
     return OffPolicyEvidence(
-        estimates=answer.estimates,
+        estimates={label: _labelled(e, study) for label, e in answer.estimates.items()},
         comparisons=answer.comparisons,
+        slices=answer.slices,
+        model=answer.model,
         coverage=WeightCoverage(
             ess=answer.coverage.ess,
             mean_weight=answer.coverage.mean_weight,
@@ -62,6 +74,12 @@ def _off_policy(run: Run, index: int, inputs: Inputs) -> OffPolicyEvidence:
             ignored_columns=list(policy.table.ignored if policy.table else ()),
         ),
     )
+
+
+def _labelled(estimate: Estimate, study: Study) -> Estimate:
+    if not study.estimates_propensities:
+        return estimate
+    return replace(estimate, note=f"From estimated propensities. {estimate.note or ''}".strip())
 
 
 def _offline(run: Run, index: int, inputs: Inputs) -> OfflineEvidence:
@@ -84,7 +102,7 @@ def _offline(run: Run, index: int, inputs: Inputs) -> OfflineEvidence:
         comparisons=[
             Comparison(claim, "no evidence", reason=found)
             if isinstance(found := scores[claim.metric], str)
-            else found.compare(claim, run.request.alpha)
+            else found.compare(claim, run.alpha(index))
             for claim in study.claims()
             if names_a_metric(claim.metric)
         ],

@@ -15,6 +15,10 @@ def write_report(run: Run) -> Decision:
         if run.has("decision"):
             return run.read("decision", Decision)
         request, shared = run.request, run.read("checks", SharedChecks)
+        candidates = {
+            name: run.read(f"candidates/{index}/verdict", CandidateDecision)
+            for index, name in enumerate(request.candidates)
+        }
         decision = Decision(
             id=request.id,
             study=run.study.name,
@@ -24,14 +28,18 @@ def write_report(run: Run) -> Decision:
             recorded=request.dag_id is not None,
             needs_review=request.needs_review,
             overrides=request.overrides,
-            alpha=request.alpha,
+            propensities=run.study.logs.propensities if run.study.logs else None,
+            ranking=sorted(candidates, key=lambda name: _promise(candidates[name]), reverse=True),
             baseline=shared.baseline,
-            candidates={
-                name: run.read(f"candidates/{index}/verdict", CandidateDecision)
-                for index, name in enumerate(request.candidates)
-            },
+            candidates=candidates,
             findings=shared.findings,
         )
         write_atomically(run.report, render_report(decision, run.study, run.snapshot))
         run.write("decision", decision)
         return decision
+
+
+def _promise(candidate: CandidateDecision) -> tuple[bool, bool, float]:
+    """By lower bound, since the best of many estimates is mostly the noisiest."""
+    lower = candidate.lift.lower
+    return candidate.trusted, lower is not None, lower or 0.0

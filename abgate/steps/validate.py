@@ -12,7 +12,7 @@ from evaluation.engine import number
 from evaluation.ope.clusters import cluster_unit
 from evaluation.profiles.log import profile_log
 from evaluation.profiles.observations import Observation, counted, shape, usable
-from evaluation.profiles.policy import profile_policy, profile_predictions
+from evaluation.profiles.policy import profile_items, profile_policy, profile_predictions
 from evaluation.profiles.production import profile_production
 from evaluation.profiles.ranking import profile_overlap, profile_ratings, profile_recommendations
 from evaluation.profiles.weights import profile_weights
@@ -32,10 +32,11 @@ def validate_data(run: Run) -> None:
         if inputs.ratings:
             of_ratings["ratings"] = profile_ratings(inputs.ratings)
             of_ratings |= _profile_lists(run, inputs, None, _usable(of_ratings))
+        of_items = {"items": profile_items(inputs.items)} if inputs.items else {}
         checks = SharedChecks(
-            findings=_judge(run, of_log | of_ratings),
-            off_policy=_usable(of_log),
-            offline=_usable(of_ratings),
+            findings=_judge(run, of_log | of_ratings | of_items),
+            off_policy=bool(of_log) and _usable(of_log | of_items),
+            offline=bool(of_ratings) and _usable(of_ratings | of_items),
             baseline=_baseline(inputs, _usable(of_log))
             if of_log
             else Baseline(reason="The study has no logs."),
@@ -123,8 +124,16 @@ def _baseline(inputs: Inputs, computable: bool) -> Baseline:
     if span := inputs.log_source.ranges.get("reward"):
         reward = f"least(greatest(reward, {number(span[0])}), {number(span[1])})"
     seconds = "epoch(max(timestamp)) - epoch(min(timestamp))" if logs.has("timestamp") else "NULL"
-    value, duration = inputs.row(f"SELECT favg({reward}), {seconds} FROM {logs.view}")
+    people = "count(DISTINCT user_id)" if logs.has("user_id") else "NULL"
+    value, duration, users = inputs.row(
+        f"SELECT favg({reward}), {seconds}, {people} FROM {logs.view}"
+    )
     days = duration / 86_400 if duration else None
     return counts.model_copy(
-        update={"value": value, "days": days, "independent_unit": cluster_unit(logs)}
+        update={
+            "value": value,
+            "days": days,
+            "users": users,
+            "independent_unit": cluster_unit(logs),
+        }
     )

@@ -14,7 +14,7 @@ OfflineMetric = Annotated[Name, AfterValidator(lambda label: parse_metric(label)
 
 class EstimatorChoice(Section):
     name: Name
-    strength: float | None = Field(None, alias="lambda")
+    strength: float | Literal["auto"] | None = Field(None, alias="lambda")
     label: Name | None = None
 
     @classmethod
@@ -124,8 +124,17 @@ class Guardrail(_Rule):
         ]
 
 
+class SegmentRule(Section):
+    """No segment may be shown to lose more than `max_drop` of the goal's metric."""
+
+    max_drop: float = Field(ge=0, lt=1)
+
+
 class Gate(Section):
     alpha: float = Field(0.05, gt=0, lt=0.5)
     estimator: Name = "ips"
     goal: Goal | None = None
     guardrails: list[Guardrail] = Field(default_factory=list)
+    segments: SegmentRule | None = None
+    sequential: bool | None = None
+    looks: int = Field(14, ge=1, le=10_000)

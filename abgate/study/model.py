@@ -1,5 +1,6 @@
 """A whole study, and what follows from its sections together."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
@@ -7,10 +8,11 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from abgate.study.base import Name, Section
 from abgate.study.gate import Gate, Goal, Offline, Ope, Validation
 from abgate.study.schedule import Health, Schedule
-from abgate.study.tables import CallablePolicy, ColumnPolicy, Logs, Source
+from abgate.study.tables import CallablePolicy, ColumnPolicy, Items, Logs, ScorePolicy, Source
 from abgate.study.team import Alerts, Launch, Review
 from evaluation import schemas
 from evaluation.errors import choices
+from evaluation.looks import look_share
 from evaluation.ope.estimators import (
     FORMULAS,
     Estimator,
@@ -24,12 +26,14 @@ from evaluation.results import Claim
 
 def _policy_kind(given: Any) -> str:
     keys = type(given).model_fields if isinstance(given, Section) else given
-    named = [key for key in ("column", "callable") if isinstance(keys, dict) and key in keys]
+    marks = {"column": "column", "callable": "callable", "epsilon": "score", "temperature": "score"}
+    named = [kind for key, kind in marks.items() if isinstance(keys, dict) and key in keys]
     return f"({named[0] if named else 'table'})"
 
 
 PolicySpec = Annotated[
     Annotated[Source, Tag("(table)")]
+    | Annotated[ScorePolicy, Tag("(score)")]
     | Annotated[ColumnPolicy, Tag("(column)")]
     | Annotated[CallablePolicy, Tag("(callable)")],
     Discriminator(_policy_kind),
@@ -65,6 +69,7 @@ class Study(Section):
     logs: Logs | None = None
     logging_policy: Source | None = None
     ratings: Source | None = None
+    items: Items | None = None
     baseline: Model = Model()
     candidates: dict[Name, Candidate] = Field(min_length=1, max_length=200)
     ope: Ope = Ope()
@@ -105,6 +110,20 @@ class Study(Section):
                     f"`logs.ranges` has {metric!r}, which is neither the reward nor in a rule. "
                     + choices(metric, self.log_metrics())
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _promise_can_hold(self) -> Self:
+        if self.logs:
+            metrics = self.log_metrics()
+            outcomes = [*metrics, *map(self.metric_title, [*metrics, "item_id", "propensity"])]
+            schemas.refuse_outcomes([*self.logs.features, *self.key_columns()], outcomes)
+        if self.logging_policy and self.estimates_propensities:
+            raise ValueError("A `logging_policy` gives the propensities, so do not estimate them.")
+        if self.gate.segments and not (self.logs and self.logs.segments and self.part_claim()):
+            raise ValueError("`gate.segments` needs `logs.segments`, and a goal on a log column.")
+        if self.deciding_estimator().tuned:
+            raise ValueError("The deciding estimator must be fixed: give its `lambda` a number.")
         if self.deciding_estimator().formula.bias == "unbounded":
             raise ValueError(
                 f"`gate.estimator` is {self.gate.estimator}, whose bias more data does not "
@@ -115,6 +134,26 @@ class Study(Section):
     def goal(self) -> Claim | None:
         goal = self.gate.goal or (Goal() if self.logs else None)
         return goal.claim() if goal else None
+
+    def part_claim(self) -> Claim | None:
+        """What is asked of each segment: no more than the allowed drop in the goal's metric."""
+        goal, rule = self.goal(), self.gate.segments
+        if goal is None or names_a_metric(goal.metric):
+            return None
+        return replace(goal, threshold=-rule.max_drop if rule else 0.0)
+
+    @property
+    def is_sequential(self) -> bool:
+        return self.schedule is not None if self.gate.sequential is None else self.gate.sequential
+
+    @property
+    def estimates_propensities(self) -> bool:
+        return self.logs is not None and self.logs.propensities == "estimated"
+
+    def alpha(self, look: int) -> float:
+        """One look's share at one candidate. Running a few candidates does not make it larger."""
+        share = look_share(look, self.gate.looks) if self.is_sequential else 1.0
+        return self.gate.alpha * share / len(self.candidates)
 
     def claims(self) -> list[Claim]:
         """The goal, if there is one, and then each limit of each guardrail."""
@@ -151,7 +190,8 @@ class Study(Section):
 
     def estimators(self, candidate: Candidate) -> list[Estimator]:
         """Those to report, which always include the deciding one."""
-        defaults = parse_estimators(default_estimators(candidate.predictions is not None))
+        modelled = bool(candidate.predictions or (self.logs and self.logs.features))
+        defaults = parse_estimators(default_estimators(modelled))
         chosen = defaults if self.ope.estimators is None else self.ope.chosen()
         return list({**chosen, self.gate.estimator: self.deciding_estimator()}.values())
 

@@ -78,6 +78,7 @@ class Logs(Source):
     segments: list[Name] = Field(default_factory=list)
     ranges: dict[Name, tuple[float, float]] = Field(default_factory=dict)
     window: Window | None = None
+    propensities: Literal["logged", "estimated"] = "logged"
 
     @model_validator(mode="after")
     def _ordered_ranges(self) -> Self:
@@ -85,6 +86,17 @@ class Logs(Source):
             if low >= high:
                 raise ValueError(f"The range of {metric} must be [least, most], the least first.")
         return self
+
+
+class Items(Source):
+    features: list[Name] = Field(min_length=1)
+
+
+class ScorePolicy(Source):
+    """Scores, which become probabilities as `evaluation.explore` makes them."""
+
+    epsilon: float = Field(0, ge=0, le=1)
+    temperature: float | None = Field(None, gt=0)
 
 
 class ColumnPolicy(Section):

@@ -60,18 +60,19 @@ class Clusters:
 
 
 class Accumulator:
-    """Named sums per cluster."""
+    """Named sums per cluster. With groups, a row's index is group * clusters + cluster."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._sums: dict[str, Array] = defaultdict(lambda: np.zeros(size))
+    def __init__(self, clusters: int, groups: int = 1) -> None:
+        self._clusters, self._size = clusters, clusters * groups
+        self._sums: dict[str, Array] = defaultdict(lambda: np.zeros(self._size))
 
     def add(self, clusters: NDArray[np.intp], terms: Mapping[str, Any]) -> None:
         self._sums["n"] += np.bincount(clusters, minlength=self._size)
         for key, values in terms.items():
             self._sums[key] += np.bincount(clusters, values, self._size)
 
-    def sums(self) -> dict[str, Array]:
+    def sums(self, group: int = 0) -> dict[str, Array]:
         """The sums of the clusters that have rows."""
-        used = self._sums["n"] > 0
-        return {key: values[used] for key, values in self._sums.items()}
+        part = slice(group * self._clusters, (group + 1) * self._clusters)
+        used = self._sums["n"][part] > 0
+        return {key: values[part][used] for key, values in self._sums.items()}

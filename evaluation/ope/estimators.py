@@ -40,6 +40,7 @@ class Formula:
     uses_predictions: bool = False
     default_lambda: float | None = None
     max_lambda: float = math.inf
+    lambdas: tuple[float, ...] = ()
 
 
 def _mean(sums: Values) -> Any:
@@ -72,13 +73,20 @@ def _sub_gaussian(w: Any, strength: float) -> Any:
     return w / np.maximum(1 - strength + strength * w, np.finfo(float).tiny)
 
 
+# The weights at which `lambda: auto` tries to start shrinking, the least biased first.
+_CAPS = (1e6, 1000.0, 300.0, 100.0, 50.0, 20.0, 10.0, 5.0, 2.0)
+
 FORMULAS: Mapping[str, Formula] = {
     "replay": Formula(
         lambda x, _: {"value": x.probability * x.r, "weight": x.probability}, _ratio, "unbounded"
     ),
     "ips": Formula(lambda x, _: {"value": x.w * x.r}, _mean, "none"),
     "clipped_ips": Formula(
-        lambda x, cap: {"value": np.minimum(x.w, cap) * x.r}, _mean, "shrinks", default_lambda=10
+        lambda x, cap: {"value": np.minimum(x.w, cap) * x.r},
+        _mean,
+        "shrinks",
+        default_lambda=10,
+        lambdas=_CAPS,
     ),
     "snips": Formula(lambda x, _: {"value": x.w * x.r, "weight": x.w}, _ratio, "none"),
     "beta_ips": Formula(_beta_terms, _beta_finish, "none"),
@@ -96,6 +104,7 @@ FORMULAS: Mapping[str, Formula] = {
         "shrinks",
         uses_predictions=True,
         default_lambda=10,
+        lambdas=_CAPS,
     ),
     "dros": Formula(
         lambda x, scale: _doubly_robust(x, scale * x.w / (x.w**2 + scale)),
@@ -103,6 +112,7 @@ FORMULAS: Mapping[str, Formula] = {
         "shrinks",
         uses_predictions=True,
         default_lambda=100,
+        lambdas=tuple(cap**2 for cap in _CAPS),
     ),
     "sg_ips": Formula(
         lambda x, strength: {"value": _sub_gaussian(x.w, strength) * x.r},
@@ -110,6 +120,7 @@ FORMULAS: Mapping[str, Formula] = {
         "shrinks",
         default_lambda=0.01,
         max_lambda=1,
+        lambdas=tuple(1 / cap for cap in _CAPS),
     ),
     "sg_dr": Formula(
         lambda x, strength: _doubly_robust(x, _sub_gaussian(x.w, strength)),
@@ -118,6 +129,7 @@ FORMULAS: Mapping[str, Formula] = {
         uses_predictions=True,
         default_lambda=0.01,
         max_lambda=1,
+        lambdas=tuple(1 / cap for cap in _CAPS),
     ),
 }
 
@@ -129,6 +141,7 @@ class Estimator:
     label: str
     formula: Formula
     parameter: float = 0.0
+    tuned: bool = False
 
     def terms(self, rows: Rows) -> Values:
         return self.formula.terms(rows, self.parameter)
@@ -145,6 +158,9 @@ def parse_estimator(spec: str | Mapping[str, Any]) -> Estimator:
     for key in options:
         if key not in allowed:
             raise DataError(f"{name} takes no {key!r}. {choices(str(key), allowed)}")
+    label = str(options.get("label", name))
+    if options.get("lambda") == "auto":
+        return Estimator(label, formula, tuned=True)
     parameter: object = options.get("lambda", formula.default_lambda or 1.0)
     if (
         isinstance(parameter, bool)
@@ -152,8 +168,8 @@ def parse_estimator(spec: str | Mapping[str, Any]) -> Estimator:
         or not (0 < parameter <= formula.max_lambda and math.isfinite(parameter))
     ):
         limit = f" and at most {formula.max_lambda:g}" if math.isfinite(formula.max_lambda) else ""
-        raise DataError(f"lambda of {name} is {parameter!r}, but must be a number above 0{limit}.")
-    return Estimator(str(options.get("label", name)), formula, float(parameter))
+        raise DataError(f"lambda of {name} is {parameter!r}, but must be auto or above 0{limit}.")
+    return Estimator(label, formula, float(parameter))
 
 
 def parse_estimators(specs: Iterable[str | Mapping[str, Any]]) -> dict[str, Estimator]:

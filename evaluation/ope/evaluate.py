@@ -1,19 +1,20 @@
-"""One pass over a weighted log that yields every estimate and every comparison."""
+"""Evaluates one candidate on a log: every estimate, and the evidence on every claim."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from evaluation.intervals import Jackknife, Sums
+from evaluation.intervals import Jackknife
 from evaluation.ope import lift
-from evaluation.ope.clusters import Accumulator, Clusters
-from evaluation.ope.coverage import WeightSummary
-from evaluation.ope.estimators import IPS, Estimator, Rows
+from evaluation.ope.breakdown import break_down
+from evaluation.ope.clusters import Clusters
+from evaluation.ope.estimators import IPS, Estimator
 from evaluation.ope.lift import Span
+from evaluation.ope.reward_model import Features, fit_rewards
+from evaluation.ope.scan import Scan, scan_log
 from evaluation.ope.support import unseen_mass
+from evaluation.ope.tuning import slope, variants
 from evaluation.ope.weights import Policy, as_production, weigh, with_predictions
-from evaluation.results import Claim, Comparison, Coverage, Estimate
+from evaluation.results import Claim, Comparison, Coverage, Estimate, ModelQuality, Slice
 from evaluation.tables import Table, name
 
 SAME_POLICY = "The candidate is the same policy as production, so there is nothing to test."
@@ -24,13 +25,18 @@ PROPENSITY_TOLERANCE = 0.005
 
 @dataclass(frozen=True)
 class Question:
-    """What to estimate and what to decide. `alpha` is one-sided and already shared."""
+    """What to estimate and what to decide. `alpha` is one-sided and already shared.
+
+    `of_each_part` is a claim to test within each of the `segments` and each day.
+    """
 
     estimators: Sequence[Estimator]
     claims: Sequence[Claim]
     alpha: float
     deciding: Estimator = IPS
     ranges: Mapping[str, Span] = field(default_factory=dict)
+    of_each_part: Claim | None = None
+    segments: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -41,62 +47,69 @@ class Answer:
     comparisons: list[Comparison]
     coverage: Coverage
     weight_bins: tuple[int, ...]
+    slices: list[Slice]
+    model: ModelQuality | None
 
 
 @dataclass(frozen=True)
-class _Scan:
-    weights: WeightSummary
-    by_estimator: dict[str, Sums]
-    by_metric: dict[str, Sums]
-    predictions: Span
+class _Joined:
+    """The weighted log, with predictions unless `no_model` says why not."""
+
+    weighted: Table
+    no_model: str | None = None
+    model: ModelQuality | None = None
 
 
 def evaluate_policy(
     logs: Table,
     policy: Policy,
     question: Question,
-    predictions: Table | None = None,
+    rewards: Table | Features,
     production: Table | None = None,
 ) -> Answer:
-    """Evaluate a candidate on tables whose profiles show no fault that stops computation."""
-    metrics = dict.fromkeys(["reward", *(claim.metric for claim in question.claims)])
+    """`rewards` are predictions, or what to fit them on. The tables' profiles must be usable."""
+    alpha, metrics = question.alpha, dict.fromkeys(["reward", *(c.metric for c in question.claims)])
     spans = {metric: question.ranges.get(metric) or value_range(logs, metric) for metric in metrics}
-    weighted, no_model = _join(logs, policy, predictions, question)
+    joined = _join(logs, policy, rewards, question, spans["reward"])
+    weighted, no_model = joined.weighted, joined.no_model
     usable = [e for e in question.estimators if not (no_model and e.formula.uses_predictions)]
+    tried = [variant for estimator in usable for variant in variants(estimator)]
     deciders = {metric: _decider(question, metric, no_model) for metric in metrics}
 
     clusters = Clusters(logs)
-    scan = _scan(clusters, weighted, usable, deciders, spans)
-    if scan.weights.same_policy:
-        scan = _scan(clusters, as_production(weighted), usable, deciders, spans)
+    scan = scan_log(clusters, weighted, tried, deciders, spans)
+    if same_policy := scan.weights.same_policy:
+        scan = scan_log(clusters, as_production(weighted), tried, deciders, spans)
 
     unseen = None
     if production and policy.table:
         largest = scan.weights.most * (1 + PROPENSITY_TOLERANCE)
         unseen = sum(mass for _, mass in unseen_mass(logs, policy.table, production, largest))
 
+    def evidence(metric: str) -> lift.Evidence:
+        decider, span = deciders[metric], spans[metric]
+        predicted = scan.predictions if decider.formula.uses_predictions else span
+        weights = scan.weights.least, scan.weights.most
+        return lift.Evidence(scan.by_metric[metric], decider, weights, span, predicted, unseen)
+
     def compare(claim: Claim) -> Comparison:
         if no_model and claim.metric == "reward" and question.deciding.formula.uses_predictions:
             return Comparison(claim, "no evidence", reason=no_model)
-        decider, span = deciders[claim.metric], spans[claim.metric]
-        evidence = lift.Evidence(
-            scan.by_metric[claim.metric],
-            decider,
-            weights=(scan.weights.least, scan.weights.most),
-            values=span,
-            predictions=scan.predictions if decider.formula.uses_predictions else span,
-            unseen=unseen,
-        )
-        comparison = lift.compare(claim, evidence, question.alpha)
-        if scan.weights.same_policy and not claim.absolute and comparison.value is not None:
+        comparison = lift.compare(claim, evidence(claim.metric), alpha)
+        if same_policy and not claim.absolute and comparison.value is not None:
             return Comparison(claim, "unsettled", 0, 0, 0, comparison.baseline, reason=SAME_POLICY)
         return comparison
 
+    slices = []
+    if (part := question.of_each_part) and not same_policy:
+        slices = break_down(
+            weighted, clusters, question.segments, part, evidence(part.metric), alpha
+        )
     return Answer(
-        baseline=Jackknife.of(lift.logged_mean, scan.by_metric["reward"]).estimate(question.alpha),
+        baseline=Jackknife.of(lift.logged_mean, scan.by_metric["reward"]).estimate(alpha),
         rows=scan.weights.rows,
         estimates={
-            e.label: _estimate(e, scan.by_estimator[e.label], spans["reward"], question.alpha)
+            e.label: _estimate(e, scan, spans["reward"], alpha)
             if e in usable
             else Estimate(reason=no_model)
             for e in question.estimators
@@ -104,6 +117,8 @@ def evaluate_policy(
         comparisons=[compare(claim) for claim in question.claims],
         coverage=scan.weights.coverage(),
         weight_bins=scan.weights.bins,
+        slices=slices,
+        model=joined.model,
     )
 
 
@@ -115,23 +130,25 @@ def value_range(logs: Table, metric: str) -> Span:
 
 
 def _join(
-    logs: Table, policy: Policy, predictions: Table | None, question: Question
-) -> tuple[Table, str | None]:
-    """The weighted log, and the reason if it has no usable predictions."""
-    weighted = weigh(logs, policy)
+    logs: Table, policy: Policy, rewards: Table | Features, question: Question, span: Span
+) -> _Joined:
+    weighted, quality = weigh(logs, policy), None
     if not any(e.formula.uses_predictions for e in (*question.estimators, question.deciding)):
-        return weighted, None
-    if predictions is None:
-        return weighted, "There are no predicted rewards: give the candidate `predictions`."
+        return _Joined(weighted)
     if policy.table is None:
-        return weighted, "Predictions need a policy table: a log column has only one item."
-    modelled = with_predictions(weighted, policy.table, predictions)
+        return _Joined(weighted, "Predictions need a policy table: a log column has only one item.")
+    if isinstance(rewards, Features):
+        if (fitted := fit_rewards(logs, policy.table, rewards, span)) is None:
+            return _Joined(weighted, "The log has too few rows or users to fit a reward model.")
+        weighted, rewards, quality = weigh(fitted.logs, policy), fitted.predictions, fitted.quality
+    modelled = with_predictions(weighted, policy.table, rewards)
     if lacking := modelled.count("abgate_v IS NULL"):
-        return weighted, (
-            f"{predictions.title} lacks items that the candidate may show in {lacking:,} logged "
-            "rows: predict every item that has a probability above 0."
+        return _Joined(
+            weighted,
+            f"{rewards.title} lacks items that the candidate may show in {lacking:,} logged "
+            "rows: predict every item that has a probability above 0.",
         )
-    return modelled, None
+    return _Joined(modelled, model=quality)
 
 
 def _decider(question: Question, metric: str, no_model: str | None) -> Estimator:
@@ -140,45 +157,14 @@ def _decider(question: Question, metric: str, no_model: str | None) -> Estimator
     return IPS if lacks_model else question.deciding
 
 
-def _scan(
-    clusters: Clusters,
-    weighted: Table,
-    estimators: Sequence[Estimator],
-    deciders: Mapping[str, Estimator],
-    spans: Mapping[str, Span],
-) -> _Scan:
-    aliases = {metric: f"m{index}" for index, metric in enumerate(deciders)}
-    columns = {"w": "abgate_weight", "p": "abgate_probability"}
-    columns |= {alias: name(metric) for metric, alias in aliases.items()}
-    if any(e.formula.uses_predictions for e in (*estimators, *deciders.values())):
-        columns |= {"q": "abgate_q", "v": "abgate_v"}
-
-    weights, extremes = WeightSummary(), []
-    by_estimator = {e.label: Accumulator(clusters.size) for e in estimators}
-    by_metric = {metric: Accumulator(clusters.size) for metric in deciders}
-    for index, batch in clusters.stream(weighted.view, columns):
-        weights.add(batch["w"])
-        shared = Rows(batch["w"], None, batch["p"], batch.get("q"), batch.get("v"))
-        rows = {m: replace(shared, r=np.clip(batch[a], *spans[m])) for m, a in aliases.items()}
-        for estimator in estimators:
-            by_estimator[estimator.label].add(index, estimator.terms(rows["reward"]))
-        for metric, decider in deciders.items():
-            by_metric[metric].add(index, lift.paired_terms(decider, rows[metric]))
-        if "q" in batch:
-            extremes += [edge(batch[key]) for key in "qv" for edge in (np.min, np.max)]
-    return _Scan(
-        weights,
-        {label: sums.sums() for label, sums in by_estimator.items()},
-        {metric: sums.sums() for metric, sums in by_metric.items()},
-        (float(min(extremes, default=0)), float(max(extremes, default=0))),
-    )
-
-
-def _estimate(estimator: Estimator, sums: Sums, span: Span, alpha: float) -> Estimate:
-    estimate = Jackknife.of(estimator.formula.finish, sums).estimate(alpha)
+def _estimate(estimator: Estimator, scan: Scan, span: Span, alpha: float) -> Estimate:
+    finish = estimator.formula.finish
+    tried = {each: Jackknife.of(finish, scan.by_estimator[each]) for each in variants(estimator)}
+    chosen = slope(tried)
+    estimate = tried[chosen].estimate(alpha)
     if estimate.value is None:
         return Estimate(reason="The candidate agrees with no logged row.")
-    notes = []
+    notes = [f"SLOPE chose lambda {chosen.parameter:.3g}."] * estimator.tuned
     if estimator.formula.bias == "unbounded":
         notes.append("Biased, however large the log.")
     slack = 1e-9 * (span[1] - span[0])

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from evaluation.ranking.ratings import list_order
 from evaluation.tables import ROW, Table, as_written, listed, name, same
 
 # Keeps a squared weight finite. Any weight near it is blocked on effective sample size.
@@ -93,20 +92,3 @@ def with_predictions(weighted: Table, policy: Table, predictions: Table) -> Tabl
         LEFT JOIN {predictions.view} q
             ON {same((*predictions.keys, "item_id"), ("l", weighted), ("q", predictions))}""")
     return replace(weighted, view=view)
-
-
-def top_of_lists(recommendations: Table, logs: Table) -> Table:
-    """The deterministic policy that shows each user's list in order, from the log's first slot."""
-    from_zero = logs.count("position::VARCHAR = '0'") > 0
-    view = logs.engine.view(f"""
-        SELECT {ROW}, user_id, item_id, {-from_zero} + row_number() OVER (
-            PARTITION BY user_id ORDER BY {list_order(recommendations)}) AS position
-        FROM {recommendations.view}
-        QUALIFY position <= (SELECT max(TRY_CAST(position AS BIGINT)) FROM {logs.view})""")
-    types = {column: recommendations.types[column] for column in ("user_id", "item_id")}
-    return replace(
-        recommendations,
-        view=view,
-        types={**types, "position": "BIGINT"},
-        keys=("user_id", "position"),
-    )

@@ -26,7 +26,10 @@ def profile_policy(logs: Table, policy: Policy) -> list[Observation]:
         return _profile_column(logs, str(policy.column), policy.falls_back)
     profile = _profile_keyed(logs, table)
     if usable(profile) and table.has("probability"):
-        profile.append(_probability_range(table, "probability"))
+        scored = table.has("score")
+        profile += (
+            numeric(table, ["score"]) if scored else [_probability_range(table, "probability")]
+        )
     if usable(profile):
         profile += [_sums(table), shared_ids(table, logs, "item_id")]
         profile.append(_covered_keys(logs, table, policy.falls_back))
@@ -37,6 +40,13 @@ def profile_predictions(logs: Table, predictions: Table) -> list[Observation]:
     profile = _profile_keyed(logs, predictions)
     if usable(profile):
         profile += numeric(predictions, ["predicted_reward"])
+    return profile
+
+
+def profile_items(items: Table) -> list[Observation]:
+    profile = list(shape(items))
+    if usable(profile):
+        profile += [*filled(items, ["item_id"]), repeated("duplicate_items", items, ["item_id"])]
     return profile
 
 

@@ -25,7 +25,7 @@ def upgrade() -> None:
         sa.Column("decision_id", sa.Text, sa.ForeignKey("abgate_decisions.id"), primary_key=True),
         sa.Column("candidate", sa.Text, primary_key=True),
         *_required(sa.Text, "version", "verdict"),
-        *_required(sa.Boolean, "needs_review"),
+        *_required(sa.Boolean, "needs_review", "estimated"),
         *_required(sa.DateTime, "expires_at"),
         *(sa.Column(name, sa.Double) for name in ("lift", "lower", "upper", "ess", "mean_weight")),
     )

@@ -1,0 +1,130 @@
+"""Why a verdict is what it is, and what it takes on trust."""
+
+from abgate.decision import Look, Verdict
+from abgate.gate import next_step, wording
+from abgate.gate.next_step import Plan
+from abgate.gate.verdict import Case
+from abgate.study.model import Study
+from evaluation.ranking.metrics import names_a_metric
+from evaluation.results import Comparison
+from validations.findings import Finding
+
+_ESTIMATED = (
+    "The propensities are estimated, not logged, so the error rate is unknown and the verdict "
+    "is at best inconclusive."
+)
+_EXPOSURE_BIASED = (
+    "This pass is exposure-biased: production chose which items were rated, so offline metrics "
+    "favour what resembles it."
+)
+
+
+def explain(verdict: Verdict, case: Case) -> tuple[list[str], Plan]:
+    """The reasons, most important first and the next step last, and that step's figures."""
+    explained = {"blocked": _blocked, "fail": _failed, "pass": _passed}.get(verdict, _inconclusive)
+    reasons, plan = explained(case)
+    return [_ESTIMATED] * case.study.estimates_propensities + reasons, plan
+
+
+def _blocked(case: Case) -> tuple[list[str], Plan]:
+    if blocking := [finding for finding in case.findings if finding.blocks]:
+        # Checks run from cause to symptom, so the first fix often settles the rest.
+        others = " The report has a fix for each finding." * (len(blocking) > 1)
+        return [*map(_blocking_reason, blocking), f"{blocking[0].fix}{others}"], {}
+    return [*_rules(case, "no evidence"), "Supply what is missing, and run the study again."], {}
+
+
+def _failed(case: Case) -> tuple[list[str], Plan]:
+    gaps = [
+        f"{case.study.metric_title(rule.claim.metric)} misses its threshold by about "
+        + wording.shortfall(rule)
+        for rule in case.rules
+        if rule.outcome == "missed"
+    ]
+    if case.study.gate.segments:
+        gaps += [f"it harms {each.by} {each.value}" for each in case.harmed]
+    # When the whole is worse, that its parts are too is no news.
+    harms = [] if case.goal and case.goal.outcome == "missed" else _harms(case)
+    reasons = [*_rules(case, "missed"), *harms, *_rules(case, "unsettled", "met")]
+    return [*reasons, f"Do not test it as it is: {'; '.join(gaps)}."], {}
+
+
+def _passed(case: Case) -> tuple[list[str], Plan]:
+    goal, study = case.rules[0], case.study
+    title = study.metric_title(goal.claim.metric)
+    step, plan = next_step.after_pass(goal, case.baseline, study.launch.traffic_share, title)
+    labels = [_EXPOSURE_BIASED] * names_a_metric(goal.claim.metric)
+    return [*_rules(case, "met"), *_harms(case), *labels, step], plan
+
+
+def _inconclusive(case: Case) -> tuple[list[str], Plan]:
+    study, reasons = case.study, [*_rules(case, "unsettled", "met"), *_harms(case)]
+    if case.goal is None:
+        step = "Name an offline metric in `gate.goal`, or add `logs`."
+        return ["The study has no goal, so it only reports.", *reasons, step], {}
+    if study.estimates_propensities:
+        return [*reasons, "Log exact propensities, or have a named reviewer override this."], {}
+    unsettled = [rule for rule in case.rules if rule.outcome == "unsettled"]
+    reasons += [_needs_a_bound(rule, study) for rule in unsettled if _unbounded(rule, study)]
+    step, plan = next_step.after_inconclusive(unsettled, case.baseline)
+    return [*reasons, step], plan
+
+
+def _rules(case: Case, *outcomes: str) -> list[str]:
+    return [
+        wording.rule_sentence(rule, case.study.metric_title(rule.claim.metric), rule is case.goal)
+        for outcome in outcomes
+        for rule in case.rules
+        if rule.outcome == outcome
+    ]
+
+
+def _harms(case: Case) -> list[str]:
+    return [
+        f"Where {each.by} is {each.value}, it clearly harms: lift {wording.interval(each.lift)}."
+        for each in case.harmed
+    ]
+
+
+def _blocking_reason(finding: Finding) -> str:
+    if finding.check in ("mean_weight", "effective_sample_size"):
+        return f"{finding.message} It must be {finding.threshold}."
+    shown = finding.examples[:2] if finding.threshold == "0" else ()
+    return finding.message + (f" For example: {'; '.join(shown)}." if shown else "")
+
+
+def _unbounded(rule: Comparison, study: Study) -> bool:
+    claim = rule.claim
+    known = study.logging_policy or claim.unlogged_bound is not None
+    return not (claim.higher_is_better or known or names_a_metric(claim.metric) or rule.reason)
+
+
+def _needs_a_bound(rule: Comparison, study: Study) -> str:
+    return (
+        f"Items that the log never shows are assumed to have the worst possible "
+        f"{study.metric_title(rule.claim.metric)}, which makes this rule hard to meet. Give the "
+        "study a `logging_policy`, or the rule an `unlogged_bound`."
+    )
+
+
+def caveats_of(case: Case, look: Look) -> list[str]:
+    study = case.study
+    data = "These rows" if study.logs else "The ratings"
+    caveats = [f"{data} were not used to train or tune the candidate."]
+    if study.estimates_propensities:
+        caveats.append(
+            "The estimated propensities are right, which needs production to have chosen by "
+            "position and segment alone. That is seldom so."
+        )
+    elif study.logs and not study.logging_policy:
+        caveats.append(
+            "The logged propensities are right. Without `logging_policy`, mild errors can escape."
+        )
+    if unit := case.baseline.independent_unit:
+        caveats.append(f"Each {unit} is independent of the others.")
+    if look.number > 1 and not study.is_sequential:
+        caveats.append(
+            "Each look is taken alone. This version has had several, and each is another chance "
+            "of a lucky pass: set `gate.sequential: true`."
+        )
+    return caveats

@@ -1,0 +1,166 @@
+"""Measures how often the gate passes and fails candidates whose true lift is known.
+
+    python -m benchmarks.calibration [--trials 400] [--only TEXT]
+
+A check can only block. So each trial is first put to the gate's rule in memory, and any that the
+rule would pass or fail then goes through `abgate.evaluate`, files and Great Expectations included.
+The verdict that counts is that one.
+"""
+
+import argparse
+import os
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import yaml
+from estimators.bandits import cressieread
+
+import abgate
+from abgate.study.load import parse_study
+from benchmarks.scenarios import Scenario, scenarios
+from benchmarks.world import table
+from evaluation import schemas
+from evaluation.engine import Engine
+from evaluation.frames import frame_table
+from evaluation.ope.estimators import IPS
+from evaluation.ope.evaluate import Answer, Question, evaluate_policy
+from evaluation.ope.reward_model import Features
+from evaluation.ope.weights import Policy
+
+_PEERS = ("IPS interval above the logged mean", "vw-estimators Cressie-Read")
+
+
+def run_trial(scenario: Scenario, trial: int) -> set[str]:
+    """What happened in one seeded trial, on any of its candidates and looks."""
+    # Rules that are compared for power see the same logs. Other scenarios each have their own.
+    stream = 0 if scenario.kind == "power" else zlib.crc32(scenario.name.encode())
+    rng = np.random.default_rng([stream, trial])
+    whole, happened = scenario.world.log(rng, scenario.stated), set()
+    content = _study(scenario)
+    study = parse_study(content, scenario.name)
+    for look, (start, stop) in enumerate(scenario.windows or [(0, len(whole))], start=1):
+        log, alpha = whole[start:stop], study.alpha(look)
+        question = Question(
+            [IPS], study.claims(), alpha, study.deciding_estimator(), scenario.ranges
+        )
+        answers = list(_in_memory(scenario, log, question))
+        outcomes = [{rule.outcome for rule in answer.comparisons} for answer in answers]
+        settled = [n for n, found in enumerate(outcomes) if found == {"met"} or "missed" in found]
+        if scenario.kind == "wrong propensities":
+            settled = [0]
+        for index in settled:
+            # One candidate at its share of alpha stands for that look at the whole study.
+            gate = {**scenario.gate, "alpha": alpha, "sequential": False}
+            alone = replace(scenario, candidates=[scenario.candidates[index]], gate=gate)
+            happened.add(_through_the_product(alone, log))
+        if scenario.kind == "power":
+            happened |= _peers(scenario, log, answers[0])
+    return happened
+
+
+def _study(scenario: Scenario) -> dict[str, Any]:
+    predictions = None if scenario.predictions is None else "predictions.parquet"
+    ranges = {metric: list(span) for metric, span in scenario.ranges.items()}
+    return {
+        "name": "calibration",
+        "logs": {"path": "log.parquet", "segments": ["segment"], "ranges": ranges},
+        "logging_policy": "production.parquet" if scenario.verified else None,
+        "candidates": {
+            str(index): {"policy": "policy.parquet", "predictions": predictions}
+            for index in range(len(scenario.candidates))
+        },
+        "ope": {"estimators": []},
+        "gate": dict(scenario.gate),
+    }
+
+
+def _in_memory(scenario: Scenario, log: pd.DataFrame, question: Question) -> Iterator[Answer]:
+    with Engine() as engine:
+        logs = frame_table(engine, log, schemas.LOGS.plus(["segment"]), "log")
+        logs = replace(logs, view=engine.store(f"FROM {logs.view}"))
+
+        def keyed(frame: pd.DataFrame, schema: schemas.Schema = schemas.POLICY) -> Any:
+            found = frame_table(engine, frame, schema.plus(["segment"]), "table")
+            return found.keyed(logs, None, ["segment"])
+
+        production = keyed(table(scenario.world.production)) if scenario.verified else None
+        rewards = Features(["segment"])
+        if scenario.predictions is not None:
+            rewards = keyed(table(scenario.predictions, "predicted_reward"), schemas.PREDICTIONS)
+        for policy in scenario.candidates:
+            yield evaluate_policy(logs, Policy(keyed(table(policy))), question, rewards, production)
+
+
+def _through_the_product(scenario: Scenario, log: pd.DataFrame) -> str:
+    with (
+        TemporaryDirectory() as folder,
+        patch.dict(os.environ, ABGATE_HOME=folder, ABGATE_LEDGER=""),
+    ):
+        log.to_parquet(Path(folder, "log.parquet"))
+        table(scenario.candidates[0]).to_parquet(Path(folder, "policy.parquet"))
+        table(scenario.world.production).to_parquet(Path(folder, "production.parquet"))
+        if scenario.predictions is not None:
+            predictions = table(scenario.predictions, "predicted_reward")
+            predictions.to_parquet(Path(folder, "predictions.parquet"))
+        Path(folder, "study.yaml").write_text(yaml.safe_dump(_study(scenario)))
+        return abgate.evaluate(Path(folder, "study.yaml")).candidates["0"].verdict
+
+
+def _peers(scenario: Scenario, log: pd.DataFrame, answer: Answer) -> set[str]:
+    """The usual rules, each with a one-sided 5% bound held against the logged mean."""
+    if scenario.gate or scenario.ranges:
+        return set()
+    interval = cressieread.Interval(rmin=0, rmax=log["reward"].max())
+    theirs = scenario.candidates[0][log["segment"], log["item_id"]]
+    for row in zip(
+        log["propensity"].tolist(), log["reward"].tolist(), theirs.tolist(), strict=True
+    ):
+        interval.add_example(*row)
+    bounds = answer.estimates["ips"].lower, interval.get(alpha=0.1)[0]
+    mean = log["reward"].mean()
+    return {peer for peer, lower in zip(_PEERS, bounds, strict=True) if (lower or 0) > mean}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=400)
+    parser.add_argument("--only", default="", help="scenarios whose kind or name has this text")
+    parser.add_argument("--workers", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    os.environ.update(ABGATE_THREADS="1", OMP_NUM_THREADS="1")
+    columns = {
+        "threshold": ("pass", "fail"),
+        "power": ("pass", *_PEERS),
+        "wrong propensities": ("pass", "blocked"),
+    }
+    with ProcessPoolExecutor(options.workers) as pool:
+        for kind, shown in columns.items():
+            print(f"\n| {kind} | {' | '.join(shown)} |\n|---|{'---:|' * len(shown)}")
+            for scenario in scenarios():
+                if scenario.kind == kind and options.only in f"{kind}: {scenario.name}":
+                    trials = pool.map(
+                        partial(run_trial, scenario), range(options.trials), chunksize=10
+                    )
+                    counts = Counter(event for happened in trials for event in happened)
+                    peerless = scenario.gate or scenario.ranges
+                    cells = [
+                        ""
+                        if peerless and event in _PEERS
+                        else f"{counts[event] / options.trials:.1%}"
+                        for event in shown
+                    ]
+                    print(f"| {scenario.name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

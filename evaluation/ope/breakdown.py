@@ -1,0 +1,79 @@
+"""The lift within each segment and each day."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from evaluation.engine import text
+from evaluation.ope import lift
+from evaluation.ope.clusters import Accumulator, Clusters
+from evaluation.ope.estimators import IPS, Rows
+from evaluation.results import Claim, Estimate, Slice
+from evaluation.tables import Table, name
+
+MAX_GROUPS = 32
+_OTHERS = "(others)"
+
+
+def break_down(
+    weighted: Table,
+    clusters: Clusters,
+    segments: Sequence[str],
+    claim: Claim,
+    overall: lift.Evidence,
+    alpha: float,
+) -> list[Slice]:
+    """Segments share `alpha`, so that one of many is not called harmed by chance. So do periods."""
+    groupings = [_by_segment(weighted, segment) for segment in segments]
+    segment_count = sum(len(values) for *_, values in groupings)
+    groupings += _by_period(weighted) if weighted.has("timestamp") else []
+    columns = {"w": "abgate_weight", "r": name(claim.metric)}
+    for n, (_, label, values) in enumerate(groupings):
+        known = ", ".join(map(text, values))
+        columns[f"g{n}"] = f"coalesce(list_position([{known}], {label}), {len(values)}) - 1"
+    sums = [Accumulator(clusters.size, len(values)) for *_, values in groupings]
+    for index, batch in clusters.stream(weighted.view, columns) if groupings else ():
+        terms = lift.paired_terms(IPS, Rows(batch["w"], np.clip(batch["r"], *overall.values), None))
+        for n, accumulator in enumerate(sums):
+            accumulator.add(index + batch[f"g{n}"].astype(np.intp) * clusters.size, terms)
+
+    slices = []
+    for n, (title, _, values) in enumerate(groupings):
+        is_segment = n < len(segments)
+        share = alpha / (segment_count if is_segment else len(values))
+        for group, value in enumerate(values):
+            # The mass that the log lacks could all lie in this one group.
+            evidence = replace(overall, sums=sums[n].sums(group), estimator=IPS, unseen=None)
+            found = lift.compare(claim, evidence, share)
+            estimate = Estimate(found.value, found.lower, found.upper, found.reason)
+            harmed = is_segment and found.outcome == "missed"
+            slices.append(Slice(title, value, is_segment, found.size, estimate, harmed))
+    return slices
+
+
+def _by_segment(logs: Table, segment: str) -> tuple[str, str, list[str]]:
+    """Its title, the SQL of a row's label, and the labels. Any other label joins the last."""
+    label = f"coalesce({name(segment)}::VARCHAR, '(empty)')"
+    largest = logs.engine.rows(
+        f"SELECT {label} AS v FROM {logs.view} GROUP BY v "
+        f"ORDER BY count(*) DESC, v LIMIT {MAX_GROUPS + 1}"
+    )
+    values = [value for (value,) in largest]
+    return (
+        segment,
+        label,
+        values if len(values) <= MAX_GROUPS else [*values[: MAX_GROUPS - 1], _OTHERS],
+    )
+
+
+def _by_period(logs: Table) -> list[tuple[str, str, list[str]]]:
+    """By day, or by the first longer period that gives few enough groups."""
+    for period in ("day", "week", "month", "year"):
+        label = f"coalesce(date_trunc('{period}', timestamp)::DATE::VARCHAR, 'no time')"
+        found = logs.engine.rows(
+            f"SELECT DISTINCT {label} AS v FROM {logs.view} ORDER BY v LIMIT {MAX_GROUPS + 1}"
+        )
+        if len(found) <= MAX_GROUPS:
+            return [(period, label, [value for (value,) in found])] if len(found) > 1 else []
+    return []

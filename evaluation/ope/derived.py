@@ -1,0 +1,59 @@
+"""Probabilities that are derived and not given: from scores, from lists, or from frequencies."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from evaluation.engine import number
+from evaluation.ranking.ratings import list_order
+from evaluation.tables import ROW, Table, listed
+
+
+def from_scores(scores: Table, epsilon: float, temperature: float | None) -> Table:
+    """What `explore` does with each key's scores when it shows one item."""
+    if scores.missing:
+        return scores
+    key = f"PARTITION BY {listed(scores.keys)}" if scores.keys else ""
+    if temperature is None:
+        strength = (
+            f"(row_number() OVER ({key} ORDER BY score DESC, item_id::VARCHAR DESC) = 1)::DOUBLE"
+        )
+    else:
+        strength = f"exp((score - max(score) OVER ({key})) / {number(temperature)})"
+    view = scores.engine.view(f"""
+        SELECT *, CASE WHEN isfinite(score) THEN {number(epsilon)} / count(*) OVER ({key})
+            + {number(1 - epsilon)} * strength / sum(strength) OVER ({key}) END AS probability
+        FROM (SELECT *, {strength} AS strength FROM {scores.view})""")
+    return replace(scores, view=view, types={**scores.types, "probability": "DOUBLE"})
+
+
+def with_estimated_propensities(logs: Table, segments: Sequence[str]) -> Table:
+    """Each item's share of the rows with the same position and segments.
+
+    It is right only if nothing else about a request decided what production showed.
+    """
+    if logs.missing:
+        return logs
+    cell = [*filter(logs.has, ["position"]), *segments]
+    within = f"PARTITION BY {listed(cell)}" if cell else ""
+    view = logs.engine.view(f"""
+        SELECT *, count(*) OVER (PARTITION BY {listed([*cell, "item_id"])})
+            / count(*) OVER ({within}) AS propensity
+        FROM {logs.view}""")
+    return replace(logs, view=view, types={**logs.types, "propensity": "DOUBLE"})
+
+
+def top_of_lists(recommendations: Table, logs: Table) -> Table:
+    """The deterministic policy that shows each user's list in order, from the log's first slot."""
+    from_zero = logs.count("position::VARCHAR = '0'") > 0
+    view = logs.engine.view(f"""
+        SELECT {ROW}, user_id, item_id, {-from_zero} + row_number() OVER (
+            PARTITION BY user_id ORDER BY {list_order(recommendations)}) AS position
+        FROM {recommendations.view}
+        QUALIFY position <= (SELECT max(TRY_CAST(position AS BIGINT)) FROM {logs.view})""")
+    types = {column: recommendations.types[column] for column in ("user_id", "item_id")}
+    return replace(
+        recommendations,
+        view=view,
+        types={**types, "position": "BIGINT"},
+        keys=("user_id", "position"),
+    )

@@ -1,0 +1,167 @@
+"""Predicts rewards by gradient boosting, never for a user whom the model was fitted on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from evaluation.engine import Engine, text
+from evaluation.features import feature_columns
+from evaluation.intervals import Array
+from evaluation.ope.clusters import cluster_label
+from evaluation.ope.weights import probability_of
+from evaluation.results import ModelQuality
+from evaluation.tables import ROW, Table, listed, name, same
+
+FOLDS = 3
+SAMPLE_ROWS = 200_000
+_LEAST_ROWS = 100
+# The most that scikit-learn takes. Rarer values share one category.
+_CATEGORIES = 255
+# Rows that look alike to the model share a context, which is predicted once.
+_CONTEXT = "model context"
+_PREDICTIONS = pa.schema(
+    {"context": pa.uint64(), "item_id": pa.string(), "predicted_reward": pa.float64()}
+)
+
+Batch = Mapping[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Features:
+    """Columns of the log, and a table of items whose other columns all describe them."""
+
+    context: Sequence[str] = ()
+    items: Table | None = None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The log with its contexts, and predictions keyed by them."""
+
+    logs: Table
+    predictions: Table
+    quality: ModelQuality
+
+
+class _Inputs:
+    """The SQL of the model's inputs x0, x1 and so on: the item, its context, its own features."""
+
+    def __init__(self, logs: Table, context: Sequence[str], items: Table | None) -> None:
+        self._items = items
+        self._of_row = {"item_id": ("item_id::VARCHAR", False), **feature_columns(logs, context)}
+        described = [column for column in items.types if column != "item_id"] if items else []
+        self._of_item = feature_columns(items, described) if items else {}
+        self.names = (*self._of_row, *self._of_item)
+        self.numeric = [numeric for _, numeric in (*self._of_row.values(), *self._of_item.values())]
+        self.listed = ", ".join(f"x{n}" for n in range(len(self.names)))
+
+    def added_to(self, rows: str, item_source: Table) -> str:
+        own = "".join(f", {sql} AS x{n}" for n, (sql, _) in enumerate(self._of_row.values()))
+        selected = f"(SELECT *{own} FROM {rows}) r"
+        if self._items is None:
+            return selected
+        numbered = enumerate(self._of_item.values(), start=len(self._of_row))
+        theirs = "".join(f", {sql} AS x{n}" for n, (sql, _) in numbered)
+        on = same(["item_id"], ("r", item_source), ("i", self._items))
+        return f"{selected} LEFT JOIN (SELECT item_id{theirs} FROM {self._items.view}) i ON {on}"
+
+
+def fit_rewards(
+    logs: Table, policy: Table, features: Features, span: tuple[float, float]
+) -> Fitted | None:
+    """Predict every item that the candidate may show. None if the log is too small to fit on."""
+    context = list(dict.fromkeys([*filter(logs.has, ["position"]), *features.context]))
+    unit, cells = cluster_label(logs) or ROW, "".join(f", {name(c)}::VARCHAR" for c in context)
+    view = logs.engine.view(f"""
+        SELECT *, hash({unit}, 'fold') % {FOLDS} AS abgate_fold,
+            hash(to_json([abgate_fold::VARCHAR{cells}])) AS {name(_CONTEXT)}
+        FROM {logs.view}""")
+    logs = replace(logs, view=view, types={**logs.types, _CONTEXT: "UBIGINT"})
+    inputs = _Inputs(logs, context, features.items)
+    sample = logs.engine.arrays(f"""
+        SELECT abgate_fold, reward, {inputs.listed} FROM {inputs.added_to(logs.view, logs)}
+        ORDER BY hash({unit}, 'sample'), reward, {inputs.listed} LIMIT {SAMPLE_ROWS}""")
+    if np.bincount(sample["abgate_fold"].astype(int), minlength=FOLDS).min() * FOLDS < _LEAST_ROWS:
+        return None
+    model = _CrossFit(sample, inputs.numeric, span)
+
+    distinct = listed(list(dict.fromkeys([_CONTEXT, *context, *policy.keys])))
+    wanted = f"""(
+        SELECT DISTINCT {listed([_CONTEXT, *context], "l.")}, l.abgate_fold, p.item_id
+        FROM (SELECT DISTINCT {distinct}, abgate_fold FROM {logs.view}) l
+        JOIN {policy.view} p ON {same(policy.keys, ("l", logs), ("p", policy))}
+        WHERE {probability_of(policy, "p")} > 0)"""
+    columns = f"{name(_CONTEXT)} AS context, abgate_fold, {inputs.listed}"
+    predictions = _predict(
+        logs.engine, model, f"SELECT {columns} FROM {inputs.added_to(wanted, policy)}"
+    )
+    quality = ModelQuality(model.held_out_r2, len(sample["reward"]), inputs.names)
+    return Fitted(logs, predictions, quality)
+
+
+def _predict(engine: Engine, model: "_CrossFit", sql: str) -> Table:
+    file = engine.scratch_file()
+    with pq.ParquetWriter(file, _PREDICTIONS) as writer:
+        for batch in engine.batches(sql):
+            columns = [batch["context"], batch["x0"], model.predict(batch)]
+            writer.write_table(pa.table(columns, schema=_PREDICTIONS))
+    return Table(
+        engine,
+        engine.view(f"SELECT *, context AS {name(_CONTEXT)} FROM read_parquet({text(file)})"),
+        title="The reward model",
+        files=(),
+        types={_CONTEXT: "UBIGINT", "item_id": "VARCHAR", "predicted_reward": "DOUBLE"},
+        keys=(_CONTEXT,),
+    )
+
+
+class _CrossFit:
+    """One model for each fold, fitted on the other folds."""
+
+    def __init__(self, sample: Batch, numeric: Sequence[bool], span: tuple[float, float]) -> None:
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        self._span = span
+        self._categories = [
+            None if is_number else _commonest(sample[f"x{n}"])
+            for n, is_number in enumerate(numeric)
+        ]
+        x, reward = self._matrix(sample), np.clip(sample["reward"], *span)
+        self._models = [
+            HistGradientBoostingRegressor(
+                categorical_features=[not is_number for is_number in numeric],
+                min_samples_leaf=50,
+                l2_regularization=10,
+                early_stopping=True,
+                n_iter_no_change=5,
+                random_state=0,
+            ).fit(x[rest := sample["abgate_fold"] != fold], reward[rest])
+            for fold in range(FOLDS)
+        ]
+        error = np.mean((self.predict(sample) - reward) ** 2)
+        self.held_out_r2 = float(1 - error / reward.var()) if reward.var() else None
+
+    def predict(self, batch: Batch) -> Array:
+        x, predicted = self._matrix(batch), np.zeros(len(batch["abgate_fold"]))
+        for fold, model in enumerate(self._models):
+            if (rows := batch["abgate_fold"] == fold).any():
+                predicted[rows] = model.predict(x[rows])
+        return np.clip(predicted, *self._span)
+
+    def _matrix(self, batch: Batch) -> Array:
+        columns = [
+            batch[f"x{n}"] if known is None else known.get_indexer(batch[f"x{n}"]) + 1
+            for n, known in enumerate(self._categories)
+        ]
+        matrix = np.column_stack(columns).astype(float)
+        return np.where(np.isfinite(matrix), matrix, np.nan)
+
+
+def _commonest(values: NDArray[Any]) -> "pd.Index[Any]":
+    return pd.Series(values).value_counts().index[: _CATEGORIES - 1]

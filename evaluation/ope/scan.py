@@ -1,0 +1,55 @@
+"""One pass over a weighted log into the sums of every estimator and every compared metric."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evaluation.intervals import Sums
+from evaluation.ope.clusters import Accumulator, Clusters
+from evaluation.ope.coverage import WeightSummary
+from evaluation.ope.estimators import Estimator, Rows
+from evaluation.ope.lift import Span, paired_terms
+from evaluation.tables import Table, name
+
+
+@dataclass(frozen=True)
+class Scan:
+    weights: WeightSummary
+    by_estimator: dict[Estimator, Sums]
+    by_metric: dict[str, Sums]
+    predictions: Span
+
+
+def scan_log(
+    clusters: Clusters,
+    weighted: Table,
+    estimators: Sequence[Estimator],
+    deciders: Mapping[str, Estimator],
+    spans: Mapping[str, Span],
+) -> Scan:
+    aliases = {metric: f"m{index}" for index, metric in enumerate(deciders)}
+    columns = {"w": "abgate_weight", "p": "abgate_probability"}
+    columns |= {alias: name(metric) for metric, alias in aliases.items()}
+    if any(e.formula.uses_predictions for e in (*estimators, *deciders.values())):
+        columns |= {"q": "abgate_q", "v": "abgate_v"}
+
+    weights, extremes = WeightSummary(), []
+    by_estimator = {e: Accumulator(clusters.size) for e in estimators}
+    by_metric = {metric: Accumulator(clusters.size) for metric in deciders}
+    for index, batch in clusters.stream(weighted.view, columns):
+        weights.add(batch["w"])
+        shared = Rows(batch["w"], None, batch["p"], batch.get("q"), batch.get("v"))
+        rows = {m: replace(shared, r=np.clip(batch[a], *spans[m])) for m, a in aliases.items()}
+        for estimator in estimators:
+            by_estimator[estimator].add(index, estimator.terms(rows["reward"]))
+        for metric, decider in deciders.items():
+            by_metric[metric].add(index, paired_terms(decider, rows[metric]))
+        if "q" in batch:
+            extremes += [edge(batch[key]) for key in "qv" for edge in (np.min, np.max)]
+    return Scan(
+        weights,
+        {estimator: sums.sums() for estimator, sums in by_estimator.items()},
+        {metric: sums.sums() for metric, sums in by_metric.items()},
+        (float(min(extremes, default=0)), float(max(extremes, default=0))),
+    )

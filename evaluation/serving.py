@@ -1,0 +1,123 @@
+"""Turns a ranker's scores into what to show and the exact propensities to log. Needs only numpy."""
+
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evaluation.errors import DataError
+
+Item = TypeVar("Item", bound=Hashable)
+Array = NDArray[np.float64]
+
+# An item this far below another, in logits, precedes it less than once in 10^17.
+_DECISIVE_GAP = 40.0
+
+
+@dataclass(frozen=True)
+class Shown(Generic[Item]):
+    """One row to log. `propensity` is the chance of this item at this position (from 1).
+
+    `prefix_propensity` is the chance of the whole list up to and including this position.
+    """
+
+    item_id: Item
+    position: int
+    propensity: float
+    prefix_propensity: float
+
+
+def explore(
+    scores: Mapping[Item, float],
+    *,
+    epsilon: float = 0.0,
+    temperature: float | None = None,
+    k: int = 1,
+    rng: np.random.Generator | None = None,
+) -> list[Shown[Item]]:
+    """Choose `k` of the scored items.
+
+    With chance `epsilon` the list is uniformly random. Otherwise it is the top k or, given a
+    `temperature`, drawn in turn by softmax(score / temperature), which is Plackett-Luce.
+    """
+    _check(scores, epsilon, temperature, k)
+    rng = rng or np.random.default_rng()
+    # Ties break by id as text, descending, as they do everywhere in this package.
+    items = sorted(scores, key=lambda item: (scores[item], str(item)), reverse=True)
+    ranked, positions = np.array([scores[item] for item in items], dtype=float), np.arange(k)
+    logits = None if temperature is None else _logits(ranked, temperature)
+    if rng.random() < epsilon:
+        shown = rng.permutation(len(items))[:k]
+    elif logits is None:
+        shown = positions
+    else:
+        shown = np.argsort(-(logits + rng.gumbel(size=len(items))))[:k]
+
+    if logits is None:
+        marginal = (shown == positions).astype(float)
+        prefix = np.cumprod(marginal)
+    else:
+        marginal, prefix = _marginals(logits, shown), _prefixes(logits, shown)
+    marginal = (1 - epsilon) * marginal + epsilon / len(items)
+    prefix = (1 - epsilon) * prefix + epsilon * np.cumprod(1 / (len(items) - positions))
+    return [
+        Shown(items[shown[n]], n + 1, min(float(marginal[n]), 1.0), min(float(prefix[n]), 1.0))
+        for n in range(k)
+    ]
+
+
+def _check(scores: Mapping[Any, float], epsilon: float, temperature: float | None, k: int) -> None:
+    if not 0 <= epsilon <= 1:
+        raise DataError(f"epsilon is {epsilon}, but must be from 0 to 1.")
+    if temperature is None and epsilon == 0:
+        raise DataError("Give an epsilon above 0 or a temperature: without one, nothing explores.")
+    if temperature is not None and not 0 < temperature < math.inf:
+        raise DataError(f"temperature is {temperature}, but must be above 0.")
+    if not 1 <= k <= len(scores):
+        raise DataError(f"k is {k}, but must be from 1 to the {len(scores)} items scored.")
+    for item, score in scores.items():
+        if not math.isfinite(score):
+            raise DataError(f"The score of {item!r} is {score}, but must be a finite number.")
+
+
+def _logits(ranked: Array, temperature: float) -> Array:
+    gaps = np.minimum(-np.diff(ranked, prepend=ranked[0]) / temperature, _DECISIVE_GAP)
+    logits: Array = -np.cumsum(gaps)
+    return logits
+
+
+def _prefixes(logits: Array, shown: NDArray[np.intp]) -> Array:
+    others = np.logaddexp.reduce(np.delete(logits, shown), initial=-np.inf)
+    remaining = np.logaddexp(np.logaddexp.accumulate(logits[shown][::-1])[::-1], others)
+    prefixes: Array = np.exp(np.cumsum(logits[shown] - remaining))
+    return prefixes
+
+
+def _marginals(logits: Array, shown: NDArray[np.intp]) -> Array:
+    """The chance of each shown item at its position.
+
+    Plackett-Luce is a race of exponential clocks with rates exp(logit). An item is n-th if
+    n - 1 others rang before it, which is an integral over its own time. On a grid of log time
+    the trapezoid rule gives that integral to about twelve digits.
+    """
+    k, total = len(shown), np.logaddexp.reduce(logits)
+    if k == 1:
+        return np.asarray(np.exp(logits[shown] - total))
+    step = 0.3 / math.sqrt(max(k / 2, 1))
+    # By the end of the grid, either the item's clock has rung or more than k others have.
+    end = min(4 - logits[shown].min(), 5 - logits[min(k, len(logits) - 1)])
+    times = np.arange(-total - 32, end + step, step)
+    hazards = np.exp(np.minimum(logits[:, None] + times, 700))
+    # rung[n, c] is the chance, at each time, that exactly c items besides the n-th shown have rung.
+    rung = np.zeros((k, k, len(times)))
+    rung[:, 0] = 1
+    for item, hazard in enumerate(hazards):
+        after = rung * np.exp(-hazard)
+        after[:, 1:] -= rung[:, :-1] * np.expm1(-hazard)
+        after[shown == item] = rung[shown == item]
+        rung = after
+    density = hazards[shown] * np.exp(-hazards[shown])
+    return np.asarray(step * (density * rung[np.arange(k), np.arange(k)]).sum(axis=1))
