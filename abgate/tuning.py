@@ -25,7 +25,10 @@ def evaluate_study(path: str | os.PathLike[str]) -> Decision:
         candidates=list(study.candidates),
         as_of=now,
     )
-    run = Run(home.evaluations() / request.id)
+    return judge(Run(home.evaluations() / request.id), request)
+
+
+def judge(run: Run, request: Request) -> Decision:
     extract(run, request)
     validate_data(run)
     for index in range(len(request.candidates)):

@@ -45,6 +45,7 @@ def home(tmp_path, monkeypatch, airflow_cache):
     folder.mkdir()
     (folder / "cache").symlink_to(airflow_cache)
     monkeypatch.setenv("ABGATE_HOME", str(folder))
+    monkeypatch.setenv("AIRFLOW_HOME", str(airflow_cache / "airflow"))
     return folder
 
 

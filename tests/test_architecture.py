@@ -48,7 +48,6 @@ def test_serving_needs_only_numpy():
 
 def test_parsing_the_dags_imports_nothing_heavy(work, monkeypatch):
     monkeypatch.setenv("ABGATE_STUDIES", str(work.study()))
-    monkeypatch.setenv("AIRFLOW_HOME", str(work.folder / "airflow"))
     files = [str(file) for file in (ROOT / "dags").glob("*.py")]
     loaded = modules_after(f"import runpy\nfor file in {files}: runpy.run_path(file)")
     assert "airflow.sdk" in loaded

@@ -4,9 +4,13 @@ import pytest
 from scipy import stats
 
 import evaluation
+from evaluation import schemas
 from evaluation.engine import Engine
+from evaluation.frames import frame_table
+from evaluation.looks import look_share
 from evaluation.ope import clusters
 from evaluation.ope.estimators import FORMULAS
+from evaluation.ope.reward_model import Features, fit_rewards
 from tests import shop
 
 WEIGHTING = ["ips", "clipped_ips", "snips", "beta_ips", "sg_ips"]
@@ -178,3 +182,35 @@ def test_an_error_names_the_row_and_hints_at_the_cause():
 def test_the_engine_downloads_no_extension():
     with Engine() as engine:
         assert engine.value("SELECT current_setting('autoinstall_known_extensions')") is False
+
+
+def test_a_reward_model_never_sees_the_user_that_it_predicts():
+    """Each user has a constant reward and a feature of their own, which only a leak could use."""
+    log = shop.log(12_000).assign(user_id=lambda rows: rows.index % 120)
+    log["reward"] = np.random.default_rng(0).random(120)[log.user_id]
+    log["badge"] = "u" + log.user_id.astype(str)
+    with Engine() as engine:
+        logs = frame_table(engine, log, schemas.LOGS.plus(["badge"]), "logs")
+        policy = frame_table(engine, BETTER, schemas.POLICY, "policy")
+        assert fit_rewards(logs, policy, Features(["badge"]), (0, 1)).quality.held_out_r2 < 0.05
+
+
+def test_a_log_too_small_for_a_model_says_so():
+    dr = evaluation.off_policy(shop.log(30), BETTER, estimators=["dr"]).estimates["dr"]
+    assert dr.value is None and "too few" in dr.reason
+
+
+@pytest.mark.parametrize("name", ["clipped_ips", "sg_ips"])
+def test_slope_shrinks_until_the_bias_shows(name):
+    def tuned(rows):
+        auto = [{"name": name, "lambda": "auto"}, "ips"]
+        return evaluation.off_policy(shop.log(rows), BETTER, estimators=auto).estimates
+
+    small, large = tuned(300), tuned(200_000)
+    assert small[name].upper - small[name].lower < 0.8 * (small["ips"].upper - small["ips"].lower)
+    assert large[name].value == pytest.approx(large["ips"].value, rel=0.06)
+    assert "SLOPE chose" in large[name].note
+
+
+def test_the_shares_of_all_looks_sum_to_one():
+    assert 0.9999 < sum(look_share(look, 14) for look in range(1, 100_000)) < 1

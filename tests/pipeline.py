@@ -1,0 +1,33 @@
+"""The DAG's steps in a plain loop, for tests of what happens after a decision is recorded."""
+
+from datetime import UTC, datetime
+from uuid import uuid4
+
+from abgate import home
+from abgate.run import Request, Run, run_id
+from abgate.steps.record import record
+from abgate.study.load import load_study
+from abgate.study.overrides import apply_overrides
+from abgate.tuning import judge
+
+
+def recorded_run(path, as_of=None, conf=None, **request):
+    as_of, name = as_of or datetime.now(UTC), uuid4().hex
+    study, candidates, overrides = apply_overrides(load_study(path), conf or {}, as_of)
+    run = Run(home.runs() / run_id(as_of, name))
+    judge(
+        run,
+        Request(
+            id=run.folder.name,
+            study_path=path,
+            study=study,
+            candidates=candidates,
+            as_of=as_of,
+            overrides=overrides,
+            dag_id="dag",
+            dag_run_id=name,
+            **request,
+        ),
+    )
+    record(run)
+    return run

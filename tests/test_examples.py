@@ -1,0 +1,55 @@
+"""The examples, and the code and studies in the docs, run as written."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+import abgate
+from abgate.study.load import load_study
+from tests.fixtures import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def example(name, tmp_path, *command):
+    folder = shutil.copytree(ROOT / "examples" / name, tmp_path / name)
+    subprocess.run([sys.executable, *command], cwd=folder, check=True)
+    return folder
+
+
+def test_the_nightly_model(tmp_path):
+    folder = example("nightly-model", tmp_path, "shop.py")
+    [candidate] = abgate.evaluate(folder / "study.yaml").candidates.values()
+    assert candidate.verdict == "pass" and candidate.coverage.rows == 14 * 3000
+    assert candidate.ope["dr"].lower < 0.92 * 0.09 + 0.08 * 0.04 < candidate.ope["dr"].upper
+
+
+def test_the_open_bandit_download(tmp_path, reference):
+    for logger in ("random", "bts"):
+        (tmp_path / logger / "men").mkdir(parents=True)
+        shutil.copyfile(reference / f"obd/{logger}_men.csv", tmp_path / logger / "men/men.csv")
+    folder = example("open-bandit", tmp_path, "prepare.py", tmp_path)
+    decision = abgate.evaluate(folder / "thompson-on-random.yaml")
+    assert decision.candidates["thompson"].verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_s_links_studies_and_code(page, tmp_path, monkeypatch, capsys):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
+    for block in blocks(page, "yaml"):
+        least = {"name": "n", "logs": "l.csv", "candidates": {"c": {"policy": "p.csv"}}}
+        (tmp_path / "study.yaml").write_text(yaml.safe_dump(least | yaml.safe_load(block)))
+        load_study(tmp_path / "study.yaml")
+    monkeypatch.chdir(ROOT)
+    for block in blocks(page, "python"):
+        exec(block, {})
+        assert capsys.readouterr().out.splitlines() == re.findall(r"^#> (.*)", block, re.MULTILINE)
