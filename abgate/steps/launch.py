@@ -81,7 +81,7 @@ def _call_webhook(run: Run, index: int, body: bytes) -> None:
     outbox.enqueue(outbox.Message(key, "webhook", options, body))
     if error := deliver(key):
         alert = Alert(
-            key=f"webhook-{index + 1}",
+            key=f"delayed-{index + 1}",
             headline=f"{run.study.name}: the launch of {run.request.candidates[index]} is delayed",
             intro=[error, "The webhook is tried again for as long as the candidate is cleared."],
             footer=f"Decision {run.request.id}",

@@ -20,12 +20,14 @@ SECRETS = {"POSTGRES_PASSWORD": "password", "ABGATE_JWT_SECRET": "x" * 64}
 
 
 @pytest.fixture
-def compose():
+def compose(tmp_path):
     if not shutil.which("docker-compose"):
         pytest.skip("needs docker-compose on PATH")
 
+    (tmp_path / "env").touch()
+
     def resolved(variables):
-        line = ["docker-compose", "--env-file", os.devnull, "config"]
+        line = ["docker-compose", "--env-file", tmp_path / "env", "config"]
         env = {"PATH": os.environ["PATH"], **variables}
         return subprocess.run(line, cwd=ROOT, env=env, capture_output=True, text=True)
 
