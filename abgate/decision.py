@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from evaluation.ranking.findings import Diagnosis
 from evaluation.results import Comparison, Estimate, MetricResult, ModelQuality, Slice
 from validations.findings import Finding
 
@@ -35,6 +36,8 @@ class Baseline(BaseModel):
     rows_read: int = 0
     days: float | None = None
     users: int | None = None
+    requests: int | None = None
+    position_bias: list[float] | None = None
     independent_unit: str | None = None
     reason: str | None = None
 
@@ -70,6 +73,7 @@ class CandidateDecision(BaseModel):
     ope: dict[str, Estimate]
     offline: dict[str, MetricResult]
     rules: list[Comparison]
+    diagnosis: Diagnosis | None
     slices: list[Slice]
     reward_model: ModelQuality | None
     plan: dict[str, float]

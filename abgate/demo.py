@@ -74,7 +74,8 @@ def _shop() -> tuple[Array, Array, dict[str, Array]]:
             # It copies what was clicked most, which is mostly what was shown most.
             "most-clicked": _normalised(clicks_seen**4),
             "retrained": _normalised(production * (1 + 0.3 * (item >= 4) * np.cos(2 * item))),
-            "new-stock": 0.6 * production + 0.4 * _normalised(~stocked * np.ones_like(production)),
+            "new-stock": 0.6 * production
+            + 0.4 * _normalised(np.where(stocked, 0, np.ones_like(production))),
         },
     )
 

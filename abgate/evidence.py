@@ -3,6 +3,7 @@
 from pydantic import BaseModel, Field
 
 from abgate.decision import Baseline, WeightCoverage
+from evaluation.ranking.findings import Diagnosis
 from evaluation.results import Comparison, Estimate, MetricResult, ModelQuality, Slice
 from validations.findings import Finding
 
@@ -29,4 +30,5 @@ class OffPolicyEvidence(BaseModel):
 
 class OfflineEvidence(BaseModel):
     metrics: dict[str, MetricResult]
+    diagnosis: Diagnosis | None = None
     comparisons: list[Comparison]

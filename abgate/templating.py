@@ -1,11 +1,12 @@
 """The Jinja environment for reports, emails and pages. HTML templates escape every value."""
 
+import math
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from abgate.gate import wording
-from abgate.report.charts import Axis
+from abgate.report.charts import Axis, scaled
 
 
 def render(template: str, **values: object) -> str:
@@ -21,12 +22,14 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(axis_around=Axis.around, colours=wording.COLOURS)
+    environment.globals.update(axis_around=Axis.around, colours=wording.COLOURS, log=math.log)
     environment.filters.update(
         percent=wording.percent,
         figure=lambda value: "n/a" if value is None else wording.figure(value),
         change=wording.change,
         level=wording.level,
+        scaled=scaled,
+        p_value=wording.p_value,
         interval=wording.interval,
         measured=wording.measured,
         requirement=wording.requirement,

@@ -35,6 +35,7 @@ from evaluation.frames import frame_table
 from evaluation.ope.estimators import IPS
 from evaluation.ope.evaluate import Answer, Question, evaluate_policy
 from evaluation.ope.reward_model import Features
+from evaluation.ope.weightings import Setting
 from evaluation.ope.weights import Policy
 
 _PEERS = ("IPS interval above the logged mean", "vw-estimators Cressie-Read")
@@ -94,11 +95,15 @@ def _in_memory(scenario: Scenario, log: pd.DataFrame, question: Question) -> Ite
             return found.keyed(logs, None, ["segment"])
 
         production = keyed(table(scenario.world.production)) if scenario.verified else None
-        rewards = Features(["segment"])
+        rewards: Any = Features(["segment"])
         if scenario.predictions is not None:
             rewards = keyed(table(scenario.predictions, "predicted_reward"), schemas.PREDICTIONS)
         for policy in scenario.candidates:
-            yield evaluate_policy(logs, Policy(keyed(table(policy))), question, rewards, production)
+            candidate = Policy(keyed(table(policy)))
+            answer = evaluate_policy(logs, candidate, question, rewards, Setting(production))
+            if isinstance(answer, str):
+                raise ValueError(answer)
+            yield answer
 
 
 def _through_the_product(scenario: Scenario, log: pd.DataFrame) -> str:

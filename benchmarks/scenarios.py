@@ -53,8 +53,8 @@ def _at_the_threshold() -> Iterator[Scenario]:
     yield Scenario("Ten candidates", "threshold", usual, ten)
 
     fixed = np.eye(ITEMS)[np.argsort(usual.production)[:, -1]]
-    margin = {"goal": {"min_lift": usual.lift(fixed)}}
-    yield Scenario("A deterministic candidate", "threshold", usual, [fixed], margin)
+    at_truth = {"goal": {"min_lift": usual.lift(fixed)}}
+    yield Scenario("A deterministic candidate", "threshold", usual, [fixed], at_truth)
     flattering = np.where(dense.candidate(0) > dense.production, 0.9, 0.05)
     dr = {"gate": {"estimator": "dr"}, "verified": True}
     yield _level("A wrong reward model, `dr` deciding", dense, predictions=flattering, **dr)
@@ -81,8 +81,8 @@ def _at_the_threshold() -> Iterator[Scenario]:
     # The candidate changes one segment alone, and that segment has about ten clicks.
     niche = replace(usual, rate=usual.rate * np.array([0.08, 1, 1, 1])[:, None])
     changed = np.vstack([niche.candidate(0)[:1], niche.production[1:]])
-    margin = {"goal": {"min_lift": niche.lift(changed)}}
-    yield Scenario("Differs only on a ten-click segment", "threshold", niche, [changed], margin)
+    at_truth = {"goal": {"min_lift": niche.lift(changed)}}
+    yield Scenario("Differs only on a ten-click segment", "threshold", niche, [changed], at_truth)
 
 
 def _scarce_items() -> Iterator[Scenario]:

@@ -13,13 +13,19 @@ from evaluation.errors import DataError
 from evaluation.ope.estimators import default_estimators, parse_estimators
 from evaluation.ope.evaluate import Question, evaluate_policy
 from evaluation.ope.reward_model import Features
+from evaluation.ope.weightings import Setting
 from evaluation.ope.weights import Policy
 from evaluation.profiles.log import profile_log
 from evaluation.profiles.observations import refuse_faults
-from evaluation.profiles.policy import profile_policy, profile_predictions
-from evaluation.profiles.ranking import profile_overlap, profile_ratings, profile_recommendations
-from evaluation.ranking.evaluate import Scorer
-from evaluation.ranking.metrics import DEFAULT_METRICS, parse_metric, parse_unrated
+from evaluation.profiles.policy import (
+    profile_items,
+    profile_policy,
+    profile_predictions,
+    shared_ids,
+)
+from evaluation.profiles.ranking import profile_ratings, profile_recommendations
+from evaluation.ranking.evaluate import Scorer, per_user_frame, result_of
+from evaluation.ranking.names import DEFAULT_METRICS, parse_metric, parse_unrated
 from evaluation.ranking.ratings import Ratings
 from evaluation.results import Claim, Coverage, Estimate, MetricResult
 from evaluation.tables import ROW, Table, typed_table
@@ -67,8 +73,7 @@ def off_policy(
     model on the log's `features`. Malformed data raises DataError. Whether the log covers the
     candidate is reported in `coverage` but not judged: the gate does that.
     """
-    if not 0 < alpha < 0.5:
-        raise DataError(f"alpha is {alpha}, but must be above 0 and below 0.5.")
+    _check_alpha(alpha)
     named = (
         default_estimators(predictions is not None or bool(features))
         if estimators is None
@@ -90,7 +95,8 @@ def off_policy(
             model = frame_table(engine, predictions, schemas.PREDICTIONS.plus(extra), "predictions")
             model = model.keyed(log, None, extra)
             refuse_faults(profile_predictions(log, model))
-        answer = evaluate_policy(log, candidate, question, model)
+        answer = evaluate_policy(log, candidate, question, model, Setting())
+    assert not isinstance(answer, str), "IPS decides here, and it lacks nothing."
     [lift] = answer.comparisons
     return OffPolicyResult(
         answer.estimates,
@@ -105,35 +111,51 @@ def offline(
     recommendations: pd.DataFrame,
     *,
     baseline: pd.DataFrame | None = None,
+    retrieved: pd.DataFrame | None = None,
+    items: pd.DataFrame | None = None,
     metrics: Sequence[str] = DEFAULT_METRICS,
     relevant_from: float | None = None,
     unrated: str | Mapping[str, float] = "zero",
+    popularity_power: float | None = None,
+    alpha: float = 0.05,
 ) -> OfflineResult:
-    """Score `recommendations` against held-out `ratings`, and test them against `baseline`."""
+    """Score `recommendations` against held-out `ratings`, and test them against `baseline`.
+
+    `retrieved` is the candidate's first stage. Every column of `items` but item_id is a feature.
+    """
+    _check_alpha(alpha)
     parsed, treatment = [parse_metric(label) for label in metrics], parse_unrated(unrated)
-    results, per_user = {}, {}
     with Engine() as engine:
         held_out = frame_table(engine, ratings, schemas.RATINGS, "ratings")
         refuse_faults(profile_ratings(held_out))
 
-        def model(frame: pd.DataFrame | None, title: str) -> dict[str, Table]:
+        def stage(name: str, frame: pd.DataFrame | None, title: str) -> dict[str, Table]:
             if frame is None:
                 return {}
             lists = frame_table(engine, frame, schemas.RECOMMENDATIONS, title)
-            refuse_faults(profile_recommendations(lists))
-            refuse_faults(profile_overlap(lists, held_out, as_ratings=False))
-            return {"recommendations": lists}
+            refuse_faults(profile_recommendations(lists, with_ties=False))
+            refuse_faults(shared_ids(lists, held_out, column) for column in ("user_id", "item_id"))
+            return {name: lists}
 
-        models = model(recommendations, "recommendations"), model(baseline, "baseline")
-        scorer = Scorer(Ratings(held_out, relevant_from, treatment), *models)
-        for metric in parsed:
-            scores = scorer.scores(metric)
-            if isinstance(scores, str):
-                results[metric.label] = MetricResult(reason=scores)
-                continue
-            results[metric.label] = scores.result()
-            per_user[metric.label] = pd.Series(scores.mean("candidate")(scores.sums), scores.users)
-    return OfflineResult(results, pd.DataFrame(per_user).rename_axis("user_id"))
+        catalogue = None
+        if items is not None:
+            catalogue = frame_table(engine, items, schemas.ITEMS.plus(map(str, items)), "items")
+            refuse_faults(profile_items(catalogue))
+        scorer = Scorer(
+            Ratings(held_out, relevant_from, popularity_power),
+            stage("recommendations", recommendations, "recommendations")
+            | stage("retrieved", retrieved, "retrieved"),
+            stage("recommendations", baseline, "baseline"),
+            catalogue,
+        )
+        measured = {metric: scorer.measure(metric, treatment) for metric in parsed}
+    results = {metric.label: result_of(metric, found, alpha) for metric, found in measured.items()}
+    return OfflineResult(results, per_user_frame(measured))
+
+
+def _check_alpha(alpha: float) -> None:
+    if not 0 < alpha < 0.5:
+        raise DataError(f"alpha is {alpha}, but must be above 0 and below 0.5.")
 
 
 def frame_table(

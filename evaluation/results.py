@@ -70,14 +70,37 @@ class Coverage:
 
 
 @dataclass(frozen=True)
+class Counts:
+    """Relevant items of those rated, for each model, and Fisher's exact test of the two."""
+
+    relevant: int
+    rated: int
+    baseline_relevant: int | None = None
+    baseline_rated: int | None = None
+    exact_p_value: float | None = None
+
+
+@dataclass(frozen=True)
 class MetricResult:
-    """An offline metric. `p_value` is the two-sided paired t-test against the baseline."""
+    """An offline metric. `p_value` is the two-sided paired t-test against the baseline.
+
+    `difference` has a bootstrap interval. `wins`, `ties` and `losses` count users. The adjusted
+    p-values have Holm's correction across a study's candidates.
+    """
 
     value: float | None = None
     baseline: float | None = None
     p_value: float | None = None
     users: int = 0
     reason: str | None = None
+    randomisation_p_value: float | None = None
+    adjusted_p_value: float | None = None
+    adjusted_randomisation_p_value: float | None = None
+    difference: Estimate | None = None
+    wins: int | None = None
+    ties: int | None = None
+    losses: int | None = None
+    counts: Counts | None = None
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,9 @@ class Schema:
     def columns(self) -> tuple[str, ...]:
         return self.labels + self.numbers + self.times
 
-    def without(self, column: str) -> Self:
+    def without(self, *columns: str) -> Self:
         required, numbers = (
-            [c for c in some if c != column] for some in (self.required, self.numbers)
+            [c for c in some if c not in columns] for some in (self.required, self.numbers)
         )
         return replace(self, required=tuple(required), numbers=tuple(numbers))
 
@@ -46,7 +46,7 @@ class Schema:
 LOGS = Schema(
     ("item_id", "reward", "propensity"),
     ("item_id", *KEYS),
-    ("reward", "propensity"),
+    ("reward", "propensity", "prefix_propensity", "slate_propensity", "category_propensity"),
     ("timestamp",),
 )
 POLICY = Schema(("item_id",), ("item_id", *KEYS), ("probability",))

@@ -47,26 +47,32 @@ def explore(
     rng = rng or np.random.default_rng()
     # Ties break by id as text, descending, as they do everywhere in this package.
     items = sorted(scores, key=lambda item: (scores[item], str(item)), reverse=True)
-    ranked, positions = np.array([scores[item] for item in items], dtype=float), np.arange(k)
-    logits = None if temperature is None else _logits(ranked, temperature)
+    ranked = np.array([scores[item] for item in items], dtype=float)
     if rng.random() < epsilon:
         shown = rng.permutation(len(items))[:k]
-    elif logits is None:
-        shown = positions
+    elif temperature is None:
+        shown = np.arange(k)
     else:
-        shown = np.argsort(-(logits + rng.gumbel(size=len(items))))[:k]
+        shown = np.argsort(-(_logits(ranked, temperature) + rng.gumbel(size=len(items))))[:k]
 
-    if logits is None:
+    marginal, prefix = list_chances(ranked, shown, epsilon, temperature)
+    return [Shown(items[shown[n]], n + 1, float(marginal[n]), float(prefix[n])) for n in range(k)]
+
+
+def list_chances(
+    ranked: Array, shown: NDArray[np.intp], epsilon: float, temperature: float | None
+) -> tuple[Array, Array]:
+    """For indexes into scores sorted best first: the chance of each there, and of each prefix."""
+    positions = np.arange(len(shown))
+    if temperature is None:
         marginal = (shown == positions).astype(float)
         prefix = np.cumprod(marginal)
     else:
+        logits = _logits(ranked, temperature)
         marginal, prefix = _marginals(logits, shown), _prefixes(logits, shown)
-    marginal = (1 - epsilon) * marginal + epsilon / len(items)
-    prefix = (1 - epsilon) * prefix + epsilon * np.cumprod(1 / (len(items) - positions))
-    return [
-        Shown(items[shown[n]], n + 1, min(float(marginal[n]), 1.0), min(float(prefix[n]), 1.0))
-        for n in range(k)
-    ]
+    marginal = (1 - epsilon) * marginal + epsilon / len(ranked)
+    prefix = (1 - epsilon) * prefix + epsilon * np.cumprod(1 / (len(ranked) - positions))
+    return np.minimum(marginal, 1), np.minimum(prefix, 1)
 
 
 def _check(scores: Mapping[Any, float], epsilon: float, temperature: float | None, k: int) -> None:

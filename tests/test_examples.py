@@ -32,6 +32,18 @@ def test_the_nightly_model(tmp_path):
     assert candidate.ope["dr"].lower < 0.92 * 0.09 + 0.08 * 0.04 < candidate.ope["dr"].upper
 
 
+def test_the_plain_metric_picks_the_wrong_two_stage_model_and_the_corrected_one_the_right(
+    tmp_path, capfd
+):
+    folder = example("two-stage", tmp_path, "train.py")
+    popular, factors = map(float, re.findall(r"0\.\d+", capfd.readouterr().out))
+    [candidate] = abgate.evaluate(folder / "study.yaml").candidates.values()
+    plain, corrected = candidate.offline["recall@10"], candidate.offline["ips_recall@10"]
+    assert factors > popular and plain.difference.upper < 0
+    assert corrected.difference.lower < factors - popular < corrected.difference.upper
+    assert candidate.verdict == "pass"
+
+
 def test_the_open_bandit_download(tmp_path, reference):
     for logger in ("random", "bts"):
         (tmp_path / logger / "men").mkdir(parents=True)

@@ -110,6 +110,9 @@ RULES: Mapping[str, Rule] = {
         "Log more rows, explore more, or keep the candidate closer to production.",
         lambda limits, _: (limits.min_ess, None),
     ),
+    "independent_slots": Rule(
+        "critical", "pseudo_inverse does not suit this log: use iips or rips."
+    ),
     "largest_row": Rule("warning", _DOMINANT, lambda limits, _: (None, limits.max_share)),
     "largest_user": Rule("warning", _DOMINANT, lambda limits, _: (None, limits.max_share)),
     "conflicting_ratings": Rule("critical", "Keep one rating for each pair, such as the latest."),

@@ -13,8 +13,13 @@ from validations.findings import Finding
 from validations.rules import RULES, Bounds, Thresholds
 
 
-def validate(suite: str, profile: Sequence[Observation], limits: Thresholds) -> list[Finding]:
-    """Judge a profile. An expectation that crashes raises, so that it can never count as met."""
+def validate(
+    suite: str, profile: Sequence[Observation], limits: Thresholds, advisory: bool = False
+) -> list[Finding]:
+    """Judge a profile. An expectation that crashes raises, so that it can never count as met.
+
+    An `advisory` suite is on evidence that decides nothing, so it warns where it would block.
+    """
     if not profile:
         return []
     gx, batches = _great_expectations()
@@ -26,7 +31,9 @@ def validate(suite: str, profile: Sequence[Observation], limits: Thresholds) -> 
             column=key,
             min_value=bounds[key][0],
             max_value=bounds[key][1],
-            severity=RULES[seen.check].severity,
+            severity="warning"
+            if advisory and RULES[seen.check].severity == "critical"
+            else RULES[seen.check].severity,
         )
         for key, seen in observations.items()
     ]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from abgate.decision import Baseline
 from abgate.gate.wording import figure, percent
 from evaluation.planning import ab_test_size, rounded_up, size_to_settle
-from evaluation.ranking.metrics import names_a_metric
+from evaluation.ranking.names import names_a_metric
 from evaluation.results import Comparison
 
 Plan = dict[str, float]

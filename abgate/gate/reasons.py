@@ -5,7 +5,8 @@ from abgate.gate import next_step, wording
 from abgate.gate.next_step import Plan
 from abgate.gate.verdict import Case
 from abgate.study.model import Study
-from evaluation.ranking.metrics import names_a_metric
+from evaluation.ope.weightings import ASSUMPTIONS
+from evaluation.ranking.names import names_a_metric, parse_metric
 from evaluation.results import Comparison
 from validations.findings import Finding
 
@@ -23,6 +24,8 @@ def explain(verdict: Verdict, case: Case) -> tuple[list[str], Plan]:
     """The reasons, most important first and the next step last, and that step's figures."""
     explained = {"blocked": _blocked, "fail": _failed, "pass": _passed}.get(verdict, _inconclusive)
     reasons, plan = explained(case)
+    if case.diagnosis and verdict != "blocked":
+        reasons[-1:-1] = case.diagnosis.warnings
     return [_ESTIMATED] * case.study.estimates_propensities + reasons, plan
 
 
@@ -53,7 +56,10 @@ def _passed(case: Case) -> tuple[list[str], Plan]:
     goal, study = case.rules[0], case.study
     title = study.metric_title(goal.claim.metric)
     step, plan = next_step.after_pass(goal, case.baseline, study.launch.traffic_share, title)
-    labels = [_EXPOSURE_BIASED] * names_a_metric(goal.claim.metric)
+    labels = []
+    if names_a_metric(goal.claim.metric):
+        corrected = " Its weights correct that only as far as the propensities are right."
+        labels = [_EXPOSURE_BIASED + corrected * parse_metric(goal.claim.metric).is_weighted]
     return [*_rules(case, "met"), *_harms(case), *labels, step], plan
 
 
@@ -111,6 +117,8 @@ def caveats_of(case: Case, look: Look) -> list[str]:
     study = case.study
     data = "These rows" if study.logs else "The ratings"
     caveats = [f"{data} were not used to train or tune the candidate."]
+    if case.goal and names_a_metric(case.goal.claim.metric):
+        caveats.append(f"Better means on {case.goal.claim.metric}, and not necessarily online.")
     if study.estimates_propensities:
         caveats.append(
             "The estimated propensities are right, which needs production to have chosen by "
@@ -120,6 +128,11 @@ def caveats_of(case: Case, look: Look) -> list[str]:
         caveats.append(
             "The logged propensities are right. Without `logging_policy`, mild errors can escape."
         )
+    weighting = study.deciding_estimator().formula.weighting
+    if study.logs and weighting != "slate" and (weighting != "item" or case.baseline.requests):
+        caveats.append(ASSUMPTIONS[weighting])
+    if study.logs and study.logs.position_bias == "estimated":
+        caveats.append("The estimated position bias is right: the intervals leave out its error.")
     if unit := case.baseline.independent_unit:
         caveats.append(f"Each {unit} is independent of the others.")
     if look.number > 1 and not study.is_sequential:

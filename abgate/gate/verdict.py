@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from abgate.decision import Baseline, Verdict
 from abgate.study.model import Study
+from evaluation.ranking.findings import Diagnosis
 from evaluation.results import Comparison, Slice
 from validations.findings import Finding
 
@@ -18,6 +19,7 @@ class Case:
     findings: Sequence[Finding]
     slices: Sequence[Slice]
     baseline: Baseline
+    diagnosis: Diagnosis | None
 
     @property
     def goal(self) -> Comparison | None:

@@ -3,7 +3,7 @@
 import math
 
 from abgate.decision import Override
-from evaluation.ranking.metrics import names_a_metric
+from evaluation.ranking.names import names_a_metric
 from evaluation.results import Claim, Comparison, Estimate
 
 COLOURS = {"pass": "#17773f", "fail": "#b92b27", "inconclusive": "#946200", "blocked": "#6b46a8"}
@@ -31,6 +31,8 @@ def interval(estimate: Estimate | Comparison, relative: bool = True, flip: bool 
     show, sign = percent if relative else figure, -1 if flip else 1
     if estimate.lower is None or estimate.upper is None:
         return f"{show(sign * estimate.value)} (no interval)"
+    if estimate.lower == estimate.upper:
+        return show(sign * estimate.value)
     lower, upper = sorted((sign * estimate.lower, sign * estimate.upper))
     return f"{show(sign * estimate.value)} ({show(lower)} to {show(upper)})"
 
@@ -64,6 +66,10 @@ def rule_sentence(rule: Comparison, title: str, is_goal: bool) -> str:
         f"where the study asks for {'a value ' * rule.claim.absolute}{requirement(rule.claim)}."
     )
     return f"{sentence} {rule.reason}" if rule.reason else sentence
+
+
+def p_value(value: float | None) -> str:
+    return "n/a" if value is None else "< 0.001" if value < 0.001 else f"{value:.2g}"
 
 
 def level(alpha: float) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
+from evaluation.results import Estimate
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -28,3 +30,9 @@ class Axis:
         step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= rough)
         steps = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
         return [index * step for index in steps if 4 <= self.at(index * step) <= 96]
+
+
+def scaled(estimate: Estimate, factor: float) -> Estimate:
+    ends = (estimate.value, estimate.lower, estimate.upper)
+    value, lower, upper = (None if end is None else end * factor for end in ends)
+    return Estimate(value, lower, upper)

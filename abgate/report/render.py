@@ -23,6 +23,12 @@ def report_values(decision: Decision, study: Study, snapshot: Snapshot) -> dict[
         "study": study,
         "goal": study.goal(),
         "inputs": [(role_title(role), files) for role, files in snapshot.files.items()],
+        "per_request": {
+            estimator.label
+            for candidate in study.candidates.values()
+            for estimator in study.estimators(candidate)
+            if estimator.formula.per_request
+        },
         "weight_labels": [
             "0",
             *(f"≤{edge:g}" for edge in HISTOGRAM_EDGES),

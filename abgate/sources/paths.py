@@ -56,6 +56,6 @@ def format_of(file: Path, source: Source) -> Format:
     if found := source.format or FORMATS.get(suffix):
         return found
     raise DataError(
-        f"The name of {file} does not tell its format. Set `format` to csv, tsv, jsonl or "
-        "parquet, or leave the file out with a path such as logs/*.csv."
+        f"The name of {file} does not tell its format. Set `format` to csv, tsv, jsonl, "
+        "parquet or trec, or leave the file out with a path such as logs/*.csv."
     )

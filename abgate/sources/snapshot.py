@@ -11,6 +11,7 @@ from abgate.files import publish, scratch_file
 from abgate.run import FrozenFile
 from abgate.sources import convert
 from abgate.sources.paths import compression_of, find_files, format_of
+from abgate.sources.trec import trec_to_parquet
 from abgate.sources.versions import file_hash
 from abgate.study.tables import Source
 from evaluation.engine import Engine
@@ -19,6 +20,12 @@ from evaluation.tables import ROW, ROW_BITS
 
 # Raise it when conversion changes, so that Parquet from an older reading is not reused.
 _READER_VERSION = 1
+_CONVERTERS = {
+    "csv": convert.delimited_to_parquet,
+    "tsv": convert.delimited_to_parquet,
+    "jsonl": convert.json_lines_to_parquet,
+    "trec": trec_to_parquet,
+}
 
 
 def freeze_source(source: Source, folder: Path) -> list[FrozenFile]:
@@ -50,14 +57,11 @@ def _freeze_table(file: Path, title: str, source: Source) -> FrozenFile:
     reading = repr((_READER_VERSION, kind, source.encoding, compression_of(file), landmark))
     table = original.with_suffix(f".{hashlib.sha256(reading.encode()).hexdigest()[:12]}.parquet")
     if not table.exists():
-        to_parquet = (
-            convert.json_lines_to_parquet if kind == "jsonl" else convert.delimited_to_parquet
-        )
         text_file = convert.TextFile(
             original, title, source.encoding, compression_of(file), landmark
         )
         with scratch_file(table.parent) as scratch:
-            to_parquet(text_file, scratch)
+            _CONVERTERS[kind](text_file, scratch)
             publish(scratch, table)
     return frozen.model_copy(update={"stored": table.name})
 

@@ -31,9 +31,11 @@ def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str
         role: [source.columns, source.keys] for role, source in candidate.sources().items()
     }
     if isinstance(candidate.policy, ColumnPolicy):
-        settings["column"] = candidate.policy.column
+        settings["column"] = candidate.policy.columns()
     if isinstance(candidate.policy, ScorePolicy):
-        settings["exploration"] = [candidate.policy.epsilon, candidate.policy.temperature]
+        settings["exploration"] = candidate.policy.model_dump(
+            include={"epsilon", "temperature", "weights"}
+        )
     if isinstance(candidate.policy, CallablePolicy):
         settings["callable"] = candidate.policy.callable
     files = {role: sorted(digests) for role, digests in hashes.items()}

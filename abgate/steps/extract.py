@@ -19,8 +19,10 @@ def extract(run: Run, request: Request) -> None:
             "logs": study.logs,
             "logging_policy": study.logging_policy,
         }
+        shared["scores"] = study.logs.scores if study.logs else None
         if request.candidates:
-            shared |= {"ratings": study.ratings, "items": study.items}
+            shared["ratings"] = study.ratings if isinstance(study.ratings, Source) else None
+            shared["items"] = study.items
             shared |= {f"baseline/{role}": s for role, s in study.baseline.sources().items()}
         files = {role: freeze_source(source, folder) for role, source in shared.items() if source}
         versions = []

@@ -19,7 +19,7 @@ def gate(run: Run, index: int) -> str:
         by_claim = {rule.claim: rule for rule in off_policy.comparisons + offline.comparisons}
         rules = [by_claim[claim] for claim in study.claims()]
         findings = shared.findings + checks.findings
-        case = Case(study, rules, findings, off_policy.slices, shared.baseline)
+        case = Case(study, rules, findings, off_policy.slices, shared.baseline, offline.diagnosis)
         verdict, look = verdict_of(case), run.snapshot.looks[index]
         reasons, plan = explain(verdict, case)
         lift = Estimate(reason="The study has no goal.")
@@ -33,6 +33,7 @@ def gate(run: Run, index: int) -> str:
             caveats=caveats_of(case, look),
             alpha=run.alpha(index),
             look=look,
+            diagnosis=offline.diagnosis,
             slices=off_policy.slices,
             reward_model=off_policy.model,
             coverage=off_policy.coverage,

@@ -4,16 +4,18 @@ from dataclasses import replace
 
 from abgate.decision import WeightCoverage
 from abgate.evidence import Checked, OfflineEvidence, OffPolicyEvidence
+from abgate.files import write_atomically
 from abgate.inputs import Inputs
 from abgate.run import Run
 from abgate.steps.tracking import step
 from abgate.study.model import Study
 from evaluation.ope.evaluate import Question, evaluate_policy
 from evaluation.ope.reward_model import Features
-from evaluation.ranking.evaluate import Scorer
-from evaluation.ranking.metrics import names_a_metric, parse_metric, parse_unrated
+from evaluation.ranking.diagnosis import diagnose
+from evaluation.ranking.evaluate import Measured, Scorer, per_user_frame, result_of
+from evaluation.ranking.names import Metric, names_a_metric, parse_metric, parse_unrated
 from evaluation.ranking.ratings import Ratings
-from evaluation.results import Comparison, Estimate, MetricResult
+from evaluation.results import Comparison, Estimate
 
 _INVALID = "Its inputs did not pass validation."
 _NO_POLICY = (
@@ -38,15 +40,20 @@ def _off_policy(run: Run, index: int, inputs: Inputs) -> OffPolicyEvidence:
     study, candidate = run.study, run.candidate(index)
     claims = [claim for claim in study.claims() if not names_a_metric(claim.metric)]
     estimators = study.estimators(candidate) if study.logs else []
-    computable = run.read(f"candidates/{index}/checks", Checked).off_policy
-    if not (study.logs and computable and (policy := inputs.policy(index))):
-        reason = _INVALID if candidate.policy else _NO_POLICY
-        reason = reason if study.logs else "The study has no logs."
+
+    def without_evidence(reason: str) -> OffPolicyEvidence:
         return OffPolicyEvidence(
             estimates={estimator.label: Estimate(reason=reason) for estimator in estimators},
             comparisons=[Comparison(claim, "no evidence", reason=reason) for claim in claims],
             coverage=WeightCoverage(reason=reason),
         )
+
+    if study.logs is None:
+        return without_evidence("The study has no logs.")
+    computable = run.read(f"candidates/{index}/checks", Checked).off_policy
+    if not (computable and (found := inputs.candidate(index))):
+        return without_evidence(_INVALID if candidate.policy else _NO_POLICY)
+    logs, policy = found
     question = Question(
         estimators,
         claims,
@@ -58,7 +65,8 @@ def _off_policy(run: Run, index: int, inputs: Inputs) -> OffPolicyEvidence:
     )
     features = Features([*study.logs.segments, *study.logs.features], inputs.items)
     rewards = inputs.predictions(index) or features
-    answer = evaluate_policy(inputs.logs_for(index), policy, question, rewards, inputs.production)
+    if isinstance(answer := evaluate_policy(logs, policy, question, rewards, inputs.setting), str):
+        return without_evidence(answer)
     return OffPolicyEvidence(
         estimates={label: _labelled(e, study) for label, e in answer.estimates.items()},
         comparisons=answer.comparisons,
@@ -83,26 +91,29 @@ def _labelled(estimate: Estimate, study: Study) -> Estimate:
 
 
 def _offline(run: Run, index: int, inputs: Inputs) -> OfflineEvidence:
-    study, settings = run.study, run.study.offline
-    labels = study.offline_metrics()
-    if inputs.ratings and run.read(f"candidates/{index}/checks", Checked).offline:
-        ratings = Ratings(inputs.ratings, settings.relevant_from, parse_unrated(settings.unrated))
-        scorer = Scorer(ratings, inputs.lists(index), inputs.lists(None))
-        scores = {label: scorer.scores(parse_metric(label)) for label in labels}
+    study, settings, alpha = run.study, run.study.offline, run.alpha(index)
+    metrics, diagnosis = list(map(parse_metric, study.offline_metrics())), None
+    measured: dict[Metric, Measured]
+    if run.read(f"candidates/{index}/checks", Checked).offline and inputs.ratings:
+        ratings = Ratings(inputs.ratings, settings.relevant_from, settings.popularity_power)
+        scorer = Scorer(ratings, inputs.lists(index), inputs.lists(None), inputs.items)
+        unrated = parse_unrated(settings.unrated)
+        measured = {metric: scorer.measure(metric, unrated) for metric in metrics}
+        diagnosis = diagnose(scorer, metrics, unrated)
+        per_user = run.folder / f"candidates/{index}/per_user.parquet"
+        write_atomically(per_user, per_user_frame(measured).to_parquet())
     else:
         candidate = run.candidate(index)
         listless = not (candidate.recommendations or candidate.retrieved)
         reason = "The candidate has no `recommendations`." if listless else _INVALID
-        scores = dict.fromkeys(labels, reason)
+        measured = dict.fromkeys(metrics, reason)
     return OfflineEvidence(
-        metrics={
-            label: MetricResult(reason=found) if isinstance(found, str) else found.result()
-            for label, found in scores.items()
-        },
+        metrics={metric.label: result_of(metric, each, alpha) for metric, each in measured.items()},
+        diagnosis=diagnosis,
         comparisons=[
             Comparison(claim, "no evidence", reason=found)
-            if isinstance(found := scores[claim.metric], str)
-            else found.compare(claim, run.alpha(index))
+            if isinstance(found := measured[parse_metric(claim.metric)], str)
+            else found.compare(claim, alpha)
             for claim in study.claims()
             if names_a_metric(claim.metric)
         ],

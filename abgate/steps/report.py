@@ -1,5 +1,6 @@
 """Gathers the verdicts into the decision, and writes it with its report."""
 
+from dataclasses import replace
 from importlib.metadata import version
 
 from abgate.decision import CandidateDecision, Decision
@@ -8,6 +9,7 @@ from abgate.files import write_atomically
 from abgate.report.render import render_report
 from abgate.run import Run
 from abgate.steps.tracking import step
+from evaluation.ranking.significance import holm
 
 
 def write_report(run: Run) -> Decision:
@@ -19,6 +21,7 @@ def write_report(run: Run) -> Decision:
             name: run.read(f"candidates/{index}/verdict", CandidateDecision)
             for index, name in enumerate(request.candidates)
         }
+        _correct_p_values(list(candidates.values()), len(run.study.candidates))
         decision = Decision(
             id=request.id,
             study=run.study.name,
@@ -37,6 +40,17 @@ def write_report(run: Run) -> Decision:
         write_atomically(run.report, render_report(decision, run.study, run.snapshot))
         run.write("decision", decision)
         return decision
+
+
+def _correct_p_values(candidates: list[CandidateDecision], tests: int) -> None:
+    for label in candidates[0].offline:
+        results = [candidate.offline[label] for candidate in candidates]
+        by_t = holm([result.p_value for result in results], tests)
+        by_chance = holm([result.randomisation_p_value for result in results], tests)
+        for candidate, result, t, chance in zip(candidates, results, by_t, by_chance, strict=True):
+            candidate.offline[label] = replace(
+                result, adjusted_p_value=t, adjusted_randomisation_p_value=chance
+            )
 
 
 def _promise(candidate: CandidateDecision) -> tuple[bool, bool, float]:

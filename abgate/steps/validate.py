@@ -10,18 +10,29 @@ from abgate.run import FrozenFile, Run
 from abgate.steps.tracking import step
 from evaluation.engine import number
 from evaluation.ope.clusters import cluster_unit
+from evaluation.ope.estimators import Estimator
+from evaluation.ope.weightings import has_lists, request_of
 from evaluation.profiles.log import profile_log
 from evaluation.profiles.observations import Observation, counted, shape, usable
-from evaluation.profiles.policy import profile_items, profile_policy, profile_predictions
+from evaluation.profiles.policy import (
+    profile_items,
+    profile_policy,
+    profile_predictions,
+    profile_scores,
+)
 from evaluation.profiles.production import profile_production
 from evaluation.profiles.ranking import profile_overlap, profile_ratings, profile_recommendations
 from evaluation.profiles.weights import profile_weights
-from evaluation.ranking.metrics import parse_metric
+from evaluation.ranking.names import parse_metric
 from validations.findings import Finding
 from validations.rules import Thresholds
 from validations.suites import validate
 
 Profiles = dict[str, list[Observation]]
+
+# Begins the name of a suite on weights that are only reported beside the deciding ones.
+_BESIDE = "coverage by "
+_OFF_POLICY_SUITES = ("log", "logging policy", "scores", "policy", "coverage", "predictions")
 
 
 def validate_data(run: Run) -> None:
@@ -51,7 +62,7 @@ def validate_candidate(run: Run, index: int) -> None:
         of_policy: Profiles = {}
         # Lists may stand in for the policy, but only sound ones.
         if shared.off_policy and (run.candidate(index).policy or _usable(of_lists)):
-            of_policy = _profile_policy(inputs, index)
+            of_policy = _profile_policy(run, inputs, index)
         checks = Checked(
             findings=_judge(run, of_policy | of_lists),
             off_policy=_usable(of_policy),
@@ -66,7 +77,11 @@ def _usable(profiles: Profiles) -> bool:
 
 def _judge(run: Run, profiles: Profiles) -> list[Finding]:
     limits = Thresholds(**run.study.validation.model_dump())
-    return [f for suite, profile in profiles.items() for f in validate(suite, profile, limits)]
+    findings = []
+    for suite, profile in profiles.items():
+        idle = run.study.only_rates_by_log and suite in _OFF_POLICY_SUITES
+        findings += validate(suite, profile, limits, advisory=idle or suite.startswith(_BESIDE))
+    return findings
 
 
 def _profile_log(run: Run, inputs: Inputs) -> Profiles:
@@ -75,6 +90,8 @@ def _profile_log(run: Run, inputs: Inputs) -> Profiles:
     profile = profile_log(logs, run.study.log_metrics(), source.ranges, dated)
     copies = _identical_files(run.snapshot.files["logs"], inputs)
     profiles = {"log": [*profile, copies]}
+    if (scored := inputs.production_scores) and not inputs.window.missing:
+        profiles = {"scores": profile_scores(inputs.window, scored.table)} | profiles
     if inputs.production and _usable(profiles):
         profiles["logging policy"] = profile_production(logs, inputs.production)
     return profiles
@@ -89,18 +106,30 @@ def _identical_files(files: Sequence[FrozenFile], inputs: Inputs) -> Observation
     return Observation("duplicate_files", len(copies), statement, tuple(copies[:5]), fault=True)
 
 
-def _profile_policy(inputs: Inputs, index: int) -> Profiles:
-    logs, policy = inputs.logs_for(index), inputs.policy(index)
-    if policy is None:
-        return {}
+def _profile_policy(run: Run, inputs: Inputs, index: int) -> Profiles:
+    profiles: Profiles = {}
+    if scored := inputs.scored_lists(index):
+        profiles["scores"] = profile_scores(inputs.logs, scored.table)
+    if not all(map(usable, profiles.values())) or not (candidate := inputs.candidate(index)):
+        return profiles
+    logs, policy = candidate
     if logs is not inputs.logs and not usable(remaining := list(shape(logs))):
         return {"policy": remaining}
-    profiles = {"policy": profile_policy(logs, policy)}
+    profiles["policy"] = profile_policy(logs, policy)
     if _usable(profiles):
-        profiles["coverage"] = profile_weights(logs, policy, inputs.production)
+        for estimator in run.study.estimators(run.candidate(index)):
+            if (suite := _coverage_suite(run, estimator)) not in profiles:
+                weighting = estimator.formula.weighting
+                profiles[suite] = profile_weights(logs, policy, inputs.setting, weighting)
     if predictions := inputs.predictions(index):
         profiles["predictions"] = profile_predictions(logs, predictions)
     return profiles
+
+
+def _coverage_suite(run: Run, estimator: Estimator) -> str:
+    weighting = estimator.formula.weighting
+    decides = weighting == run.study.deciding_estimator().formula.weighting
+    return "coverage" if decides else f"{_BESIDE}{weighting} weights"
 
 
 def _profile_lists(run: Run, inputs: Inputs, index: int | None, rated: bool) -> Profiles:
@@ -129,11 +158,14 @@ def _baseline(inputs: Inputs, computable: bool) -> Baseline:
         f"SELECT favg({reward}), {seconds}, {people} FROM {logs.view}"
     )
     days = duration / 86_400 if duration else None
-    return counts.model_copy(
-        update={
-            "value": value,
-            "days": days,
-            "users": users,
-            "independent_unit": cluster_unit(logs),
-        }
+    lists = f"SELECT count(DISTINCT ({request_of(logs)})) FROM {logs.view}"
+    return Baseline(
+        value=value,
+        rows=counts.rows,
+        rows_read=counts.rows_read,
+        days=days,
+        users=users,
+        requests=inputs.value(lists) if has_lists(logs) else None,
+        position_bias=inputs.position_bias,
+        independent_unit=cluster_unit(logs),
     )

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from abgate.study.base import Name, Section
 from evaluation.ope.estimators import Estimator, parse_estimator, parse_estimators
-from evaluation.ranking.metrics import names_a_metric, parse_metric, parse_unrated
+from evaluation.ranking.names import names_a_metric, parse_metric, parse_unrated
 from evaluation.results import Claim
 
 OfflineMetric = Annotated[Name, AfterValidator(lambda label: parse_metric(label).label)]
@@ -46,6 +46,7 @@ class Offline(Section):
     metrics: list[OfflineMetric] | None = None
     unrated: str | dict[str, float] = "zero"
     relevant_from: float | None = None
+    popularity_power: float | None = Field(None, gt=0, le=2)
 
     @field_validator("unrated")
     @classmethod
@@ -71,7 +72,7 @@ class _Rule(Section):
 
     def _directed(self, claim: Claim) -> Claim:
         if names_a_metric(self.metric):
-            if parse_metric(self.metric).is_error == claim.higher_is_better:
+            if parse_metric(self.metric).lower_is_better == claim.higher_is_better:
                 better = "lower" if claim.higher_is_better else "higher"
                 keys = "max_rise or max_value" if better == "lower" else "max_drop or min_value"
                 raise ValueError(f"A {better} {self.metric} is better: a guardrail takes {keys}.")
@@ -91,8 +92,8 @@ class Goal(_Rule):
         return self
 
     def claim(self) -> Claim:
-        is_error = names_a_metric(self.metric) and parse_metric(self.metric).is_error
-        higher = self.better == "higher" if self.better else not is_error
+        downward = names_a_metric(self.metric) and parse_metric(self.metric).lower_is_better
+        higher = self.better == "higher" if self.better else not downward
         return self._directed(Claim(self.metric, higher, self.min_lift, False, self.unlogged_bound))
 
 

@@ -8,7 +8,15 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from abgate.study.base import Name, Section
 from abgate.study.gate import Gate, Goal, Offline, Ope, Validation
 from abgate.study.schedule import Health, Schedule
-from abgate.study.tables import CallablePolicy, ColumnPolicy, Items, Logs, ScorePolicy, Source
+from abgate.study.tables import (
+    CallablePolicy,
+    ColumnPolicy,
+    Items,
+    LogRatings,
+    Logs,
+    ScorePolicy,
+    Source,
+)
 from abgate.study.team import Alerts, Launch, Review
 from evaluation import schemas
 from evaluation.errors import choices
@@ -20,13 +28,19 @@ from evaluation.ope.estimators import (
     parse_estimator,
     parse_estimators,
 )
-from evaluation.ranking.metrics import DEFAULT_METRICS, names_a_metric
+from evaluation.ranking.names import DEFAULT_METRICS, names_a_metric
 from evaluation.results import Claim
 
 
 def _policy_kind(given: Any) -> str:
     keys = type(given).model_fields if isinstance(given, Section) else given
-    marks = {"column": "column", "callable": "callable", "epsilon": "score", "temperature": "score"}
+    marks = {
+        "column": "column",
+        "callable": "callable",
+        "epsilon": "score",
+        "temperature": "score",
+        "weights": "score",
+    }
     named = [kind for key, kind in marks.items() if isinstance(keys, dict) and key in keys]
     return f"({named[0] if named else 'table'})"
 
@@ -37,6 +51,17 @@ PolicySpec = Annotated[
     | Annotated[ColumnPolicy, Tag("(column)")]
     | Annotated[CallablePolicy, Tag("(callable)")],
     Discriminator(_policy_kind),
+]
+
+
+def _ratings_kind(given: Any) -> str:
+    from_logs = isinstance(given, LogRatings) or (isinstance(given, dict) and "from" in given)
+    return "(logs)" if from_logs else "(table)"
+
+
+RatingsSpec = Annotated[
+    Annotated[Source, Tag("(table)")] | Annotated[LogRatings, Tag("(logs)")],
+    Discriminator(_ratings_kind),
 ]
 
 
@@ -68,7 +93,7 @@ class Study(Section):
     name: Name
     logs: Logs | None = None
     logging_policy: Source | None = None
-    ratings: Source | None = None
+    ratings: RatingsSpec | None = None
     items: Items | None = None
     baseline: Model = Model()
     candidates: dict[Name, Candidate] = Field(min_length=1, max_length=200)
@@ -94,6 +119,8 @@ class Study(Section):
             raise ValueError("A study needs `logs`, `ratings` or both.")
         if self.logging_policy and not self.logs:
             raise ValueError("`logging_policy` describes a log, but the study has no `logs`.")
+        if isinstance(self.ratings, LogRatings) and not self.logs:
+            raise ValueError("`ratings: {from: logs}` needs `logs`.")
         if self.offline.metrics and not self.ratings:
             raise ValueError("`offline.metrics` need `ratings` to be measured against.")
         for claim in self.claims():
@@ -118,8 +145,8 @@ class Study(Section):
             metrics = self.log_metrics()
             outcomes = [*metrics, *map(self.metric_title, [*metrics, "item_id", "propensity"])]
             schemas.refuse_outcomes([*self.logs.features, *self.key_columns()], outcomes)
-        if self.logging_policy and self.estimates_propensities:
-            raise ValueError("A `logging_policy` gives the propensities, so do not estimate them.")
+        if self.logs and (self.logging_policy or self.logs.scores) and self.estimates_propensities:
+            raise ValueError("Production's policy gives the propensities, so do not estimate them.")
         if self.gate.segments and not (self.logs and self.logs.segments and self.part_claim()):
             raise ValueError("`gate.segments` needs `logs.segments`, and a goal on a log column.")
         if self.deciding_estimator().tuned:
@@ -141,6 +168,12 @@ class Study(Section):
         if goal is None or names_a_metric(goal.metric):
             return None
         return replace(goal, threshold=-rule.max_drop if rule else 0.0)
+
+    @property
+    def only_rates_by_log(self) -> bool:
+        """The log serves as ratings, and no rule needs it to cover a candidate."""
+        offline = all(names_a_metric(claim.metric) for claim in self.claims())
+        return isinstance(self.ratings, LogRatings) and offline
 
     @property
     def is_sequential(self) -> bool:
@@ -176,7 +209,8 @@ class Study(Section):
     def key_columns(self) -> list[str]:
         """The log's segments, and any other column that a table is keyed by."""
         sources = [s for c in self.candidates.values() for s in (c.policy, c.predictions)]
-        keyed = [s for s in (*sources, self.logging_policy) if isinstance(s, Source)]
+        sources += [self.logging_policy, self.logs.scores if self.logs else None]
+        keyed = [s for s in sources if isinstance(s, Source)]
         segments = self.logs.segments if self.logs else []
         return list(dict.fromkeys([*segments, *(key for s in keyed for key in s.keys or ())]))
 

@@ -4,11 +4,18 @@ import codecs
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
 
 from abgate.study.base import Line, Name, Section
 
-Format = Literal["csv", "tsv", "jsonl", "parquet"]
+Format = Literal["csv", "tsv", "jsonl", "parquet", "trec"]
 
 
 def _iso(value: Any) -> Any:
@@ -73,7 +80,22 @@ class Window(Section):
         return end - timedelta(self.days) if self.days else self.since, end
 
 
+class ScorePolicy(Source):
+    """Scores, which become probabilities as `evaluation.explore` makes them.
+
+    With `weights`, a score is a Plackett-Luce weight, whose logarithm is the score that counts.
+    """
+
+    epsilon: float = Field(0, ge=0, le=1)
+    temperature: float | None = Field(None, gt=0)
+    weights: bool = False
+
+
 class Logs(Source):
+    scores: ScorePolicy | None = None
+    position_bias: (
+        Literal["estimated"] | Annotated[list[PositiveFloat], Field(min_length=1)] | None
+    ) = None
     features: list[Name] = Field(default_factory=list)
     segments: list[Name] = Field(default_factory=list)
     ranges: dict[Name, tuple[float, float]] = Field(default_factory=dict)
@@ -89,20 +111,25 @@ class Logs(Source):
 
 
 class Items(Source):
-    features: list[Name] = Field(min_length=1)
+    features: list[Name] = Field(default_factory=list)
+    category: Name | None = None
 
 
-class ScorePolicy(Source):
-    """Scores, which become probabilities as `evaluation.explore` makes them."""
+class LogRatings(Section):
+    """The log's own rewards, as ratings."""
 
-    epsilon: float = Field(0, ge=0, le=1)
-    temperature: float | None = Field(None, gt=0)
+    origin: Literal["logs"] = Field(alias="from")
 
 
 class ColumnPolicy(Section):
     """The log holds the candidate's probability of the logged item."""
 
     column: Name
+    prefix_column: Name | None = None
+    slate_column: Name | None = None
+
+    def columns(self) -> list[str]:
+        return list(filter(None, (self.column, self.prefix_column, self.slate_column)))
 
 
 class CallablePolicy(Section):

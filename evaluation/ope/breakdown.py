@@ -28,13 +28,15 @@ def break_down(
     groupings = [_by_segment(weighted, segment) for segment in segments]
     segment_count = sum(len(values) for *_, values in groupings)
     groupings += _by_period(weighted) if weighted.has("timestamp") else []
-    columns = {"w": "abgate_weight", "r": name(claim.metric)}
+    columns = {"w": "abgate_weight", "mass": "abgate_mass", "r": name(claim.metric)}
     for n, (_, label, values) in enumerate(groupings):
         known = ", ".join(map(text, values))
         columns[f"g{n}"] = f"coalesce(list_position([{known}], {label}), {len(values)}) - 1"
     sums = [Accumulator(clusters.size, len(values)) for *_, values in groupings]
     for index, batch in clusters.stream(weighted.view, columns) if groupings else ():
-        terms = lift.paired_terms(IPS, Rows(batch["w"], np.clip(batch["r"], *overall.values), None))
+        terms = lift.paired_terms(
+            IPS, Rows(batch["w"], np.clip(batch["r"], *overall.values), None, mass=batch["mass"])
+        )
         for n, accumulator in enumerate(sums):
             accumulator.add(index + batch[f"g{n}"].astype(np.intp) * clusters.size, terms)
 

@@ -18,14 +18,16 @@ class WeightSummary:
 
     rows: int = 0
     total: float = 0.0
+    mass: float = 0.0
     squares: float = 0.0
     least: float = math.inf
     most: float = 0.0
     bins: tuple[int, ...] = (0,) * (len(HISTOGRAM_EDGES) + 2)
 
-    def add(self, weights: Array) -> None:
+    def add(self, weights: Array, masses: Array) -> None:
         self.rows += len(weights)
         self.total += float(weights.sum())
+        self.mass += float(masses.sum())
         self.squares += float(np.square(weights).sum())
         self.least = float(weights.min(initial=self.least))
         self.most = float(weights.max(initial=self.most))
@@ -38,4 +40,4 @@ class WeightSummary:
 
     def coverage(self) -> Coverage:
         ess = self.total**2 / self.squares if self.squares else 0.0
-        return Coverage(ess, self.total / self.rows, self.most, self.bins[0])
+        return Coverage(ess, self.mass / self.rows, self.most, self.bins[0])

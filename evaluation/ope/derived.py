@@ -26,6 +26,14 @@ def from_scores(scores: Table, epsilon: float, temperature: float | None) -> Tab
     return replace(scores, view=view, types={**scores.types, "probability": "DOUBLE"})
 
 
+def logarithms(weights: Table) -> Table:
+    """Plackett-Luce weights as scores. One that is not above 0 becomes empty, and so a finding."""
+    if weights.missing:
+        return weights
+    sql = f"SELECT * REPLACE (CASE WHEN score > 0 THEN ln(score) END AS score) FROM {weights.view}"
+    return replace(weights, view=weights.engine.view(sql))
+
+
 def with_estimated_propensities(logs: Table, segments: Sequence[str]) -> Table:
     """Each item's share of the rows with the same position and segments.
 

@@ -14,15 +14,22 @@ import numpy as np
 from evaluation.errors import DataError, choices
 
 Values = Mapping[str, Any]
+Weighting = Literal["item", "slate", "prefix", "slots", "examination", "category"]
 
 
 @dataclass(frozen=True)
 class Rows:
+    """`mass` stands in for w in measuring missing mass. `opens` marks a request's first row."""
+
     w: Any
     r: Any
     probability: Any
     q: Any = None
     v: Any = None
+    mass: Any = None
+    opens: Any = 1
+    slot: Any = 0
+    slots: int = 1
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,8 @@ class Formula:
     default_lambda: float | None = None
     max_lambda: float = math.inf
     lambdas: tuple[float, ...] = ()
+    weighting: Weighting = "item"
+    per_request: bool = False
 
 
 def _mean(sums: Values) -> Any:
@@ -71,6 +80,38 @@ def _doubly_robust(x: Rows, weight: Any) -> Values:
 def _sub_gaussian(w: Any, strength: float) -> Any:
     # Only a zero weight at strength 1 makes the divisor 0, and that row must stay at 0.
     return w / np.maximum(1 - strength + strength * w, np.finfo(float).tiny)
+
+
+def _listwise(weighting: Weighting) -> Formula:
+    """IPS with another weight, as the reward of a whole request."""
+    return Formula(
+        lambda x, _: {"value": x.w * x.r, "weight": x.opens * np.ones_like(x.w)},
+        _ratio,
+        "none",
+        weighting=weighting,
+        per_request=True,
+    )
+
+
+def _normalised(weighting: Weighting, by_slot: bool) -> Formula:
+    """The same with weights scaled to a mean of 1, within each slot or over all."""
+
+    def terms(x: Rows, _: float) -> Values:
+        found = {"requests": x.opens * np.ones_like(x.w)}
+        for slot in range(x.slots if by_slot else 1):
+            here = ((x.slot == slot) | (not by_slot)) * np.ones_like(x.w)
+            found |= {f"n {slot}": here, f"w {slot}": here * x.w, f"wr {slot}": here * x.w * x.r}
+        return found
+
+    def finish(sums: Values) -> Any:
+        slots = [key.removeprefix("n ") for key in sums if key.startswith("n ")]
+        parts = (
+            np.where(sums[f"n {s}"] > 0, sums[f"n {s}"] * sums[f"wr {s}"] / sums[f"w {s}"], 0)
+            for s in slots
+        )
+        return sum(parts) / sums["requests"]
+
+    return Formula(terms, finish, "none", weighting=weighting, per_request=True)
 
 
 # The weights at which `lambda: auto` tries to start shrinking, the least biased first.
@@ -131,6 +172,15 @@ FORMULAS: Mapping[str, Formula] = {
         max_lambda=1,
         lambdas=tuple(1 / cap for cap in _CAPS),
     ),
+    "sips": _listwise("slate"),
+    "iips": _listwise("item"),
+    "rips": _listwise("prefix"),
+    "snsips": _normalised("slate", by_slot=False),
+    "sniips": _normalised("item", by_slot=True),
+    "snrips": _normalised("prefix", by_slot=True),
+    "pseudo_inverse": _listwise("slots"),
+    "item_position": _listwise("examination"),
+    "mips": Formula(lambda x, _: {"value": x.w * x.r}, _mean, "none", weighting="category"),
 }
 
 

@@ -13,6 +13,7 @@ from evaluation.ope.reward_model import Features, fit_rewards
 from evaluation.ope.scan import Scan, scan_log
 from evaluation.ope.support import unseen_mass
 from evaluation.ope.tuning import slope, variants
+from evaluation.ope.weightings import ASSUMPTIONS, NO_LISTS, Setting, has_lists, weigh_by
 from evaluation.ope.weights import Policy, as_production, weigh, with_predictions
 from evaluation.results import Claim, Comparison, Coverage, Estimate, ModelQuality, Slice
 from evaluation.tables import Table, name
@@ -65,26 +66,52 @@ def evaluate_policy(
     policy: Policy,
     question: Question,
     rewards: Table | Features,
-    production: Table | None = None,
-) -> Answer:
-    """`rewards` are predictions, or what to fit them on. The tables' profiles must be usable."""
+    setting: Setting,
+) -> Answer | str:
+    """`rewards` are predictions, or what to fit them on. The tables' profiles must be usable.
+
+    Returns what is lacking if the deciding estimator cannot be computed at all.
+    """
     alpha, metrics = question.alpha, dict.fromkeys(["reward", *(c.metric for c in question.claims)])
     spans = {metric: question.ranges.get(metric) or value_range(logs, metric) for metric in metrics}
     joined = _join(logs, policy, rewards, question, spans["reward"])
-    weighted, no_model = joined.weighted, joined.no_model
-    usable = [e for e in question.estimators if not (no_model and e.formula.uses_predictions)]
-    tried = [variant for estimator in usable for variant in variants(estimator)]
-    deciders = {metric: _decider(question, metric, no_model) for metric in metrics}
+    no_model, weighting = joined.no_model, question.deciding.formula.weighting
+    weightings = {e.formula.weighting for e in (*question.estimators, question.deciding)}
+    views = {
+        w: joined.weighted if w == "item" else weigh_by(w, logs, policy, setting)
+        for w in weightings
+    }
 
-    clusters = Clusters(logs)
-    scan = scan_log(clusters, weighted, tried, deciders, spans)
-    if same_policy := scan.weights.same_policy:
-        scan = scan_log(clusters, as_production(weighted), tried, deciders, spans)
+    def lack(estimator: Estimator) -> str | None:
+        formula = estimator.formula
+        if isinstance(view := views[formula.weighting], str):
+            return view
+        if formula.per_request and not has_lists(logs):
+            return NO_LISTS
+        return no_model if formula.uses_predictions else None
+
+    weighted = views[weighting]
+    if isinstance(weighted, str) or (question.deciding.formula.per_request and not has_lists(logs)):
+        return f"{question.deciding.label} cannot decide. {lack(question.deciding)}"
+    deciders = {metric: _decider(question, metric, no_model) for metric in metrics}
+    clusters, scans = Clusters(logs), {}
+    for kind, view in views.items():
+        if not isinstance(view, str):
+            usable = [e for e in question.estimators if e.formula.weighting == kind and not lack(e)]
+            tried = [variant for estimator in usable for variant in variants(estimator)]
+            compared = deciders if kind == weighting else {"reward": IPS}
+            scans[kind] = scan_log(clusters, view, tried, compared, spans)
+            if scans[kind].weights.same_policy:
+                scans[kind] = scan_log(clusters, as_production(view), tried, compared, spans)
+    scan = scans[weighting]
+    same_policy = scan.weights.same_policy
 
     unseen = None
-    if production and policy.table:
+    if setting.production and policy.table and weighting == "item":
         largest = scan.weights.most * (1 + PROPENSITY_TOLERANCE)
-        unseen = sum(mass for _, mass in unseen_mass(logs, policy.table, production, largest))
+        unseen = sum(
+            mass for _, mass in unseen_mass(logs, policy.table, setting.production, largest)
+        )
 
     def evidence(metric: str) -> lift.Evidence:
         decider, span = deciders[metric], spans[metric]
@@ -109,9 +136,9 @@ def evaluate_policy(
         baseline=Jackknife.of(lift.logged_mean, scan.by_metric["reward"]).estimate(alpha),
         rows=scan.weights.rows,
         estimates={
-            e.label: _estimate(e, scan, spans["reward"], alpha)
-            if e in usable
-            else Estimate(reason=no_model)
+            e.label: Estimate(reason=reason)
+            if (reason := lack(e))
+            else _estimate(e, scans[e.formula.weighting], spans["reward"], alpha)
             for e in question.estimators
         },
         comparisons=[compare(claim) for claim in question.claims],
@@ -152,9 +179,17 @@ def _join(
 
 
 def _decider(question: Question, metric: str, no_model: str | None) -> Estimator:
-    """Predictions are of the reward alone, so IPS stands in on other columns."""
-    lacks_model = question.deciding.formula.uses_predictions and (no_model or metric != "reward")
-    return IPS if lacks_model else question.deciding
+    """Predictions are of the reward alone, so IPS stands in on other columns.
+
+    A list estimator decides by its weights, in the same paired comparison as IPS.
+    """
+    formula = question.deciding.formula
+    lacks_model = formula.uses_predictions and (no_model or metric != "reward")
+    return (
+        IPS
+        if lacks_model or formula.per_request or formula.weighting != "item"
+        else question.deciding
+    )
 
 
 def _estimate(estimator: Estimator, scan: Scan, span: Span, alpha: float) -> Estimate:
@@ -168,6 +203,9 @@ def _estimate(estimator: Estimator, scan: Scan, span: Span, alpha: float) -> Est
     if estimator.formula.bias == "unbounded":
         notes.append("Biased, however large the log.")
     slack = 1e-9 * (span[1] - span[0])
-    if not span[0] - slack <= estimate.value <= span[1] + slack:
+    if estimator.formula.per_request or estimator.formula.weighting != "item":
+        notes += ["Per request."] * estimator.formula.per_request
+        notes.append(ASSUMPTIONS[estimator.formula.weighting])
+    elif not span[0] - slack <= estimate.value <= span[1] + slack:
         notes.append(f"Outside the reward's range, {span[0]:g} to {span[1]:g}.")
     return replace(estimate, note=" ".join(notes) or None)

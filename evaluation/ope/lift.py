@@ -33,7 +33,8 @@ class Evidence:
 
 
 def paired_terms(estimator: Estimator, rows: Rows) -> Values:
-    return {"r": rows.r, "w": rows.w, "wr": rows.w * rows.r, **estimator.terms(rows)}
+    mass = rows.w if rows.mass is None else rows.mass
+    return {"r": rows.r, "w": mass, "wr": rows.w * rows.r, **estimator.terms(rows)}
 
 
 def logged_mean(sums: Sums) -> Any:

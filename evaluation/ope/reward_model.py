@@ -156,7 +156,7 @@ class _CrossFit:
 
     def _matrix(self, batch: Batch) -> Array:
         columns = [
-            batch[f"x{n}"] if known is None else known.get_indexer(batch[f"x{n}"]) + 1
+            batch[f"x{n}"] if known is None else known.get_indexer(pd.Index(batch[f"x{n}"])) + 1
             for n, known in enumerate(self._categories)
         ]
         matrix = np.column_stack(columns).astype(float)

@@ -10,6 +10,8 @@ from evaluation.ope.clusters import Accumulator, Clusters
 from evaluation.ope.coverage import WeightSummary
 from evaluation.ope.estimators import Estimator, Rows
 from evaluation.ope.lift import Span, paired_terms
+from evaluation.ope.weightings import request_of
+from evaluation.ranking.clicks import slot_of
 from evaluation.tables import Table, name
 
 
@@ -29,7 +31,12 @@ def scan_log(
     spans: Mapping[str, Span],
 ) -> Scan:
     aliases = {metric: f"m{index}" for index, metric in enumerate(deciders)}
-    columns = {"w": "abgate_weight", "p": "abgate_probability"}
+    columns, slots = {"w": "abgate_weight", "mass": "abgate_mass", "p": "abgate_probability"}, 1
+    if any(estimator.formula.per_request for estimator in estimators):
+        slot = slot_of(weighted)
+        slots = 1 + weighted.engine.value(f"SELECT max({slot}) FROM {weighted.view}")
+        first = f"min({slot}) OVER (PARTITION BY {request_of(weighted)})"
+        columns |= {"slot": slot, "opens": f"({slot} = {first})::DOUBLE"}
     columns |= {alias: name(metric) for metric, alias in aliases.items()}
     if any(e.formula.uses_predictions for e in (*estimators, *deciders.values())):
         columns |= {"q": "abgate_q", "v": "abgate_v"}
@@ -38,8 +45,18 @@ def scan_log(
     by_estimator = {e: Accumulator(clusters.size) for e in estimators}
     by_metric = {metric: Accumulator(clusters.size) for metric in deciders}
     for index, batch in clusters.stream(weighted.view, columns):
-        weights.add(batch["w"])
-        shared = Rows(batch["w"], None, batch["p"], batch.get("q"), batch.get("v"))
+        weights.add(batch["w"], batch["mass"])
+        shared = Rows(
+            batch["w"],
+            None,
+            batch["p"],
+            batch.get("q"),
+            batch.get("v"),
+            batch["mass"],
+            batch.get("opens", 1),
+            batch.get("slot", 0),
+            slots,
+        )
         rows = {m: replace(shared, r=np.clip(batch[a], *spans[m])) for m, a in aliases.items()}
         for estimator in estimators:
             by_estimator[estimator].add(index, estimator.terms(rows["reward"]))

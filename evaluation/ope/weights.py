@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from evaluation.tables import ROW, Table, as_written, listed, name, same
+from evaluation.tables import ROW, Table, listed, name, same
 
 # Keeps a squared weight finite. Any weight near it is blocked on effective sample size.
-_MAX_WEIGHT = 1e100
+MAX_WEIGHT = 1e100
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,8 @@ class Policy:
     table: Table | None = None
     column: str | None = None
     falls_back: bool = False
+    prefix_column: str | None = None
+    slate_column: str | None = None
 
 
 def probability_of(table: Table, alias: str) -> str:
@@ -36,7 +38,7 @@ def logged_keys(logs: Table, keys: tuple[str, ...]) -> str:
 
 
 def weigh(logs: Table, policy: Policy) -> Table:
-    """The log with `abgate_probability` and `abgate_weight` on every row."""
+    """The log with `abgate_probability`, `abgate_weight` and `abgate_mass` on every row."""
     join = ""
     if (table := policy.table) is None:
         probability = f"l.{name(str(policy.column))}"
@@ -45,23 +47,18 @@ def weigh(logs: Table, policy: Policy) -> Table:
         join = f"LEFT JOIN {table.view} p ON {on}"
         probability = f"coalesce({probability_of(table, 'p')}, 0)"
     if policy.falls_back:
-        answered = (
-            has_key(logs, table)
-            if table
-            else f"nullif(trim(l.{as_written(str(policy.column))}::VARCHAR), '') IS NOT NULL"
-        )
+        answered = has_key(logs, table) if table else f"l.{name(str(policy.column))} IS NOT NULL"
         probability = f"CASE WHEN {answered} THEN {probability} ELSE l.propensity END"
-    view = logs.engine.view(
-        f"SELECT l.*, {probability} AS abgate_probability, "
-        f"least(({probability}) / l.propensity, {_MAX_WEIGHT}) AS abgate_weight "
-        f"FROM {logs.view} l {join}"
-    )
+    view = logs.engine.view(f"""
+        SELECT *, least(abgate_probability / propensity, {MAX_WEIGHT}) AS abgate_weight,
+            abgate_weight AS abgate_mass
+        FROM (SELECT l.*, {probability} AS abgate_probability FROM {logs.view} l {join})""")
     return replace(logs, view=view)
 
 
 def as_production(weighted: Table) -> Table:
     """Weights of exactly 1, for a candidate that differs from production only by rounding."""
-    sql = f"SELECT * REPLACE (1::DOUBLE AS abgate_weight) FROM {weighted.view}"
+    sql = f"SELECT * REPLACE (1::DOUBLE AS abgate_weight, 1::DOUBLE AS abgate_mass) FROM {weighted.view}"
     return replace(weighted, view=weighted.engine.view(sql))
 
 

@@ -8,6 +8,7 @@ from evaluation.engine import number
 from evaluation.profiles.calibration import propensity_calibration
 from evaluation.profiles.observations import (
     Observation,
+    chances,
     counted,
     filled,
     numeric,
@@ -35,6 +36,7 @@ def profile_log(
         *filled(logs, ["item_id", "position"]),
         *numeric(logs, metrics),
         _propensity_range(logs),
+        *chances(logs, ["prefix_propensity", "slate_propensity", "category_propensity"]),
         _duplicates(logs),
     ]
     if logs.has("timestamp"):
@@ -48,8 +50,7 @@ def profile_log(
 
 
 def _propensity_range(logs: Table) -> Observation:
-    bad = "NOT coalesce(propensity > 0 AND propensity <= 1, false)"
-    seen = offending("propensity_range", logs, "propensity", bad, "is not in (0, 1]")
+    [seen] = chances(logs, ["propensity"])
     if not seen.value:
         return seen
     negative, percent, zero = logs.engine.row(

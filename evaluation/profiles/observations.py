@@ -117,6 +117,13 @@ def numeric(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
         yield offending("finite_numbers", table, column, bad, "is empty or not a finite number")
 
 
+def chances(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
+    """Of something that did happen, so above 0."""
+    for column in filter(table.has, columns):
+        bad = f"NOT coalesce({name(column)} > 0 AND {name(column)} <= 1, false)"
+        yield offending("propensity_range", table, column, bad, "is not in (0, 1]")
+
+
 def repeated(check: str, table: Table, columns: Sequence[str], having: str = "true") -> Observation:
     """Rows that share `columns` with an earlier row."""
     groups = (

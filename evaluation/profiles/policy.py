@@ -23,7 +23,10 @@ SUM_TOLERANCE = 0.001
 
 def profile_policy(logs: Table, policy: Policy) -> list[Observation]:
     if (table := policy.table) is None:
-        return _profile_column(logs, str(policy.column), policy.falls_back)
+        profile = _profile_column(logs, str(policy.column), policy.falls_back)
+        for column in filter(None, (policy.prefix_column, policy.slate_column)):
+            profile += _profile_column(logs, column, falls_back=False)
+        return profile
     profile = _profile_keyed(logs, table)
     if usable(profile) and table.has("probability"):
         scored = table.has("score")
@@ -40,6 +43,14 @@ def profile_predictions(logs: Table, predictions: Table) -> list[Observation]:
     profile = _profile_keyed(logs, predictions)
     if usable(profile):
         profile += numeric(predictions, ["predicted_reward"])
+    return profile
+
+
+def profile_scores(logs: Table, scores: Table) -> list[Observation]:
+    profile = _profile_keyed(logs, scores)
+    if usable(profile):
+        profile += [*numeric(scores, ["score"]), shared_ids(scores, logs, "item_id")]
+        profile.append(_covered_keys(logs, scores, falls_back=False))
     return profile
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from evaluation.profiles.observations import (
     Observation,
+    chances,
     counted,
     filled,
     numeric,
@@ -21,6 +22,7 @@ def profile_ratings(ratings: Table) -> list[Observation]:
     profile = list(shape(ratings))
     if usable(profile):
         profile += [*filled(ratings, _PAIR), *numeric(ratings, ["rating"])]
+        profile += chances(ratings, ["propensity"])
     if usable(profile) and ratings.has("rating"):
         profile.append(repeated("conflicting_ratings", ratings, _PAIR, "min(rating) < max(rating)"))
     elif usable(profile):
@@ -31,7 +33,7 @@ def profile_ratings(ratings: Table) -> list[Observation]:
     return profile
 
 
-def profile_recommendations(lists: Table) -> list[Observation]:
+def profile_recommendations(lists: Table, with_ties: bool = True) -> list[Observation]:
     profile = list(shape(lists))
     ordered = lists.has("score") or lists.has("rank")
     statement = f"{lists.title} has {'a' if ordered else 'no'} score or rank column."
@@ -39,7 +41,7 @@ def profile_recommendations(lists: Table) -> list[Observation]:
     if usable(profile):
         profile += [*filled(lists, _PAIR), *numeric(lists, ["score", "rank"])]
         profile.append(repeated("duplicate_items", lists, _PAIR))
-    if usable(profile):
+    if with_ties and usable(profile):
         profile += _ties(lists)
     return profile
 

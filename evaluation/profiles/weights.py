@@ -8,23 +8,38 @@ from scipy import special
 from evaluation.intervals import Jackknife
 from evaluation.ope.clusters import Accumulator, Clusters, cluster_label, cluster_unit
 from evaluation.ope.coverage import WeightSummary
+from evaluation.ope.estimators import Weighting
+from evaluation.ope.evaluate import PROPENSITY_TOLERANCE
 from evaluation.ope.support import never_logged_mass, unseen_mass
-from evaluation.ope.weights import Policy, weigh
+from evaluation.ope.weightings import Setting, request_of, weigh_by
+from evaluation.ope.weights import Policy
 from evaluation.profiles.observations import EXAMPLES, Observation
+from evaluation.ranking.clicks import slot_of
 from evaluation.tables import ROW, Table
 
 # The one-sided chance of 3.3 standard errors: sound propensities are blocked once in 1,000.
 _MEAN_WEIGHT_ALPHA = float(special.ndtr(-3.3))
 
 
-def profile_weights(logs: Table, policy: Policy, production: Table | None) -> list[Observation]:
-    weighted, clusters = weigh(logs, policy), Clusters(logs)
+def profile_weights(
+    logs: Table, policy: Policy, setting: Setting, weighting: Weighting
+) -> list[Observation]:
+    """Empty if the weights cannot be computed, which the evaluation then explains."""
+    if isinstance(weighted := weigh_by(weighting, logs, policy, setting), str):
+        return []
+    clusters = Clusters(logs)
     summary, accumulator = WeightSummary(), Accumulator(clusters.size)
-    for index, batch in clusters.stream(weighted.view, {"w": "abgate_weight"}):
-        summary.add(batch["w"])
-        accumulator.add(index, {"w": batch["w"]})
+    for index, batch in clusters.stream(weighted.view, {"w": "abgate_weight", "m": "abgate_mass"}):
+        summary.add(batch["w"], batch["m"])
+        accumulator.add(index, {"w": batch["m"]})
     mean = Jackknife.of(lambda sums: sums["w"] / sums["n"], accumulator.sums())
-    ess = summary.coverage().ess
+    ess, size = summary.coverage().ess, f"{summary.rows:,} rows"
+    if weighting in ("slate", "slots"):
+        # A request's rows share one weight, so they are one piece of evidence.
+        requests = logs.engine.value(
+            f"SELECT count(DISTINCT ({request_of(logs)})) FROM {logs.view}"
+        )
+        ess, size = ess * requests / summary.rows, f"{requests:,} requests"
     heaviest = logs.engine.rows(
         f"SELECT {ROW}, abgate_weight, propensity FROM {weighted.view} "
         f"ORDER BY abgate_weight DESC, {ROW} LIMIT 3"
@@ -34,7 +49,12 @@ def profile_weights(logs: Table, policy: Policy, production: Table | None) -> li
         for row, weight, propensity in heaviest
     )
     return [
-        *_support(logs, policy, production),
+        *(
+            _support(logs, policy, setting.production if weighting == "item" else None)
+            if weighting in ("item", "examination")
+            else ()
+        ),
+        *(_independent_slots(logs) if weighting == "slots" else ()),
         Observation(
             "mean_weight",
             mean.value,
@@ -45,7 +65,7 @@ def profile_weights(logs: Table, policy: Policy, production: Table | None) -> li
         Observation(
             "effective_sample_size",
             ess,
-            f"The effective sample size is {ess:,.1f} of {summary.rows:,} rows.",
+            f"The effective sample size is {ess:,.1f} of {size}.",
             examples,
         ),
         *_dominance(weighted),
@@ -65,6 +85,18 @@ def _support(logs: Table, policy: Policy, production: Table | None) -> Iterator[
     statement = f"{lost:.1%} of the candidate's probability is on items that {where}{largest}."
     # Rounded, so that a share of exactly 5% is not refused for the last bit of a sum.
     yield Observation("supported_mass", round(1 - lost, 9), statement, examples)
+
+
+def _independent_slots(logs: Table) -> Iterator[Observation]:
+    if logs.has("prefix_propensity"):
+        product = (
+            f"product(propensity) OVER (PARTITION BY {request_of(logs)} ORDER BY {slot_of(logs)})"
+        )
+        count = logs.engine.value(f"""
+            SELECT count(*) FROM (SELECT {product} / prefix_propensity AS ratio FROM {logs.view})
+            WHERE abs(ratio - 1) > {PROPENSITY_TOLERANCE}""")
+        statement = f"In {count:,} rows the list's propensity is not the product of its slots'."
+        yield Observation("independent_slots", count, statement)
 
 
 def _dominance(weighted: Table) -> Iterator[Observation]:

@@ -1,116 +1,131 @@
-"""Scores a candidate and a baseline on the same users, and compares them pair by pair."""
+"""Scores a candidate and a baseline on the same users."""
 
-import itertools
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import cached_property
 
 import numpy as np
-from scipy import special
+import pandas as pd
 
-from evaluation.intervals import Array, Jackknife, Statistic, judge, padded_bound, surplus
-from evaluation.ranking.metrics import ERROR_POWERS, RANKING, Lists, Metric
+from evaluation.ranking.catalogue import Catalogue
+from evaluation.ranking.lists import Lists, Unrated
+from evaluation.ranking.metrics import POOLED, RANKING
+from evaluation.ranking.names import BEYOND_ACCURACY, ERROR_POWERS, Metric
 from evaluation.ranking.ratings import Ratings
-from evaluation.results import Claim, Comparison, MetricResult, finite
+from evaluation.ranking.scores import Census, Scores
+from evaluation.results import MetricResult
 from evaluation.tables import Table
 
-# A model's tables by stage: "recommendations", and perhaps "retrieved".
+# A model's tables by stage: "recommendations", "retrieved" or both.
 Model = Mapping[str, Table]
-
-
-@dataclass(frozen=True)
-class Scores:
-    """One metric's sums per user. The metric is (sum / n) to the power 1 / `power`.
-
-    `sums` has "n", "candidate" and perhaps "baseline". `most` is the largest that a term can be.
-    """
-
-    users: Any
-    sums: dict[str, Array]
-    power: int
-    most: float
-
-    def mean(self, model: str) -> Statistic:
-        return lambda sums: np.maximum(sums[model] / sums["n"], 0) ** (1 / self.power)
-
-    def result(self) -> MetricResult:
-        totals = {key: values.sum() for key, values in self.sums.items()}
-        value = finite(self.mean("candidate")(totals))
-        if "baseline" not in totals:
-            return MetricResult(value, users=len(self.users), reason="There is no baseline.")
-        p_value = _paired_t((self.sums["candidate"] - self.sums["baseline"]) / self.sums["n"])
-        reason = "One user is too few for a test." if p_value is None else None
-        baseline = finite(self.mean("baseline")(totals))
-        return MetricResult(value, baseline, p_value, len(self.users), reason)
-
-    def compare(self, claim: Claim, alpha: float) -> Comparison:
-        paired = "baseline" in self.sums
-        if not (paired or claim.absolute):
-            return Comparison(claim, "no evidence", reason="The study has no `baseline` for it.")
-        statistic = surplus(claim, self.mean("candidate"), self.mean("baseline"))
-        ours, theirs = np.array(list(itertools.product((0, self.most), repeat=2))).T
-        possible = {"n": np.ones_like(ours), "candidate": ours, "baseline": theirs}
-        lower, upper = (padded_bound(statistic, self.sums, possible, alpha, s) for s in (-1, 1))
-        baseline = Jackknife.of(self.mean("baseline"), self.sums) if paired else None
-        centre = Jackknife.of(statistic, self.sums)
-        return judge(claim, centre, (lower, upper), baseline, len(self.users), alpha)
+# A metric's evidence, or the reason why there is none.
+Measured = Scores | Census | str
 
 
 class Scorer:
-    def __init__(self, ratings: Ratings, candidate: Model, baseline: Model) -> None:
-        self._ratings = ratings
-        self._models = {"candidate": candidate, "baseline": baseline}
-        self._lists: dict[str, Lists] = {}
+    def __init__(
+        self, ratings: Ratings, candidate: Model, baseline: Model, items: Table | None = None
+    ) -> None:
+        self.ratings, self.models = ratings, {"candidate": candidate, "baseline": baseline}
+        self._items = items
+        self._lists: dict[tuple[str, str], Lists] = {}
 
-    def scores(self, metric: Metric) -> Scores | str:
-        """The metric per user, or the reason why it cannot be computed."""
-        tables = {
-            role: model[metric.stage]
-            for role, model in self._models.items()
-            if metric.stage in model
-        }
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        tables = [table for model in self.models.values() for table in model.values()]
+        return Catalogue(self.ratings, tables, self._items)
+
+    def tables(self, stage: str) -> dict[str, Table]:
+        return {role: model[stage] for role, model in self.models.items() if stage in model}
+
+    def lists(self, role: str, stage: str) -> Lists:
+        if (role, stage) not in self._lists:
+            self._lists[role, stage] = self.ratings.lists(self.models[role][stage])
+        return self._lists[role, stage]
+
+    def measure(self, metric: Metric, unrated: Unrated) -> Measured:
+        tables = self.tables(metric.stage)
+        if metric.reranked:
+            tables = {r: table for r, table in tables.items() if "retrieved" in self.models[r]}
         if "candidate" not in tables:
-            return f"The candidate has no `{metric.stage}` table."
-        return (self._errors if metric.is_error else self._ranking)(metric, tables)
+            needed = "`retrieved` and `recommendations`" if metric.reranked else f"`{metric.stage}`"
+            return f"The candidate needs {needed}."
+        if metric.is_weighted and not self.ratings.is_weighted:
+            return "It needs a `propensity` column in the ratings, or a `popularity_power`."
+        if metric.kind in BEYOND_ACCURACY:
+            return self.catalogue.scores(metric, tables)
+        if metric.is_error:
+            return self._errors(metric, tables)
+        # Closing up the list would only repeat what these metrics do about the unrated.
+        treatment = "zero" if metric.kind in POOLED else unrated
+        return self.ranking(metric, lambda lists: lists.treated(treatment))
 
-    def _ranking(self, metric: Metric, tables: Mapping[str, Table]) -> Scores | str:
-        sums = {}
-        for role, table in tables.items():
-            if table.view not in self._lists:
-                self._lists[table.view] = self._ratings.lists(table)
-            lists = self._lists[table.view]
+    def ranking(self, metric: Metric, treat: Callable[[Lists], Lists]) -> Scores | str:
+        models = {}
+        for role in self.tables(metric.stage):
+            lists = self.lists(role, metric.stage)
+            if metric.reranked:
+                if "retrieved" not in self.models[role]:
+                    continue
+                lists = lists.within(self.lists(role, "retrieved"))
+            if metric.kind in POOLED:
+                models[role] = POOLED[metric.kind](treat(lists), metric.k)
+                continue
             counted = lists.relevant > 0
             with np.errstate(all="ignore"):
-                sums[role] = RANKING[metric.kind](lists, metric.k)[counted]
-        if not counted.any():
-            return f"No user has a rating of {lists.relevant_from:g} or more."
-        most = float(np.max(list(sums.values()))) if metric.kind == "dcg@k" else 1.0
-        sums["n"] = np.ones(counted.sum())
-        return Scores(self._ratings.user_ids[counted], sums, 1, most)
+                values = RANKING[metric.kind](treat(lists), metric.k)
+            models[role] = np.where(counted, values, 0.0), counted.astype(float)
+        ideal = self.ratings.ideal
+        if not any(counts.any() for _, counts in models.values()):
+            return (
+                f"No user has a rating that counts (relevant is {lists.relevant_from:g} or more)."
+            )
+        best_seen = max(float(values.max()) for values, _ in models.values())
+        most = {"dcg@k": best_seen, "ips_dcg@k": float(ideal.rating.max())}.get(metric.kind, 1.0)
+        heaviest = float(ideal.weight.max()) if metric.is_weighted else 1.0
+        return Scores.of(
+            self.ratings.user_ids,
+            models,
+            span=(0.0, most),
+            heaviest=heaviest,
+            pooled=metric.kind in POOLED,
+        )
 
     def _errors(self, metric: Metric, tables: Mapping[str, Table]) -> Scores | str:
         for table in tables.values():
             if not table.has("score"):
                 return f"{table.title} has no `score` to read as a predicted rating."
-        users, errors = self._ratings.errors(list(tables.values()))
+        users, weights, errors = self.ratings.errors(list(tables.values()))
         if not len(users):
             return "No rated pair has a score from every model compared."
-        power = ERROR_POWERS[metric.kind]
-        present, index = np.unique(users, return_inverse=True)
-        sums: dict[str, Any] = {
-            role: np.bincount(index, error**power)
+        weights = weights if metric.is_weighted else np.ones(len(users))
+        power, size = ERROR_POWERS[metric.kind], len(self.ratings.user_ids)
+        counts = np.bincount(users, weights, size).astype(float)
+        models = {
+            role: (np.bincount(users, weights * error**power, size).astype(float), counts)
             for role, error in zip(tables, errors, strict=True)
         }
-        sums["n"] = np.bincount(index).astype(float)
-        worst = max(np.max(errors), np.ptp(self._ratings.ideal.rating))
-        return Scores(self._ratings.user_ids[present], sums, power, float(worst**power))
+        worst = max(np.max(errors), np.ptp(self.ratings.ideal.rating))
+        return Scores.of(
+            self.ratings.user_ids,
+            models,
+            span=(0.0, float(worst**power)),
+            power=power,
+            heaviest=float(weights.max()),
+            pooled=metric.is_weighted,
+        )
 
 
-def _paired_t(differences: Array) -> float | None:
-    if not differences.any():
-        return 1.0
-    if len(differences) < 2:
-        return None
-    with np.errstate(divide="ignore"):
-        t = abs(differences.mean()) / differences.std(ddof=1) * np.sqrt(len(differences))
-    return finite(2 * special.stdtr(len(differences) - 1, -t))
+def result_of(metric: Metric, measured: Measured, alpha: float) -> MetricResult:
+    if isinstance(measured, str):
+        return MetricResult(reason=measured)
+    return measured.result(metric, alpha)
+
+
+def per_user_frame(measured: Mapping[Metric, Measured]) -> pd.DataFrame:
+    """The candidate's value of each metric, by user id as text. NaN where a user does not count."""
+    columns = {
+        metric.label: pd.Series(scores.per_user(), pd.Index(scores.users).astype(str))
+        for metric, scores in measured.items()
+        if isinstance(scores, Scores)
+    }
+    return pd.DataFrame(columns).rename_axis("user_id")

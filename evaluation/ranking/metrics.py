@@ -1,62 +1,12 @@
 """Each ranking metric is one function from the rated items in users' lists to a value per user."""
 
 import math
-import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from evaluation.errors import DataError, choices
-
-Array = NDArray[np.float64]
-Index = NDArray[np.int64]
-Unrated = Literal["zero", "exclude", "user_mean"] | float
-
-MAX_K = 1_000_000
-
-
-@dataclass(frozen=True)
-class Items:
-    """Rated items, sorted by user and then by rank (from 1). Users are numbered from 0."""
-
-    user: Index
-    rank: Index
-    rating: Array
-
-    def running(self, flags: NDArray[np.bool_]) -> Any:
-        """For each item, how many flagged items its user has up to and including it."""
-        totals = np.cumsum(flags)
-        return totals - (totals - flags)[np.searchsorted(self.user, self.user)]
-
-
-@dataclass(frozen=True)
-class Lists:
-    """One model's lists, reduced to where the rated items fell.
-
-    `ideal` is every rating in the best order, `length` the length of each user's list, and
-    `fill` the rating that each user's unrated items are taken to have.
-    """
-
-    found: Items
-    ideal: Items
-    length: Index
-    fill: Array
-    relevant_from: float
-
-    def per_user(self, items: Items, values: Any) -> Array:
-        return np.bincount(items.user, values, len(self.length)).astype(float)
-
-    @cached_property
-    def relevant(self) -> Array:
-        return self.per_user(self.ideal, self.ideal.rating >= self.relevant_from)
-
-    def hits(self, k: Any) -> NDArray[np.bool_]:
-        hits: NDArray[np.bool_] = (self.found.rating >= self.relevant_from) & (self.found.rank <= k)
-        return hits
+from evaluation.ranking.lists import Array, Items, Lists
 
 
 def precision(lists: Lists, k: int) -> Any:
@@ -133,8 +83,7 @@ def dcg(lists: Lists, k: int, gain: Callable[[Array], Any] = _linear) -> Any:
 def ndcg(lists: Lists, k: int, gain: Callable[[Array], Any] = _linear) -> Any:
     """DCG over that of the best possible list, in which fills displace lower ratings."""
     ideal = lists.ideal
-    kept = ideal.rating >= lists.fill[ideal.user]
-    best = Items(ideal.user[kept], ideal.rank[kept], ideal.rating[kept])
+    best = ideal.where(ideal.rating >= lists.fill[ideal.user])
     most = _discounted(lists, best, k, k, gain)
     return np.where(most > 0, dcg(lists, k, gain) / most, 0.0)
 
@@ -142,6 +91,31 @@ def ndcg(lists: Lists, k: int, gain: Callable[[Array], Any] = _linear) -> Any:
 def ndcg_exp(lists: Lists, k: int) -> Any:
     """nDCG with the gain 2^rating - 1."""
     return ndcg(lists, k, _exponential)
+
+
+def rated_precision(lists: Lists, k: int) -> tuple[Array, Array]:
+    """Relevant items in the top k, over the rated items in it."""
+    found = lists.found
+    return lists.per_user(found, lists.hits(k)), lists.per_user(found, found.rank <= k)
+
+
+def ips_recall(lists: Lists, k: int) -> tuple[Array, Array]:
+    """Recall with each relevant item counted 1 / propensity times."""
+    return lists.per_user(lists.found, lists.hits(k) * lists.found.weight), _weighted_relevant(
+        lists
+    )
+
+
+def ips_dcg(lists: Lists, k: int) -> tuple[Array, Array]:
+    """The mean of rating / log2(rank + 1) over relevant items, weighted as in ips_recall."""
+    found = lists.found
+    gains = lists.hits(k) * found.weight * _linear(found.rating) / np.log2(found.rank + 1)
+    return lists.per_user(found, gains), _weighted_relevant(lists)
+
+
+def _weighted_relevant(lists: Lists) -> Array:
+    ideal = lists.ideal
+    return lists.per_user(ideal, ideal.weight * (ideal.rating >= lists.relevant_from))
 
 
 Ranking = Callable[[Lists, int], Any]
@@ -159,49 +133,9 @@ RANKING: Mapping[str, Ranking] = {
     "r_precision": r_precision,
     "bpref": bpref,
 }
-# The power of the absolute error that each of these averages.
-ERROR_POWERS: Mapping[str, int] = {"rmse": 2, "mae": 1}
-DEFAULT_METRICS = ("precision@10", "recall@10", "ndcg@10", "mrr@10")
-
-
-@dataclass(frozen=True)
-class Metric:
-    """A metric as a study names it, such as retrieved.recall@100."""
-
-    label: str
-    kind: str
-    k: int
-    stage: Literal["recommendations", "retrieved"]
-
-    @property
-    def is_error(self) -> bool:
-        return self.kind in ERROR_POWERS
-
-
-def names_a_metric(label: str) -> bool:
-    """Whether a name is meant as an offline metric and not as a column of the log."""
-    return "@" in label or label.startswith("retrieved.") or label in {*RANKING, *ERROR_POWERS}
-
-
-def parse_metric(label: str) -> Metric:
-    base, at, cutoff = label.removeprefix("retrieved.").partition("@")
-    kind = base + "@k" * len(at)
-    if kind not in RANKING and kind not in ERROR_POWERS:
-        raise DataError(f"There is no metric {label!r}. {choices(kind, [*RANKING, *ERROR_POWERS])}")
-    if at and not (re.fullmatch(r"[0-9]{1,7}", cutoff) and 1 <= int(cutoff) <= MAX_K):
-        raise DataError(
-            f"The cut-off in {label!r} must be a whole number from 1 to {MAX_K:,}, as in {base}@10."
-        )
-    stage: Any = "retrieved" if label.startswith("retrieved.") else "recommendations"
-    return Metric(label, kind, int(cutoff or 0), stage)
-
-
-def parse_unrated(spec: object) -> Unrated:
-    match spec:
-        case "zero" | "exclude" | "user_mean":
-            return spec
-        case {"fill": int() | float() as fill, **rest} if not rest and math.isfinite(fill):
-            return float(fill)
-    raise DataError(
-        f"`unrated` is {spec!r}, but must be zero, exclude, user_mean, or like {{fill: 2.5}}."
-    )
+# Ratios of sums over all users. Taken per user, a lone click's weight would cancel itself.
+POOLED: Mapping[str, Callable[[Lists, int], tuple[Array, Array]]] = {
+    "rated_precision@k": rated_precision,
+    "ips_recall@k": ips_recall,
+    "ips_dcg@k": ips_dcg,
+}

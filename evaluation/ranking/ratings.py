@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from evaluation.engine import number
 from evaluation.errors import DataError
 from evaluation.intervals import Array
-from evaluation.ranking.metrics import Items, Lists, Unrated
+from evaluation.ranking.lists import Items, Lists
 from evaluation.tables import Table, same
 
 
@@ -32,66 +33,70 @@ def relevance_threshold(ratings: Table, given: float | None) -> float:
     return float(most) if most > 0 else 1.0
 
 
+def with_places(recommendations: Table) -> str:
+    """SQL for each user's items with their `place`, from 1."""
+    return f"""(
+        SELECT user_id, item_id, row_number() OVER (
+            PARTITION BY user_id ORDER BY {list_order(recommendations)}) AS place
+        FROM {recommendations.view})"""
+
+
 class Ratings:
-    def __init__(self, table: Table, relevant_from: float | None, unrated: Unrated) -> None:
+    """With a `popularity_power`, an item's chance of being rated is its count to that power."""
+
+    def __init__(
+        self, table: Table, relevant_from: float | None, popularity_power: float | None = None
+    ) -> None:
         rating = "rating" if table.has("rating") else "1::DOUBLE"
+        propensity = "avg(propensity)" if table.has("propensity") else "1::DOUBLE"
+        weight = "1 / propensity"
+        if popularity_power is not None:
+            weight = f"pow(count(*) OVER (PARTITION BY item_id), {number(-popularity_power)})"
         numbered = table.engine.store(f"""
-            SELECT *, dense_rank() OVER (ORDER BY user_id::VARCHAR) - 1 AS user
-            FROM (SELECT DISTINCT user_id, item_id, {rating} AS rating FROM {table.view})""")
-        self._table = replace(table, view=numbered)
-        self._relevant_from, self._unrated = relevant_from, unrated
+            SELECT *, dense_rank() OVER (ORDER BY user_id::VARCHAR) - 1 AS user, {weight} AS weight
+            FROM (SELECT user_id, item_id, max({rating}) AS rating, {propensity} AS propensity
+                FROM {table.view} GROUP BY ALL)""")
+        self.table = replace(table, view=numbered)
+        self.is_weighted = table.has("propensity") or popularity_power is not None
+        self._relevant_from = relevant_from
         self.user_ids = table.engine.arrays(
             f"SELECT DISTINCT user, user_id FROM {numbered} ORDER BY user"
         )["user_id"]
 
     @cached_property
     def ideal(self) -> Items:
-        sql = f"SELECT user, rating FROM {self._table.view} ORDER BY user, rating DESC"
-        ratings = self._table.engine.arrays(sql)
-        return _renumbered(ratings["user"], ratings["rating"])
+        columns = "user, 0 AS rank, rating, weight"
+        sql = f"SELECT {columns} FROM {self.table.view} ORDER BY user, rating DESC"
+        return Items(**self.table.engine.arrays(sql)).closed_up()
+
+    @cached_property
+    def relevant_from(self) -> float:
+        return relevance_threshold(self.table, self._relevant_from)
 
     def lists(self, recommendations: Table) -> Lists:
-        table, users = self._table, len(self.user_ids)
+        table = self.table
         pair = ("r", table), ("m", recommendations)
         found = table.engine.arrays(f"""
-            SELECT r.user, m.place, r.rating FROM {table.view} r JOIN (
-                SELECT user_id, item_id, row_number() OVER (
-                    PARTITION BY user_id ORDER BY {list_order(recommendations)}) AS place
-                FROM {recommendations.view}) m ON {same(["user_id", "item_id"], *pair)}
+            SELECT r.user, m.place AS rank, r.rating, r.weight FROM {table.view} r
+            JOIN {with_places(recommendations)} m ON {same(["user_id", "item_id"], *pair)}
             ORDER BY r.user, m.place""")
         lengths = table.engine.arrays(f"""
             SELECT count(m.user_id) AS length
             FROM (SELECT DISTINCT user, user_id FROM {table.view}) r
             LEFT JOIN {recommendations.view} m ON {same(["user_id"], *pair)}
             GROUP BY r.user ORDER BY r.user""")["length"]
-        items = Items(found["user"], found["place"], found["rating"])
-        if self._unrated == "exclude":
-            items = _renumbered(items.user, items.rating)
-            lengths = np.bincount(items.user, minlength=users)
-        threshold = relevance_threshold(table, self._relevant_from)
-        return Lists(items, self.ideal, lengths, self._fills(), threshold)
+        return Lists(
+            Items(**found), self.ideal, lengths, np.zeros(len(lengths)), self.relevant_from
+        )
 
-    def errors(self, models: list[Table]) -> tuple[Any, list[Array]]:
-        """For each pair that every model scored: its user, and each model's absolute error."""
-        table = self._table
+    def errors(self, models: list[Table]) -> tuple[Any, Array, list[Array]]:
+        """For each pair that every model scored: its user, its weight and each model's error."""
+        table = self.table
         joins = "".join(
             f" JOIN {model.view} m{index} ON "
             + same(["user_id", "item_id"], ("r", table), (f"m{index}", model))
             for index, model in enumerate(models)
         )
         columns = "".join(f", abs(m{i}.score - r.rating) AS e{i}" for i in range(len(models)))
-        pairs = table.engine.arrays(f"SELECT r.user{columns} FROM {table.view} r{joins}")
-        return pairs["user"], [pairs[f"e{index}"] for index in range(len(models))]
-
-    def _fills(self) -> Array:
-        ideal = self.ideal
-        if self._unrated == "user_mean":
-            means: Array = np.bincount(ideal.user, ideal.rating) / np.bincount(ideal.user)
-            return means
-        fill = self._unrated if isinstance(self._unrated, float) else 0.0
-        return np.full(len(self.user_ids), fill)
-
-
-def _renumbered(user: Any, rating: Array) -> Items:
-    """Rank each user's items from 1, in the order given."""
-    return Items(user, np.arange(len(user)) - np.searchsorted(user, user) + 1, rating)
+        pairs = table.engine.arrays(f"SELECT r.user, r.weight{columns} FROM {table.view} r{joins}")
+        return pairs["user"], pairs["weight"], [pairs[f"e{n}"] for n in range(len(models))]

@@ -1,6 +1,9 @@
+from dataclasses import astuple
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import evaluation
 
@@ -87,3 +90,63 @@ def test_a_fill_changes_the_gain_and_the_ideal_together():
 def test_bad_input_is_refused_by_name(rated, recommended, options, message):
     with pytest.raises(evaluation.DataError, match=message):
         evaluation.offline(rated, recommended, **options)
+
+
+def test_three_of_four_against_one_of_one_shows_no_difference():
+    rated = ratings(*(("u", item, int(item != "d")) for item in "abcd"))
+    result = evaluation.offline(
+        rated, lists(u="abcd"), baseline=lists(u="axyz"), metrics=["rated_precision@4"]
+    ).metrics["rated_precision@4"]
+    assert (result.value, result.baseline) == (0.75, 1)
+    assert astuple(result.counts) == (3, 4, 1, 1, 1)
+
+
+def test_the_tests_agree_with_scipy():
+    places = np.random.default_rng(0).integers(4, size=(2, 60))
+    ours, theirs = (
+        lists(**{f"u{n}": "xyz"[:p] + "a" for n, p in enumerate(row)}) for row in places
+    )
+    rated = ratings(*((f"u{n}", "a") for n in range(60)))
+    result = evaluation.offline(rated, ours, baseline=theirs, metrics=["mrr@4"]).metrics["mrr@4"]
+    gaps = [1 / (places[0] + 1) - 1 / (places[1] + 1)]
+    permuted = stats.permutation_test(gaps, np.mean, permutation_type="samples", rng=1)
+    interval = stats.bootstrap(gaps, np.mean, confidence_level=0.9, method="percentile", rng=1)
+    assert result.randomisation_p_value == pytest.approx(permuted.pvalue, abs=0.03)
+    assert (result.difference.lower, result.difference.upper) == pytest.approx(
+        interval.confidence_interval, abs=0.005
+    )
+    assert [result.wins, result.ties, result.losses] == [
+        (np.sign(gaps) == s).sum() for s in (1, 0, -1)
+    ]
+
+
+def test_propensity_weighted_metrics():
+    rated = ratings(("u", "a", 1), ("v", "b", 1), ("v", "a", 0)).assign(propensity=[0.5, 0.1, 0.5])
+    scored = pd.DataFrame(
+        {"user_id": ["u", "v", "v"], "item_id": list("aab"), "score": [1, 0.5, 0]}
+    )
+    expected = {
+        "ips_mae": (2 * 0.5 + 10) / 14,
+        "ips_rmse": ((2 * 0.25 + 10) / 14) ** 0.5,
+        "ips_recall@1": 2 / 12,
+        "ips_dcg@2": (2 + 10 / np.log2(3)) / 12,
+    }
+    assert {name: value(rated, scored, name) for name in expected} == pytest.approx(expected)
+    unweighted = rated.drop(columns="propensity")
+    assert value(unweighted, scored, "ips_recall@1") is None
+    assert value(unweighted, scored, "ips_recall@1", popularity_power=1) == pytest.approx(1 / 3)
+
+
+def test_beyond_accuracy():
+    rated, shown = ratings(("u", "a"), ("v", "a"), ("v", "b"), ("w", "a")), lists(u="ab", v="ac")
+    items = pd.DataFrame({"item_id": list("abcd"), "kind": list("xxyy"), "price": [0, 5, 10, 10]})
+    expected = {
+        "coverage@2": 3 / 4,
+        "gini@2": np.abs(np.subtract.outer([2, 1, 1, 0], [2, 1, 1, 0])).mean() / 2,
+        "popularity@2": (1 + 1 / 3 + 1 + 0) / 4,
+        "novelty@2": (0 + 1 + 0 + 2) / 4,
+        "diversity@2": (0.25 + 1) / 2,
+    }
+    assert {name: value(rated, shown, name, items=items) for name in expected} == pytest.approx(
+        expected
+    )

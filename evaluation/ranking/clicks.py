@@ -1,0 +1,76 @@
+"""Ratings from a log's own rewards, and the position bias that distorts them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from evaluation.engine import number
+from evaluation.errors import DataError
+from evaluation.tables import ROW, Table
+
+
+def slot_of(logs: Table, position: str = "position") -> str:
+    """SQL for a position counted from 0, whether the log starts at 0 or at 1."""
+    if not logs.has("position"):
+        return "0::BIGINT"
+    first = 0 if logs.count("position::VARCHAR = '0'") else 1
+    return f"(TRY_CAST({position} AS BIGINT) - {first})"
+
+
+def examination(logs: Table, curve: Sequence[float], position: str = "position") -> str:
+    """SQL for the chance that a position is looked at, relative to the best one. 0 past the end."""
+    chances = ", ".join(number(chance / max(curve)) for chance in curve)
+    slot = slot_of(logs, position)
+    return (
+        f"CASE WHEN {slot} BETWEEN 0 AND {len(curve) - 1} THEN [{chances}][{slot} + 1] ELSE 0 END"
+    )
+
+
+def position_curve(logs: Table, given: Sequence[float] | None) -> list[float]:
+    """The given curve if it covers the log's positions, or else one estimated from the log.
+
+    Weighting by 1 / propensity gives each position the same mix of items. That needs a log whose
+    order was randomised, so only items that were seen in every position are used.
+    """
+    slot = slot_of(logs)
+    last, unreadable = logs.engine.row(
+        f"SELECT max({slot}), count(*) FILTER (coalesce({slot}, -1) < 0) FROM {logs.view}"
+    )
+    if unreadable or (given and last >= len(given)):
+        raise DataError(
+            f"`position_bias` needs one value for each position in {logs.title}, and positions "
+            "that are whole numbers from 0 or 1."
+        )
+    if given:
+        return list(given)
+    everywhere = (
+        f"SELECT item_id FROM {logs.view} GROUP BY ALL HAVING count(DISTINCT {slot}) > {last}"
+    )
+    explores = logs.has("propensity") and logs.count("propensity < 1")
+    rates = explores and logs.engine.rows(f"""
+        SELECT avg(CASE WHEN item_id IN ({everywhere}) THEN reward / propensity ELSE 0 END)
+        FROM {logs.view} GROUP BY {slot} ORDER BY {slot}""")
+    if (
+        not rates
+        or len(rates) <= last
+        or not all(rate and 0 < rate < float("inf") for (rate,) in rates)
+    ):
+        raise DataError(
+            f"The position bias cannot be estimated from {logs.title}: it needs a randomised "
+            "order, with propensities and a reward in every position. Give the curve instead."
+        )
+    return [rate / rates[0][0] for (rate,) in rates]
+
+
+def ratings_from(logs: Table, curve: Sequence[float] | None) -> Table:
+    """A pair's rating is its best reward. Its propensity allows for exposure and position."""
+    factors = ["propensity"] * logs.has("propensity")
+    factors += [examination(logs, curve)] if curve else []
+    chance = " * ".join(factors) or "1"
+    # Every click adds its own weight, so a pair that is shown twice as often is not counted double.
+    view = logs.engine.view(f"""
+        SELECT min({ROW}) AS {ROW}, user_id, item_id, max(reward) AS rating,
+            1 / coalesce(sum(1 / ({chance})) FILTER (reward > 0), sum(1 / ({chance}))) AS propensity
+        FROM {logs.view} WHERE user_id IS NOT NULL GROUP BY user_id, item_id""")
+    types = {column: logs.types[column] for column in ("user_id", "item_id")} | {"rating": "DOUBLE"}
+    types |= {"propensity": "DOUBLE"} if factors else {}
+    return replace(logs, view=view, types=types, missing={}, ignored=())

@@ -1,0 +1,48 @@
+"""What a diagnosis of ranked lists finds."""
+
+from dataclasses import dataclass, field
+
+ByRole = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class UnratedEffect:
+    """One metric by role, under each treatment and at the extremes of the unrated top k."""
+
+    rated_share: ByRole
+    treatments: dict[str, ByRole]
+    worst: ByRole
+    best: ByRole
+
+    def winners(self) -> dict[str, list[str]]:
+        """The treatments under which each model is ahead."""
+        found: dict[str, list[str]] = {}
+        for treatment, values in self.treatments.items():
+            ours, theirs = values.get("candidate"), values.get("baseline")
+            if ours is not None and theirs is not None and abs(ours - theirs) > 1e-12:
+                found.setdefault("candidate" if ours > theirs else "baseline", []).append(treatment)
+        return found
+
+
+@dataclass(frozen=True)
+class StageLosses:
+    """Where users' relevant items end up, as mean shares that sum to 1."""
+
+    not_retrieved: float
+    no_room: float
+    ranked_too_low: float
+    shown: float
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`recall` has a curve over `cutoffs` for each model and stage, and for the "ceiling"."""
+
+    k: int
+    catalogue: int
+    overlap: float | None
+    unrated: dict[str, UnratedEffect] = field(default_factory=dict)
+    stages: dict[str, StageLosses] = field(default_factory=dict)
+    cutoffs: list[int] = field(default_factory=list)
+    recall: dict[str, list[float]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,102 @@
+"""A model's lists reduced to where the rated items fell, under each treatment of the unrated."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Index = NDArray[np.int64]
+Unrated = Literal["zero", "exclude", "user_mean"] | float
+
+
+@dataclass(frozen=True)
+class Items:
+    """Rated items, sorted by user and then by rank (from 1). Users are numbered from 0.
+
+    `weight` is 1 over the chance that the item got a rating.
+    """
+
+    user: Index
+    rank: Index
+    rating: Array
+    weight: Array
+
+    def where(self, kept: NDArray[Any]) -> "Items":
+        return Items(self.user[kept], self.rank[kept], self.rating[kept], self.weight[kept])
+
+    def plus(self, other: "Items") -> "Items":
+        both = Items(
+            *(
+                np.concatenate(pair)
+                for pair in zip(vars(self).values(), vars(other).values(), strict=True)
+            )
+        )
+        return both.where(np.lexsort((both.rank, both.user)))
+
+    def closed_up(self) -> Self:
+        """Ranked from 1 again, in the same order."""
+        return replace(self, rank=self.running(np.ones(len(self.user), dtype=bool)))
+
+    def best_first(self) -> "Items":
+        return self.where(np.lexsort((-self.rating, self.user))).closed_up()
+
+    def running(self, flags: NDArray[np.bool_]) -> Any:
+        """For each item, how many flagged items its user has up to and including it."""
+        totals = np.cumsum(flags)
+        return totals - (totals - flags)[np.searchsorted(self.user, self.user)]
+
+
+@dataclass(frozen=True)
+class Lists:
+    """One model's lists, reduced to where the rated items fell.
+
+    `ideal` is every rating in the best order, `length` the length of each user's list, and
+    `fill` the rating that each user's unrated items are taken to have.
+    """
+
+    found: Items
+    ideal: Items
+    length: Index
+    fill: Array
+    relevant_from: float
+
+    def per_user(self, items: Items, values: Any) -> Array:
+        return np.bincount(items.user, values, len(self.length)).astype(float)
+
+    @cached_property
+    def relevant(self) -> Array:
+        return self.per_user(self.ideal, self.ideal.rating >= self.relevant_from)
+
+    def hits(self, k: Any) -> NDArray[np.bool_]:
+        hits: NDArray[np.bool_] = (self.found.rating >= self.relevant_from) & (self.found.rank <= k)
+        return hits
+
+    def treated(self, unrated: Unrated) -> Self:
+        users = len(self.length)
+        if unrated == "exclude":
+            found = self.found.closed_up()
+            return replace(self, found=found, length=np.bincount(found.user, minlength=users))
+        if unrated == "user_mean":
+            counts = np.maximum(self.per_user(self.ideal, None), 1)
+            return replace(self, fill=self.per_user(self.ideal, self.ideal.rating) / counts)
+        return replace(self, fill=np.full(users, 0.0 if unrated == "zero" else unrated))
+
+    def as_if_loved(self, k: int) -> Self:
+        """Every unrated item in the top k has the highest rating that anyone gave."""
+        open_slots = np.arange(min(k, self.length.max(initial=0))) < self.length[:, None]
+        rated = self.found.where(self.found.rank <= k)
+        open_slots[rated.user, rated.rank - 1] = False
+        user, slot = np.nonzero(open_slots)
+        loved = Items(
+            user, slot + 1, np.full(len(user), self.ideal.rating.max()), np.ones(len(user))
+        )
+        return replace(
+            self, found=self.found.plus(loved), ideal=self.ideal.plus(loved).best_first()
+        )
+
+    def within(self, retrieved: "Lists") -> Self:
+        """Only what the first stage retrieved counts as there to be found."""
+        return replace(self, ideal=retrieved.found.best_first())
