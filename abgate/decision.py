@@ -29,11 +29,14 @@ class Look(BaseModel):
 
 
 class Baseline(BaseModel):
-    """Production as the log shows it. `rows` were used, of `rows_read`."""
+    """Production as the log shows it. `rows` were used, and stand for `impressions`."""
 
     value: float | None = None
     rows: int = 0
     rows_read: int = 0
+    excluded: dict[str, int] = Field(default_factory=dict)
+    lines_skipped: int = 0
+    impressions: float = 0
     days: float | None = None
     users: int | None = None
     requests: int | None = None

@@ -64,13 +64,14 @@ def _shop() -> tuple[Array, Array, dict[str, Array]]:
     # Production pushes the first items, which are dull. Each segment has its own favourites.
     favourite = (item >= 4) & (item % len(SEGMENTS) == np.arange(len(SEGMENTS))[:, None])
     click_rate = np.where(favourite, 0.09, np.where(item < 4, 0.025 + 0.006 * item, 0.055))
-    production = _normalised(stocked * np.where(item < 4, 7 - 0.5 * item, 1 + 0.3 * favourite))
+    production = _normalised(np.where(item < 4, 7 - 0.5 * item, 1 + 0.3 * favourite) * stocked)
     clicks_seen = production * click_rate
     return (
         click_rate,
         production,
         {
-            "personalised": 0.9 * production + 0.1 * _normalised(1.0 * (stocked & favourite)),
+            "personalised": 0.9 * production
+            + 0.1 * _normalised((stocked & favourite).astype(float)),
             # It copies what was clicked most, which is mostly what was shown most.
             "most-clicked": _normalised(clicks_seen**4),
             "retrained": _normalised(production * (1 + 0.3 * (item >= 4) * np.cos(2 * item))),

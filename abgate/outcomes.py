@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from abgate.ledger.decisions import find_records
+from abgate.ledger.decisions import record_of
 from abgate.ledger.events import append_event
 from abgate.ledger.standings import Standing, find_standings
 from evaluation.errors import DataError, choices
@@ -42,10 +42,8 @@ class Outcome:
 
 def record_outcome(decision_id: str, candidate: str, observed: Estimate, note: str) -> Outcome:
     """A later outcome of the same verdict corrects an earlier one. Both stay in the ledger."""
-    records = find_records(id=decision_id)
-    if not records:
-        raise DataError(f"No decision has the id {decision_id!r}. `abgate decisions` lists them.")
-    decision, goal = records[0].decision, records[0].request.study.goal()
+    record = record_of(decision_id)
+    decision, goal = record.decision, record.request.study.goal()
     if candidate not in decision.candidates:
         valid = choices(candidate, decision.candidates)
         raise DataError(f"Decision {decision_id} has no candidate {candidate!r}. {valid}")

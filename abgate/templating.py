@@ -30,6 +30,7 @@ def _environment() -> Environment:
         level=wording.level,
         scaled=scaled,
         p_value=wording.p_value,
+        accounted=wording.accounted,
         interval=wording.interval,
         measured=wording.measured,
         requirement=wording.requirement,

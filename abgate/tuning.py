@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from abgate import home
 from abgate.decision import Decision
+from abgate.evidence import Checked, SharedChecks
 from abgate.run import Request, Run, run_id
 from abgate.steps.extract import extract
 from abgate.steps.gate import gate
@@ -17,6 +18,22 @@ from abgate.study.load import load_study
 
 
 def evaluate_study(path: str | os.PathLike[str]) -> Decision:
+    return judge(*_trial(path))
+
+
+def validate_study(path: Path) -> tuple[SharedChecks, dict[str, Checked]]:
+    """The checks of the shared data, and those of each candidate."""
+    run, request = _trial(path)
+    extract(run, request)
+    validate_data(run)
+    own = {}
+    for index, name in enumerate(request.candidates):
+        validate_candidate(run, index)
+        own[name] = run.read(f"candidates/{index}/checks", Checked)
+    return run.read("checks", SharedChecks), own
+
+
+def _trial(path: str | os.PathLike[str]) -> tuple[Run, Request]:
     study, now = load_study(Path(path)), datetime.now(UTC)
     request = Request(
         id=run_id(now, uuid4().hex),
@@ -25,7 +42,7 @@ def evaluate_study(path: str | os.PathLike[str]) -> Decision:
         candidates=list(study.candidates),
         as_of=now,
     )
-    return judge(Run(home.evaluations() / request.id), request)
+    return Run(home.evaluations() / request.id), request
 
 
 def judge(run: Run, request: Request) -> Decision:

@@ -46,12 +46,21 @@ class Schema:
 LOGS = Schema(
     ("item_id", "reward", "propensity"),
     ("item_id", *KEYS),
-    ("reward", "propensity", "prefix_propensity", "slate_propensity", "category_propensity"),
+    (
+        "reward",
+        "propensity",
+        "prefix_propensity",
+        "slate_propensity",
+        "category_propensity",
+        "conditional_propensity",
+        "sampling_weight",
+    ),
     ("timestamp",),
 )
 POLICY = Schema(("item_id",), ("item_id", *KEYS), ("probability",))
 PREDICTIONS = Schema(("item_id", "predicted_reward"), ("item_id", *KEYS), ("predicted_reward",))
 SCORES = Schema(("item_id", "score"), ("item_id", *KEYS), ("score",))
+EVENTS = Schema(("timestamp",), ("item_id", *KEYS), ("value",), ("timestamp",))
 ITEMS = Schema(("item_id",), ("item_id",), ())
 RATINGS = Schema(("user_id", "item_id"), ("user_id", "item_id"), ("rating", "propensity"))
 RECOMMENDATIONS = Schema(("user_id", "item_id"), ("user_id", "item_id"), ("score", "rank"))

@@ -69,6 +69,11 @@ def as_written(column: str) -> str:
     return quoted(f"written {column}")
 
 
+def row_weight(logs: Table) -> str:
+    """SQL for how many impressions a row stands for, in a log that kept only a sample."""
+    return "sampling_weight" if logs.has("sampling_weight") else "1::DOUBLE"
+
+
 def listed(columns: Sequence[str], prefix: str = "") -> str:
     return ", ".join(prefix + name(column) for column in columns)
 

@@ -113,6 +113,15 @@ RULES: Mapping[str, Rule] = {
     "independent_slots": Rule(
         "critical", "pseudo_inverse does not suit this log: use iips or rips."
     ),
+    "marginal_propensities": Rule("critical", "Decide with `gate.estimator: rips` or `sips`."),
+    "sampling_weights": Rule("critical", "Give 1 over the chance that the row was kept."),
+    "bad_rows": Rule("warning", "If they are not lost at random, the estimates are biased."),
+    "ambiguous_events": Rule(
+        "critical", "Give the events the item_id or position that they were on, or remove repeats."
+    ),
+    "events_matched": Rule(
+        "warning", "Check that both tables use the same ids and clock.", lambda *_: (0.5, None)
+    ),
     "largest_row": Rule("warning", _DOMINANT, lambda limits, _: (None, limits.max_share)),
     "largest_user": Rule("warning", _DOMINANT, lambda limits, _: (None, limits.max_share)),
     "conflicting_ratings": Rule("critical", "Keep one rating for each pair, such as the latest."),

@@ -52,6 +52,8 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     demo = command("demo", "demo:demo", "simulate a service and run the DAG on it")
+    init = command("init", "setup:init", "look at a log and write a first study for it")
+    validate = command("validate", "studies:validate", "run a study's data checks alone")
     run = command("run", "studies:run", "run a study's DAG: record, report and alert")
     evaluate = command("evaluate", "studies:evaluate", "the same verdicts with no record or alert")
     decisions = command("decisions", "ledger:decisions", "list recorded decisions, newest first")
@@ -59,9 +61,17 @@ def _parser() -> argparse.ArgumentParser:
     serve = command("serve", "service:serve", "start Airflow with a DAG for each study")
     trigger = command("trigger", "service:trigger", "start a study's DAG in a running service")
     outcome = command("outcome", "ledger:outcome", "record an A/B test's result against a decision")
+    reproduce = command("reproduce", "studies:reproduce", "recompute a decision and compare")
+    prune = command("prune", "ledger:prune", "remove old snapshots; the ledger stays")
+    command("schema", "setup:schema", "print the study's JSON Schema")
 
+    init.add_argument("logs", metavar="LOGS", help="a file, a glob or a folder")
+    init.add_argument("--output", type=Path, default=Path("study.yaml"), help="default: study.yaml")
+    for option in ("format", "encoding", "sheet"):
+        init.add_argument(f"--{option}", help=f"the study's `logs.{option}`")
+    prune.add_argument("--older-than", dest="days", metavar="DAYS", type=float, required=True)
     demo.add_argument("--folder", type=Path, help="where to write the data and the study")
-    for each in (run, evaluate):
+    for each in (run, evaluate, validate):
         each.add_argument("path", metavar="STUDY", type=Path, help="the study's YAML file")
     for each in (run, evaluate, decisions):
         each.add_argument("--json", dest="as_json", action="store_true", help="print JSON alone")
@@ -92,7 +102,8 @@ def _parser() -> argparse.ArgumentParser:
         help="a field of the trigger form, such as since=2026-03-01 or min_lift=0.02",
     )
 
-    outcome.add_argument("decision", metavar="ID", help="as `abgate decisions` lists it")
+    for each in (outcome, reproduce):
+        each.add_argument("decision", metavar="ID", help="as `abgate decisions` lists it")
     outcome.add_argument("candidate", metavar="CANDIDATE")
     outcome.add_argument("--lift", required=True, help="the goal's lift in the test: 0.03 or 3%%")
     for end in ("lower", "upper"):

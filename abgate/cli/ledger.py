@@ -9,6 +9,8 @@ from abgate.gate.wording import interval, percent
 from abgate.ledger.decisions import find_records
 from abgate.ledger.standings import find_standings
 from abgate.outcomes import parse_lift, record_outcome
+from abgate.sources import store
+from evaluation.errors import DataError
 from evaluation.results import Estimate
 
 
@@ -51,4 +53,12 @@ def outcome(
         f"Recorded. The gate said {recorded.standing.verdict} at {interval(recorded.predicted)}, "
         f"and the test showed {interval(observed)}: {recorded.judgement}."
     )
+    return PASSED
+
+
+def prune(days: float) -> int:
+    if not days >= 1:
+        raise DataError("--older-than must be 1 day or more, to spare runs that are under way.")
+    files, size = store.prune(days)
+    print(f"Removed {files:,} snapshot files ({size / 1e6:,.1f} MB). The ledger and reports stay.")
     return PASSED

@@ -8,8 +8,9 @@ import abgate
 from abgate.airflow.embedded import run_dag
 from abgate.alerts.send import alert_fates
 from abgate.cli import BAD_INPUT, NOT_PASSED, PASSED, UNEXPECTED
-from abgate.cli.terminal import print_decision, printable, progress
+from abgate.cli.terminal import print_decision, print_findings, printable, progress
 from abgate.decision import Decision
+from abgate.gate.wording import accounted
 from abgate.run import Run
 from abgate.steps.tracking import last_failure
 from abgate.study.load import load_study
@@ -19,6 +20,29 @@ def evaluate(path: Path, as_json: bool) -> int:
     with progress("Reading the study"):
         decision = abgate.evaluate(path)
     return show(decision, as_json, ["Nothing was recorded: `abgate run` does that."])
+
+
+def validate(path: Path) -> int:
+    from abgate.tuning import validate_study
+
+    with progress("Reading the study"):
+        shared, candidates = validate_study(path)
+    if shared.baseline.rows_read:
+        print(accounted(shared.baseline))
+    print_findings("Shared data", shared.findings)
+    for name, checks in candidates.items():
+        print_findings(name, checks.findings)
+    findings = (finding for each in (shared, *candidates.values()) for finding in each.findings)
+    return NOT_PASSED if any(finding.blocks for finding in findings) else PASSED
+
+
+def reproduce(decision: str) -> int:
+    from abgate.reproduce import differences
+
+    with progress("Reading the ledger"):
+        found = differences(decision)
+    print(*found or ["Reproduced: the same verdicts, and every figure to nine digits."], sep="\n")
+    return NOT_PASSED if found else PASSED
 
 
 def run(path: Path, as_json: bool) -> int:

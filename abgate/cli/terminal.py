@@ -15,6 +15,7 @@ from rich.text import Text
 from abgate.decision import Decision
 from abgate.gate.wording import figure, interval, level
 from abgate.steps import tracking
+from validations.findings import Finding
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "blocked": "magenta"}
 
@@ -103,3 +104,15 @@ def print_decision(decision: Decision) -> None:
     for line in dict.fromkeys(f"Warning: {finding.message} {finding.fix}" for finding in warnings):
         out.print(printable(line))
     out.print(f"Report: {decision.report}", soft_wrap=True)
+
+
+def print_findings(title: str, findings: Sequence[Finding]) -> None:
+    out, passed = console(), sum(finding.passed for finding in findings)
+    tally = f"{passed} of {len(findings)} checks found nothing" if findings else "not checked"
+    out.print(Text(title, "bold") + f": {tally}")
+    for finding in (each for each in findings if not each.passed):
+        label = "Blocks" if finding.blocks else "Note" if finding.severity == "info" else "Warning"
+        coloured = Text(label, "red" if finding.blocks else "yellow")
+        out.print(Padding.indent(Text.assemble(coloured, f": {printable(finding.message)}"), 2))
+        for line in (*finding.examples, finding.fix or ""):
+            out.print(Padding.indent(printable(line), 4))

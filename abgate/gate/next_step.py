@@ -22,11 +22,13 @@ def after_pass(goal: Comparison, baseline: Baseline, share: float, title: str) -
     plan: Plan = {"lift": lift, "rows_per_arm": rounded_up(goal.size * multiple)}
     size_of_arm = f"{plan['rows_per_arm']:,} rows"
     if baseline.users:
-        plan["users_per_arm"] = rounded_up(baseline.users * plan["rows_per_arm"] / baseline.rows)
+        plan["users_per_arm"] = rounded_up(
+            baseline.users * plan["rows_per_arm"] / baseline.impressions
+        )
         size_of_arm = f"{plan['users_per_arm']:,} users ({size_of_arm})"
     sentence = f"Run the A/B test with about {size_of_arm} in each arm"
     if baseline.days:
-        days = plan["rows_per_arm"] * baseline.days / baseline.rows / share
+        days = plan["rows_per_arm"] * baseline.days / baseline.impressions / share
         plan["days"] = max(_WEEK, math.ceil(days))
         sentence += (
             f", over {plan['days']:,} days at {percent(share, False)} of the traffic each"
@@ -54,7 +56,7 @@ def after_inconclusive(rules: Sequence[Comparison], baseline: Baseline) -> tuple
     plan: Plan = {"detectable": rule.detectable or 0, f"{unit}_needed": needed}
     duration = ""
     if unit == "rows" and baseline.days:
-        plan["days_needed"] = math.ceil(needed * baseline.days / baseline.rows)
+        plan["days_needed"] = math.ceil(needed * baseline.days / baseline.impressions)
         duration = f" ({plan['days_needed']:,} days of logs)"
     if claim.absolute:
         now = f"a value {figure(plan['detectable'])} or more inside the limit"

@@ -2,7 +2,7 @@
 
 import math
 
-from abgate.decision import Override
+from abgate.decision import Baseline, Override
 from evaluation.ranking.names import names_a_metric
 from evaluation.results import Claim, Comparison, Estimate
 
@@ -75,6 +75,16 @@ def p_value(value: float | None) -> str:
 def level(alpha: float) -> str:
     """The confidence of an interval whose bounds are each wrong `alpha` of the time."""
     return f"{100 - 200 * alpha:.{max(3, 1 - math.floor(math.log10(2 * alpha)))}g}%"
+
+
+def accounted(log: Baseline) -> str:
+    excluded = "".join(f", {count:,} {why}" for why, count in log.excluded.items() if count)
+    sentence = f"Rows of the log: {log.rows_read:,} read{excluded}, {log.rows:,} used."
+    if log.impressions and round(log.impressions) != log.rows:
+        sentence += f" They are a sample that stands for {log.impressions:,.0f}."
+    if log.lines_skipped:
+        sentence += f" Lines that were blank or marked to be skipped: {log.lines_skipped:,}."
+    return sentence
 
 
 def change(override: Override) -> str:

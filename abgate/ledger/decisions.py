@@ -11,6 +11,7 @@ from abgate.decision import Decision
 from abgate.ledger.database import insert_once, transaction
 from abgate.ledger.schema import decisions, verdicts
 from abgate.run import Request, Snapshot
+from evaluation.errors import DataError
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,12 @@ def find_records(
         query = query.where(decisions.c.study.in_(studies))
     with transaction() as connection:
         return [_record(row) for row in connection.execute(query)]
+
+
+def record_of(decision_id: str) -> Record:
+    if records := find_records(id=decision_id):
+        return records[0]
+    raise DataError(f"No decision has the id {decision_id!r}. `abgate decisions` lists them.")
 
 
 def _record(row: sa.Row[Any]) -> Record:

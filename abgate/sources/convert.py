@@ -4,6 +4,7 @@ import csv
 import glob
 import io
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
@@ -20,28 +21,40 @@ from evaluation.engine import Engine, text
 from evaluation.errors import DataError
 from evaluation.schemas import plain
 
-_HEADER_WITHIN_LINES = 50
+HEADER_WITHIN_LINES = 50
 _DELIMITERS = ",\t;|"
-_BLOCK_BYTES = 16 << 20
+MAX_LINE = 16_000_000
 
 
 @dataclass(frozen=True)
 class TextFile:
-    """`landmark` is a column that the header must have, which tells it from a title above it."""
+    """The header is the first line that has one of the `landmarks`."""
 
     path: Path
     title: str
     encoding: str
     compression: str | None
-    landmark: str
+    landmarks: tuple[str, ...]
+    sheet: str | None = None
 
     def open(self) -> Any:
         return pa.input_stream(str(self.path), compression=self.compression)
 
+    def lines(self) -> Iterator[str]:
+        try:
+            with io.TextIOWrapper(self.open(), encoding=self.encoding) as stream:
+                while line := stream.readline(MAX_LINE + 1):
+                    if len(line) > MAX_LINE:
+                        raise _too_long(self)
+                    yield line.removeprefix("\ufeff")
+        except UnicodeError:
+            raise _wrong_encoding(self) from None
 
-def delimited_to_parquet(file: TextFile, target: Path) -> None:
+
+def delimited_to_parquet(file: TextFile, target: Path) -> int:
+    """Returns how many rows were blank."""
     try:
-        _write_delimited(file, target)
+        return _write_delimited(file, target)
     except UnicodeError:
         raise _wrong_encoding(file) from None
     except OSError as error:
@@ -52,10 +65,16 @@ def delimited_to_parquet(file: TextFile, target: Path) -> None:
     except (pa.ArrowInvalid, csv.Error) as error:
         if "UTF8" in str(error):
             raise _wrong_encoding(file) from None
+        if "straddl" in str(error):
+            raise _too_long(file) from None
         raise DataError(
             f"{file.title} cannot be read as a table: {str(error)[:300]}. Every row needs as many "
             "values as the header, and a value that holds the separator needs double quotes."
         ) from None
+
+
+def _too_long(file: TextFile) -> DataError:
+    return DataError(f"{file.title} has a line of over 16 MB, or a quote that is never closed.")
 
 
 def _wrong_encoding(file: TextFile) -> DataError:
@@ -65,20 +84,21 @@ def _wrong_encoding(file: TextFile) -> DataError:
     )
 
 
-def _write_delimited(file: TextFile, target: Path) -> None:
+def _write_delimited(file: TextFile, target: Path) -> int:
     lines_above, delimiter, header = _find_header(file)
-    names = _column_names(header, file.title)
+    names = column_names(header, file.title)
     schema = pa.schema([(name, pa.string()) for name in names])
     with file.open() as stream, pq.ParquetWriter(target, schema) as writer:
         if not header:
-            return
+            return 0
+        blank = 0
         batches = pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(
                 column_names=names,
                 skip_rows=lines_above,
                 encoding=file.encoding,
-                block_size=_BLOCK_BYTES,
+                block_size=MAX_LINE,
                 use_threads=False,
             ),
             pyarrow.csv.ParseOptions(
@@ -92,27 +112,41 @@ def _write_delimited(file: TextFile, target: Path) -> None:
         for index, batch in enumerate(batches):
             rows = batch.slice(1) if index == 0 else batch
             filled = (pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in rows.columns)
-            writer.write_batch(rows.filter(reduce(pc.or_, filled)))
+            kept = rows.filter(reduce(pc.or_, filled))
+            _refuse_swallowed_rows(kept, delimiter, file.title)
+            writer.write_batch(kept)
+            blank += len(rows) - len(kept)
+    return blank
+
+
+def _refuse_swallowed_rows(rows: Any, delimiter: str, title: str) -> None:
+    """A stray quote in the last column makes one value of the rows after it, with no error."""
+    last, others = rows.columns[-1], len(rows.columns) - 1
+    whole_row = f"\\n([^{delimiter}\\n]*[{delimiter}]){{{min(others, 1000)}}}"
+    suspects = last.filter(pc.match_substring(last, "\n"))
+    if others and len(found := suspects.filter(pc.match_substring_regex(suspects, whole_row))):
+        start = found[0].as_py()[:60]
+        raise DataError(f"{title} has a quote that is not closed on its line, before {start!r}.")
 
 
 def _find_header(file: TextFile) -> tuple[int, str, list[str]]:
     """How many lines are above the header, the delimiter, and the header's cells."""
-    with io.TextIOWrapper(file.open(), encoding=file.encoding) as stream:
-        lines = [line.lstrip("\ufeff") for line in islice(stream, _HEADER_WITHIN_LINES)]
+    lines = list(islice(file.lines(), HEADER_WITHIN_LINES))
     if any("\0" in line for line in lines):
         raise _wrong_encoding(file)
     readings = [
-        (number, delimiter, next(csv.reader([line], delimiter=delimiter)))
+        (number, delimiter, next(csv.reader([line[:100_000]], delimiter=delimiter)))
         for number, line in enumerate(lines)
         for delimiter in _DELIMITERS
         if line.strip()
     ]
-    marked = [r for r in readings if plain(file.landmark) in map(plain, r[2])] or readings
+    landmarks = set(map(plain, file.landmarks))
+    marked = [r for r in readings if landmarks & set(map(plain, r[2]))] or readings
     first = [reading for reading in marked if reading[0] == marked[0][0]]
     return max(first, key=lambda reading: len(reading[2]), default=(0, ",", []))
 
 
-def _column_names(header: list[str], title: str) -> list[str]:
+def column_names(header: list[str], title: str) -> list[str]:
     names = [cell.strip() or f"unnamed {n}" for n, cell in enumerate(header or [""], start=1)]
     for name, count in Counter(map(str.lower, names)).items():
         if count > 1:
@@ -120,7 +154,7 @@ def _column_names(header: list[str], title: str) -> list[str]:
     return names
 
 
-def json_lines_to_parquet(file: TextFile, target: Path) -> None:
+def json_lines_to_parquet(file: TextFile, target: Path) -> int:
     source = (
         f"{path_literal(file.path)}, format = 'newline_delimited', hive_partitioning = false, "
         f"compression = {text(file.compression or 'none')}"
@@ -132,7 +166,7 @@ def json_lines_to_parquet(file: TextFile, target: Path) -> None:
                 "ORDER BY ALL"
             )
             names = [key for (key,) in keys if key] or ["unnamed 1"]
-            _column_names(names, file.title)
+            column_names(names, file.title)
             columns = ", ".join(f"{text(name)}: 'VARCHAR'" for name in names)
             rows = f"FROM read_json({source}, records = true, columns = {{{columns}}})"
             engine.rows(f"COPY ({rows}) TO {text(target)} (FORMAT parquet)")
@@ -141,6 +175,7 @@ def json_lines_to_parquet(file: TextFile, target: Path) -> None:
         raise DataError(
             f"{file.title} must be UTF-8 with one JSON object on each line. {cause}"
         ) from None
+    return 0
 
 
 def check_parquet(path: Path, title: str) -> None:

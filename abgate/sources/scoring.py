@@ -12,7 +12,7 @@ from abgate.files import scratch_file
 from abgate.inputs import LOGGED_ROW, Inputs
 from abgate.run import FrozenFile, Run
 from abgate.sources.callables import loaded
-from abgate.sources.snapshot import freeze_file
+from abgate.sources.store import freeze_file, local
 from abgate.study.tables import CallablePolicy
 from evaluation.engine import quoted
 from evaluation.errors import DataError
@@ -37,7 +37,7 @@ def score_log(run: Run, index: int, policy: CallablePolicy) -> FrozenFile:
         with pq.ParquetWriter(scratch, _OUTPUT) as writer:
             for rows, requests in _requests(inputs, index):
                 writer.write_table(_checked(function(requests, *artifact), rows, policy.callable))
-        return freeze_file(scratch, f"the output of {policy.callable}")
+        return freeze_file(local(scratch, f"the output of {policy.callable}"))
 
 
 def _requests(inputs: Inputs, index: int) -> Iterator[tuple["pd.Series[Any]", pd.DataFrame]]:

@@ -1,74 +1,103 @@
-"""A store of files by content hash. A run reads only this, so its inputs cannot change under it."""
+"""Freezes a source as Parquet in the store, and reads frozen files back as one view."""
 
 import hashlib
-import os
-import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 from abgate import home
-from abgate.files import publish, scratch_file
+from abgate.files import publish, scratch_file, write_atomically
 from abgate.run import FrozenFile
-from abgate.sources import convert
-from abgate.sources.paths import compression_of, find_files, format_of
+from abgate.sources import convert, dsjson
+from abgate.sources.paths import Bounds, File, find_files, within
+from abgate.sources.sql import query_to_parquet
+from abgate.sources.store import freeze_file, is_kept, local
 from abgate.sources.trec import trec_to_parquet
-from abgate.sources.versions import file_hash
+from abgate.sources.xlsx import xlsx_to_parquet
 from abgate.study.tables import Source
-from evaluation.engine import Engine
-from evaluation.errors import DataError
+from evaluation.engine import Engine, quoted, text
+from evaluation.schemas import plain
 from evaluation.tables import ROW, ROW_BITS
 
 # Raise it when conversion changes, so that Parquet from an older reading is not reused.
 _READER_VERSION = 1
-_CONVERTERS = {
+# Every table has one of these columns, which tells its header from a title above it.
+_LANDMARKS = ("item_id", "request_id", "user_id")
+# Each returns how many lines held no row.
+_CONVERTERS: Mapping[str, Callable[[convert.TextFile, Path], int]] = {
     "csv": convert.delimited_to_parquet,
     "tsv": convert.delimited_to_parquet,
     "jsonl": convert.json_lines_to_parquet,
     "trec": trec_to_parquet,
+    "xlsx": xlsx_to_parquet,
+    "dsjson": dsjson.log_to_parquet,
+    "dsjson policy": dsjson.policy_to_parquet,
 }
 
 
-def freeze_source(source: Source, folder: Path) -> list[FrozenFile]:
-    files = find_files(source, folder)
-    root = Path(os.path.commonpath([file.parent for file in files]))
-    return [_freeze_table(file, str(file.relative_to(root)), source) for file in files]
+def freeze_source(
+    source: Source,
+    folder: Path,
+    role: str,
+    bounds: Bounds | None = None,
+    landmarks: Sequence[str] = (),
+) -> list[FrozenFile]:
+    """`folder` holds the study. `bounds` limit a query, and the day folders that are read."""
+    if source.path is None:
+        with scratch_file(home.snapshots()) as rows:
+            window = bounds or (None, datetime.now(UTC))
+            query_to_parquet(str(source.connection), str(source.query), window, folder, rows)
+            return [freeze_file(local(rows, f"the query for {role}"))]
+    files = find_files(source.path, folder)
+    return [
+        _freeze_table(file, source, role, landmarks)
+        for file in (within(files, bounds) if bounds else files)
+    ]
 
 
-def freeze_file(file: Path, title: str) -> FrozenFile:
-    """Copy a file into the store, unless the store has its content already."""
-    digest = file_hash(file)
-    stored = home.snapshots() / digest
-    if not stored.exists():
-        with scratch_file(stored.parent) as scratch:
-            shutil.copyfile(file, scratch)
-            if file_hash(scratch) != digest:
-                raise DataError(f"{file} changed while it was read. Run again when it is written.")
-            publish(scratch, stored)
-    return FrozenFile(name=title, sha256=digest, size=stored.stat().st_size, stored=digest)
-
-
-def _freeze_table(file: Path, title: str, source: Source) -> FrozenFile:
-    kind, frozen = format_of(file, source), freeze_file(file, title)
+def _freeze_table(file: File, source: Source, role: str, likely: Sequence[str]) -> FrozenFile:
+    kind: str = file.format(source)
+    frozen = freeze_file(file).model_copy(update={"partition": file.partition, "day": file.day})
     original = home.snapshots() / frozen.stored
     if kind == "parquet":
-        convert.check_parquet(original, title)
+        convert.check_parquet(original, file.name)
         return frozen
-    landmark = source.columns.get("item_id", "item_id")
-    reading = repr((_READER_VERSION, kind, source.encoding, compression_of(file), landmark))
+    kind += " policy" * (kind == "dsjson" and role == "logging_policy")
+    landmarks = (*(source.columns.get(ours, ours) for ours in _LANDMARKS), *likely)
+    text_file = convert.TextFile(
+        original, file.name, source.encoding, file.compression, landmarks, source.sheet
+    )
+    reading = repr(
+        (_READER_VERSION, kind, source.encoding, file.compression, landmarks, source.sheet)
+    )
     table = original.with_suffix(f".{hashlib.sha256(reading.encode()).hexdigest()[:12]}.parquet")
-    if not table.exists():
-        text_file = convert.TextFile(
-            original, title, source.encoding, compression_of(file), landmark
-        )
+    skipped = table.with_suffix(".skipped")
+    if not (is_kept(table.name) and is_kept(skipped.name)):
         with scratch_file(table.parent) as scratch:
-            _CONVERTERS[kind](text_file, scratch)
+            write_atomically(skipped, str(_CONVERTERS[kind](text_file, scratch)))
             publish(scratch, table)
-    return frozen.model_copy(update={"stored": table.name})
+    return frozen.model_copy(update={"stored": table.name, "skipped": int(skipped.read_text())})
 
 
-def frozen_view(engine: Engine, files: Sequence[FrozenFile]) -> str:
-    """The files' rows under their own column names, with ROW."""
+def frozen_view(engine: Engine, files: Sequence[FrozenFile], time_column: str = "timestamp") -> str:
+    """The files' rows under their own column names, with ROW and what their folders stand for."""
     paths = ", ".join(convert.path_literal(home.snapshots() / file.stored) for file in files)
-    return engine.view(f"""
-        SELECT *, (file_index::BIGINT << {ROW_BITS}) + file_row_number + 1 AS {ROW}
-        FROM read_parquet([{paths}], union_by_name = true, hive_partitioning = false)""")
+    rows = f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
+    present = set(map(plain, engine.types(f"FROM {rows}")))
+    implied = {
+        key: [f.partition.get(key) for f in files] for file in files for key in file.partition
+    }
+    if any(file.day for file in files):
+        implied[time_column] = [f"{file.day:%Y-%m-%d}" if file.day else None for file in files]
+    added = "".join(
+        f", {_by_file(values)} AS {quoted(key)}"
+        for key, values in implied.items()
+        if plain(key) not in present
+    )
+    row = f"(file_index::BIGINT << {ROW_BITS}) + file_row_number + 1"
+    return engine.view(f"SELECT *{added}, {row} AS {ROW} FROM {rows}")
+
+
+def _by_file(values: Sequence[str | None]) -> str:
+    listed = ", ".join("NULL" if value is None else text(value) for value in values)
+    return f"[{listed}][file_index::INT + 1]"

@@ -15,7 +15,7 @@ _COLUMNS = {
 }
 
 
-def trec_to_parquet(file: TextFile, target: Path) -> None:
+def trec_to_parquet(file: TextFile, target: Path) -> int:
     expected = f"{file.title} must be TREC qrels (4 fields a line) or a TREC run (6)"
     try:
         with file.open() as stream:
@@ -33,3 +33,4 @@ def trec_to_parquet(file: TextFile, target: Path) -> None:
     if (columns := _COLUMNS.get(lines.shape[1])) is None:
         raise DataError(f"{expected}, but its first line has {lines.shape[1]}.")
     lines[list(columns)].rename(columns=columns).to_parquet(target, index=False)
+    return 0

@@ -7,17 +7,9 @@ from pathlib import Path
 
 from abgate.sources.callables import module_file
 from abgate.sources.paths import find_files
+from abgate.sources.store import content_hash, local
 from abgate.study.model import Candidate
 from abgate.study.tables import CallablePolicy, ColumnPolicy, ScorePolicy
-from evaluation.errors import DataError
-
-
-def file_hash(file: Path) -> str:
-    try:
-        with file.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
-    except OSError as error:
-        raise DataError(f"Cannot read {file}: {error.strerror}.") from None
 
 
 def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str:
@@ -28,10 +20,11 @@ def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str
     if candidate.version:
         return candidate.version
     settings: dict[str, object] = {
-        role: [source.columns, source.keys] for role, source in candidate.sources().items()
+        role: [source.columns, source.keys, source.sheet]
+        for role, source in candidate.sources().items()
     }
     if isinstance(candidate.policy, ColumnPolicy):
-        settings["column"] = candidate.policy.columns()
+        settings["column"] = candidate.policy.columns_used()
     if isinstance(candidate.policy, ScorePolicy):
         settings["exploration"] = candidate.policy.model_dump(
             include={"epsilon", "temperature", "weights"}
@@ -55,6 +48,8 @@ def present_version(candidate: Candidate, folder: Path) -> str:
     """The version that the candidate's files have now. `folder` holds the study."""
     if candidate.version:
         return candidate.version
-    files = {role: find_files(source, folder) for role, source in candidate.sources().items()}
-    files |= {role: [file] for role, file in model_files(candidate, folder).items()}
-    return version_of(candidate, {role: list(map(file_hash, f)) for role, f in files.items()})
+    files = {
+        role: find_files(str(source.path), folder) for role, source in candidate.sources().items()
+    }
+    files |= {role: [local(file)] for role, file in model_files(candidate, folder).items()}
+    return version_of(candidate, {role: list(map(content_hash, f)) for role, f in files.items()})

@@ -7,11 +7,9 @@ from abgate.decision import Baseline
 from abgate.evidence import Checked, SharedChecks
 from abgate.inputs import Inputs
 from abgate.run import FrozenFile, Run
+from abgate.steps.accounting import describe_log, set_aside_bad_rows
 from abgate.steps.tracking import step
-from evaluation.engine import number
-from evaluation.ope.clusters import cluster_unit
 from evaluation.ope.estimators import Estimator
-from evaluation.ope.weightings import has_lists, request_of
 from evaluation.profiles.log import profile_log
 from evaluation.profiles.observations import Observation, counted, shape, usable
 from evaluation.profiles.policy import (
@@ -48,7 +46,7 @@ def validate_data(run: Run) -> None:
             findings=_judge(run, of_log | of_ratings | of_items),
             off_policy=bool(of_log) and _usable(of_log | of_items),
             offline=bool(of_ratings) and _usable(of_ratings | of_items),
-            baseline=_baseline(inputs, _usable(of_log))
+            baseline=describe_log(run, inputs, _usable(of_log))
             if of_log
             else Baseline(reason="The study has no logs."),
         )
@@ -76,7 +74,7 @@ def _usable(profiles: Profiles) -> bool:
 
 
 def _judge(run: Run, profiles: Profiles) -> list[Finding]:
-    limits = Thresholds(**run.study.validation.model_dump())
+    limits = Thresholds(**run.study.validation.model_dump(exclude={"max_bad_rows"}))
     findings = []
     for suite, profile in profiles.items():
         idle = run.study.only_rates_by_log and suite in _OFF_POLICY_SUITES
@@ -86,12 +84,14 @@ def _judge(run: Run, profiles: Profiles) -> list[Finding]:
 
 def _profile_log(run: Run, inputs: Inputs) -> Profiles:
     source, logs = inputs.log_source, inputs.logs
-    dated = "timestamp" in inputs.log_schema.required
-    profile = profile_log(logs, run.study.log_metrics(), source.ranges, dated)
+    events = {f"{metric} events": profile for metric, profile in inputs.event_profiles.items()}
+    if events and not _usable(events):
+        return events
+    profile = profile_log(logs, run.study.log_metrics(), source.ranges, inputs.needs_times)
     copies = _identical_files(run.snapshot.files["logs"], inputs)
-    profiles = {"log": [*profile, copies]}
-    if (scored := inputs.production_scores) and not inputs.window.missing:
-        profiles = {"scores": profile_scores(inputs.window, scored.table)} | profiles
+    profiles = events | {"log": [*profile, copies, *set_aside_bad_rows(run, inputs)]}
+    if (scored := inputs.production_scores) and not inputs.sound.missing:
+        profiles = {"scores": profile_scores(inputs.sound, scored.table)} | profiles
     if inputs.production and _usable(profiles):
         profiles["logging policy"] = profile_production(logs, inputs.production)
     return profiles
@@ -142,30 +142,3 @@ def _profile_lists(run: Run, inputs: Inputs, index: int | None, rated: bool) -> 
             profile += profile_overlap(lists, inputs.ratings, predicts)
         profiles[f"baseline {stage}" if index is None else stage] = profile
     return profiles
-
-
-def _baseline(inputs: Inputs, computable: bool) -> Baseline:
-    logs = inputs.logs
-    counts = Baseline(rows=logs.count(), rows_read=inputs.whole_log.count())
-    if not computable:
-        return counts.model_copy(update={"reason": "The log did not pass validation."})
-    reward = "reward"
-    if span := inputs.log_source.ranges.get("reward"):
-        reward = f"least(greatest(reward, {number(span[0])}), {number(span[1])})"
-    seconds = "epoch(max(timestamp)) - epoch(min(timestamp))" if logs.has("timestamp") else "NULL"
-    people = "count(DISTINCT user_id)" if logs.has("user_id") else "NULL"
-    value, duration, users = inputs.row(
-        f"SELECT favg({reward}), {seconds}, {people} FROM {logs.view}"
-    )
-    days = duration / 86_400 if duration else None
-    lists = f"SELECT count(DISTINCT ({request_of(logs)})) FROM {logs.view}"
-    return Baseline(
-        value=value,
-        rows=counts.rows,
-        rows_read=counts.rows_read,
-        days=days,
-        users=users,
-        requests=inputs.value(lists) if has_lists(logs) else None,
-        position_bias=inputs.position_bias,
-        independent_unit=cluster_unit(logs),
-    )

@@ -58,6 +58,7 @@ class Offline(Section):
 class Validation(Section):
     min_coverage: float = Field(0.95, ge=0, le=1)
     min_ess: float = Field(200, ge=0)
+    max_bad_rows: float = Field(0, ge=0, le=0.05)
     max_share: float = Field(0.1, gt=0, le=1)
 
 

@@ -1,16 +1,18 @@
 """Reads a study file, and words whatever is wrong with it."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from abgate.study.base import Section
 from abgate.study.model import Study
 from evaluation.errors import DataError
 
-MAX_BYTES = 1_000_000
+MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1_000_000, 20, 100_000
+S = TypeVar("S", bound=Section)
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 
 
@@ -37,22 +39,44 @@ def load_study(path: Path) -> Study:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise DataError(f"{path} is over 1 MB. Is it data? Give the study's YAML file.")
-        content = yaml.load(path.read_bytes(), _Loader)
+        written = path.read_bytes()
+        _check_size(written, path)
+        content = yaml.load(written, _Loader)
     except OSError as error:
         raise DataError(f"Cannot read the study {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise DataError(f"{path}{line}: not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         raise DataError(f"{path} is not a YAML study saved as UTF-8: {error}") from None
     if not isinstance(content, dict):
         raise DataError(f"{path} must be YAML with the keys `name`, `logs` and `candidates`.")
     return parse_study(content, str(path))
 
 
+def _check_size(written: bytes, path: Path) -> None:
+    """Counts values as they will be once aliases are expanded, without expanding them."""
+    total, sizes = 0, dict[str | None, int]()
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(written, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = total - before
+        total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH or total > MAX_VALUES:
+            limits = f"{MAX_DEPTH} levels and {MAX_VALUES:,} values"
+            raise DataError(f"{path} is beyond a study's limits of {limits}.")
+
+
 def parse_study(content: dict[str, Any], origin: str) -> Study:
+    return parse_section(Study, content, origin)
+
+
+def parse_section(kind: type[S], content: dict[str, Any], origin: str) -> S:
     try:
-        return Study.model_validate(content)
+        return kind.model_validate(content)
     except ValidationError as error:
         raise DataError("\n".join(_worded(origin, e) for e in error.errors()[:10])) from None
 
@@ -67,5 +91,9 @@ def _worded(origin: str, error: ErrorDetails) -> str:
     rule = "a set of `key: value` pairs" if error["type"] in ("model_type", "dict_type") else None
     message = f"must be {rule}" if rule else error["msg"].replace("Input should", "must")
     given = error["input"]
-    shown = f"is {given[:60]!r}, but" if isinstance(given, str) else "is not valid: it"
+    shown = (
+        f"is {given[:60]!r}, but"
+        if isinstance(given, str) and "://" not in given
+        else "is not valid: it"
+    )
     return f"{where} {shown} {message}."

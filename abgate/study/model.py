@@ -85,6 +85,8 @@ class Candidate(Model):
     def _has_output(self) -> Self:
         if not (self.policy or self.recommendations or self.retrieved):
             raise ValueError("A candidate needs a `policy`, `recommendations` or `retrieved`.")
+        if not self.version and any(source.query for source in self.sources().values()):
+            raise ValueError("A candidate that comes from a query needs a `version`.")
         return self
 
 
@@ -131,10 +133,10 @@ class Study(Section):
         for metric in self.log_metrics():
             if metric in labels:
                 raise ValueError(f"{metric} identifies rows, so it cannot be a metric too.")
-        for metric in self.logs.ranges if self.logs else ():
+        for metric in (*self.logs.ranges, *self.logs.events) if self.logs else ():
             if metric not in self.log_metrics():
                 raise ValueError(
-                    f"`logs.ranges` has {metric!r}, which is neither the reward nor in a rule. "
+                    f"`logs` describes {metric!r}, which is neither the reward nor in a rule. "
                     + choices(metric, self.log_metrics())
                 )
         return self
@@ -209,7 +211,10 @@ class Study(Section):
     def key_columns(self) -> list[str]:
         """The log's segments, and any other column that a table is keyed by."""
         sources = [s for c in self.candidates.values() for s in (c.policy, c.predictions)]
-        sources += [self.logging_policy, self.logs.scores if self.logs else None]
+        sources += [
+            self.logging_policy,
+            *((self.logs.scores, *self.logs.events.values()) if self.logs else ()),
+        ]
         keyed = [s for s in sources if isinstance(s, Source)]
         segments = self.logs.segments if self.logs else []
         return list(dict.fromkeys([*segments, *(key for s in keyed for key in s.keys or ())]))

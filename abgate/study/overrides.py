@@ -9,6 +9,7 @@ from abgate.decision import Override
 from abgate.study.gate import Goal
 from abgate.study.load import parse_study
 from abgate.study.model import Study
+from abgate.study.tables import WITH_SECRETS
 from evaluation.errors import DataError, choices
 
 OTHER_FIELDS = ("candidates", "since", "until", "request_review")
@@ -55,7 +56,7 @@ def apply_overrides(
             fields = [*OTHER_FIELDS, *offered]
             raise DataError(f"A trigger cannot set {key!r}. {choices(key, fields)}")
     given = {key: value for key, value in conf.items() if value not in (None, "")}
-    content, overrides = study.model_dump(mode="json"), []
+    content, overrides = study.model_dump(mode="json", context=WITH_SECRETS), []
 
     for threshold in (offered[key] for key in given if key in offered):
         value = given[threshold.field]

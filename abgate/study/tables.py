@@ -1,6 +1,7 @@
 """The sections that name data."""
 
 import codecs
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
@@ -9,13 +10,16 @@ from pydantic import (
     BeforeValidator,
     Field,
     PositiveFloat,
+    SerializationInfo,
+    field_serializer,
     field_validator,
     model_validator,
 )
 
 from abgate.study.base import Line, Name, Section
 
-Format = Literal["csv", "tsv", "jsonl", "parquet", "trec"]
+WITH_SECRETS = "with secrets"
+Format = Literal["csv", "tsv", "jsonl", "parquet", "xlsx", "dsjson", "trec"]
 
 
 def _iso(value: Any) -> Any:
@@ -30,10 +34,26 @@ def _utc(moment: datetime) -> datetime:
 Moment = Annotated[datetime, BeforeValidator(_iso), AfterValidator(_utc)]
 
 
-class Source(Section):
-    """A file, a glob or a folder. `columns` maps our names to the file's."""
+def _without_password(url: str) -> str:
+    from sqlalchemy import exc, make_url
 
-    path: Line
+    try:
+        parsed = make_url(url)
+    except (exc.ArgumentError, ValueError):
+        raise ValueError("`connection` is not a URL like postgresql://user@host/name.") from None
+    if "@" in (parsed.host or "") + (parsed.database or ""):
+        raise ValueError("In `connection`, write an @ in the password as %40.")
+    # Options go too, since drivers take passwords and tokens under many names.
+    return parsed.set(query={}).render_as_string(hide_password=True)
+
+
+class Source(Section):
+    """A file, a glob, a folder or a query. `columns` maps our names to the table's."""
+
+    path: Line | None = None
+    connection: Line | None = Field(None, repr=False)
+    query: str | None = Field(None, min_length=1)
+    sheet: Name | None = None
     format: Format | None = None
     encoding: Name = "utf-8"
     columns: dict[Name, Name] = Field(default_factory=dict)
@@ -42,6 +62,22 @@ class Source(Section):
     @classmethod
     def expand(cls, given: Any) -> Any:
         return {"path": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if bool(self.path) == bool(self.query) or bool(self.query) != bool(self.connection):
+            raise ValueError("Give either `path`, or both `connection` and `query`.")
+        if self.path and re.search(r"://[^/]*:[^/]*@|://.*\?\w+=", self.path):
+            raise ValueError("Keep credentials out of `path`: set them in the environment.")
+        if self.connection and "://" in self.connection:
+            _without_password(self.connection)
+        return self
+
+    @field_serializer("connection")
+    def _hide_password(self, connection: str | None, info: SerializationInfo) -> str | None:
+        """A study is copied to run folders and the ledger, but its password must not be."""
+        secret = connection and "://" in connection and info.context != WITH_SECRETS
+        return _without_password(connection) if connection and secret else connection
 
     @field_validator("encoding")
     @classmethod
@@ -91,7 +127,18 @@ class ScorePolicy(Source):
     weights: bool = False
 
 
+class Events(Source):
+    """Clicks or purchases, credited to an impression up to `within_hours` before them."""
+
+    within_hours: float = Field(gt=0, le=24 * 365)
+
+    @property
+    def wait(self) -> timedelta:
+        return timedelta(hours=self.within_hours)
+
+
 class Logs(Source):
+    events: dict[Name, Events] = Field(default_factory=dict)
     scores: ScorePolicy | None = None
     position_bias: (
         Literal["estimated"] | Annotated[list[PositiveFloat], Field(min_length=1)] | None
@@ -128,7 +175,7 @@ class ColumnPolicy(Section):
     prefix_column: Name | None = None
     slate_column: Name | None = None
 
-    def columns(self) -> list[str]:
+    def columns_used(self) -> list[str]:
         return list(filter(None, (self.column, self.prefix_column, self.slate_column)))
 
 

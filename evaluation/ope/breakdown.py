@@ -38,7 +38,9 @@ def break_down(
             IPS, Rows(batch["w"], np.clip(batch["r"], *overall.values), None, mass=batch["mass"])
         )
         for n, accumulator in enumerate(sums):
-            accumulator.add(index + batch[f"g{n}"].astype(np.intp) * clusters.size, terms)
+            accumulator.add(
+                index + batch[f"g{n}"].astype(np.intp) * clusters.size, terms, batch.get("s")
+            )
 
     slices = []
     for n, (title, _, values) in enumerate(groupings):

@@ -32,7 +32,7 @@ class Clusters:
     """Streams a log's rows with the index of each row's cluster."""
 
     def __init__(self, logs: Table) -> None:
-        self._engine = logs.engine
+        self._engine, self._sampled = logs.engine, logs.has("sampling_weight")
         self._known: NDArray[np.uint64] | None = None
         if label := cluster_label(logs):
             self._hash = f"hash({label})"
@@ -50,7 +50,11 @@ class Clusters:
         self.size = MAX_CLUSTERS if self._known is None else len(self._known)
 
     def stream(self, view: str, columns: Mapping[str, str]) -> Iterator[tuple[Any, Batch]]:
-        """Batches of `columns` (name: SQL) from a view of the log, with their cluster indexes."""
+        """Batches of `columns` (name: SQL) from a view of the log, with their cluster indexes.
+
+        A log that was sampled also gives "s", the number of impressions that each row stands for.
+        """
+        columns = {**columns, **({"s": "sampling_weight"} if self._sampled else {})}
         selected = "".join(f", {sql} AS {key}" for key, sql in columns.items())
         for batch in self._engine.batches(f"SELECT {self._hash} AS h{selected} FROM {view}"):
             if self._known is None:
@@ -66,10 +70,13 @@ class Accumulator:
         self._clusters, self._size = clusters, clusters * groups
         self._sums: dict[str, Array] = defaultdict(lambda: np.zeros(self._size))
 
-    def add(self, clusters: NDArray[np.intp], terms: Mapping[str, Any]) -> None:
-        self._sums["n"] += np.bincount(clusters, minlength=self._size)
+    def add(
+        self, clusters: NDArray[np.intp], terms: Mapping[str, Any], times: Array | None
+    ) -> None:
+        self._sums["n"] += np.bincount(clusters, times, self._size)
         for key, values in terms.items():
-            self._sums[key] += np.bincount(clusters, values, self._size)
+            repeated = values if times is None else values * times
+            self._sums[key] += np.bincount(clusters, repeated, self._size)
 
     def sums(self, group: int = 0) -> dict[str, Array]:
         """The sums of the clusters that have rows."""

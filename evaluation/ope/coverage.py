@@ -17,6 +17,7 @@ class WeightSummary:
     """Running totals over weights. `bins` counts zeros first, then up to each histogram edge."""
 
     rows: int = 0
+    impressions: float = 0.0
     total: float = 0.0
     mass: float = 0.0
     squares: float = 0.0
@@ -24,11 +25,13 @@ class WeightSummary:
     most: float = 0.0
     bins: tuple[int, ...] = (0,) * (len(HISTOGRAM_EDGES) + 2)
 
-    def add(self, weights: Array, masses: Array) -> None:
+    def add(self, weights: Array, masses: Array, times: Array | None) -> None:
+        sampled = weights if times is None else weights * times
+        self.impressions += len(weights) if times is None else float(times.sum())
         self.rows += len(weights)
-        self.total += float(weights.sum())
-        self.mass += float(masses.sum())
-        self.squares += float(np.square(weights).sum())
+        self.total += float(sampled.sum())
+        self.mass += float((masses if times is None else masses * times).sum())
+        self.squares += float(np.square(sampled).sum())
         self.least = float(weights.min(initial=self.least))
         self.most = float(weights.max(initial=self.most))
         counts = np.bincount(np.searchsorted((0, *HISTOGRAM_EDGES), weights), None, len(self.bins))
@@ -40,4 +43,4 @@ class WeightSummary:
 
     def coverage(self) -> Coverage:
         ess = self.total**2 / self.squares if self.squares else 0.0
-        return Coverage(ess, self.mass / self.rows, self.most, self.bins[0])
+        return Coverage(ess, self.mass / self.impressions, self.most, self.bins[0])

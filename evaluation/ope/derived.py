@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from evaluation.engine import number
 from evaluation.ranking.ratings import list_order
-from evaluation.tables import ROW, Table, listed
+from evaluation.tables import ROW, Table, listed, row_weight
 
 
 def from_scores(scores: Table, epsilon: float, temperature: float | None) -> Table:
@@ -44,8 +44,8 @@ def with_estimated_propensities(logs: Table, segments: Sequence[str]) -> Table:
     cell = [*filter(logs.has, ["position"]), *segments]
     within = f"PARTITION BY {listed(cell)}" if cell else ""
     view = logs.engine.view(f"""
-        SELECT *, count(*) OVER (PARTITION BY {listed([*cell, "item_id"])})
-            / count(*) OVER ({within}) AS propensity
+        SELECT *, sum({row_weight(logs)}) OVER (PARTITION BY {listed([*cell, "item_id"])})
+            / sum({row_weight(logs)}) OVER ({within}) AS propensity
         FROM {logs.view}""")
     return replace(logs, view=view, types={**logs.types, "propensity": "DOUBLE"})
 

@@ -117,7 +117,15 @@ def evaluate_policy(
         decider, span = deciders[metric], spans[metric]
         predicted = scan.predictions if decider.formula.uses_predictions else span
         weights = scan.weights.least, scan.weights.most
-        return lift.Evidence(scan.by_metric[metric], decider, weights, span, predicted, unseen)
+        return lift.Evidence(
+            scan.by_metric[metric],
+            decider,
+            weights,
+            span,
+            predicted,
+            unseen,
+            _sampling(logs, metric),
+        )
 
     def compare(claim: Claim) -> Comparison:
         if no_model and claim.metric == "reward" and question.deciding.formula.uses_predictions:
@@ -154,6 +162,16 @@ def value_range(logs: Table, metric: str) -> Span:
     column = name(metric)
     least, most = logs.engine.row(f"SELECT min({column}), max({column}) FROM {logs.view}")
     return min(0.0, least), most
+
+
+def _sampling(logs: Table, metric: str) -> Span:
+    if not logs.has("sampling_weight"):
+        return 1.0, 1.0
+    zero, other, most = logs.engine.row(f"""
+        SELECT max(sampling_weight) FILTER ({name(metric)} = 0),
+            max(sampling_weight) FILTER ({name(metric)} != 0), max(sampling_weight)
+        FROM {logs.view}""")
+    return zero or most, other or most
 
 
 def _join(

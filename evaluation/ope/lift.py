@@ -30,6 +30,8 @@ class Evidence:
     values: Span
     predictions: Span
     unseen: float | None
+    # The most impressions that a sampled row stands for, where the metric is 0 and where it is not.
+    sampling: Span = (1.0, 1.0)
 
 
 def paired_terms(estimator: Estimator, rows: Rows) -> Values:
@@ -113,4 +115,6 @@ def _possible_rows(evidence: Evidence) -> Sums:
     corners = itertools.product(evidence.weights, evidence.values, evidence.predictions)
     w, r, q = np.array(list(corners)).T
     rows = Rows(w, r, probability=w, q=q, v=q)
-    return {"n": np.ones_like(w), **paired_terms(evidence.estimator, rows)}
+    times = np.where(r == 0, *evidence.sampling)
+    terms = paired_terms(evidence.estimator, rows)
+    return {"n": times, **{key: times * values for key, values in terms.items()}}

@@ -16,7 +16,7 @@ from evaluation.intervals import Array
 from evaluation.ope.clusters import cluster_label
 from evaluation.ope.weights import probability_of
 from evaluation.results import ModelQuality
-from evaluation.tables import ROW, Table, listed, name, same
+from evaluation.tables import ROW, Table, listed, name, row_weight, same
 
 FOLDS = 3
 SAMPLE_ROWS = 200_000
@@ -85,7 +85,8 @@ def fit_rewards(
     logs = replace(logs, view=view, types={**logs.types, _CONTEXT: "UBIGINT"})
     inputs = _Inputs(logs, context, features.items)
     sample = logs.engine.arrays(f"""
-        SELECT abgate_fold, reward, {inputs.listed} FROM {inputs.added_to(logs.view, logs)}
+        SELECT abgate_fold, reward, {row_weight(logs)} AS times, {inputs.listed}
+        FROM {inputs.added_to(logs.view, logs)}
         ORDER BY hash({unit}, 'sample'), reward, {inputs.listed} LIMIT {SAMPLE_ROWS}""")
     if np.bincount(sample["abgate_fold"].astype(int), minlength=FOLDS).min() * FOLDS < _LEAST_ROWS:
         return None
@@ -126,6 +127,7 @@ class _CrossFit:
 
     def __init__(self, sample: Batch, numeric: Sequence[bool], span: tuple[float, float]) -> None:
         from sklearn.ensemble import HistGradientBoostingRegressor
+        from sklearn.metrics import r2_score
 
         self._span = span
         self._categories = [
@@ -133,6 +135,7 @@ class _CrossFit:
             for n, is_number in enumerate(numeric)
         ]
         x, reward = self._matrix(sample), np.clip(sample["reward"], *span)
+        times = sample["times"]
         self._models = [
             HistGradientBoostingRegressor(
                 categorical_features=[not is_number for is_number in numeric],
@@ -141,11 +144,11 @@ class _CrossFit:
                 early_stopping=True,
                 n_iter_no_change=5,
                 random_state=0,
-            ).fit(x[rest := sample["abgate_fold"] != fold], reward[rest])
+            ).fit(x[rest := sample["abgate_fold"] != fold], reward[rest], times[rest])
             for fold in range(FOLDS)
         ]
-        error = np.mean((self.predict(sample) - reward) ** 2)
-        self.held_out_r2 = float(1 - error / reward.var()) if reward.var() else None
+        score = r2_score(reward, self.predict(sample), sample_weight=times)
+        self.held_out_r2 = float(score) if reward.var() else None
 
     def predict(self, batch: Batch) -> Array:
         x, predicted = self._matrix(batch), np.zeros(len(batch["abgate_fold"]))

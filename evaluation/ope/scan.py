@@ -45,7 +45,7 @@ def scan_log(
     by_estimator = {e: Accumulator(clusters.size) for e in estimators}
     by_metric = {metric: Accumulator(clusters.size) for metric in deciders}
     for index, batch in clusters.stream(weighted.view, columns):
-        weights.add(batch["w"], batch["mass"])
+        weights.add(batch["w"], batch["mass"], batch.get("s"))
         shared = Rows(
             batch["w"],
             None,
@@ -59,9 +59,9 @@ def scan_log(
         )
         rows = {m: replace(shared, r=np.clip(batch[a], *spans[m])) for m, a in aliases.items()}
         for estimator in estimators:
-            by_estimator[estimator].add(index, estimator.terms(rows["reward"]))
+            by_estimator[estimator].add(index, estimator.terms(rows["reward"]), batch.get("s"))
         for metric, decider in deciders.items():
-            by_metric[metric].add(index, paired_terms(decider, rows[metric]))
+            by_metric[metric].add(index, paired_terms(decider, rows[metric]), batch.get("s"))
         if "q" in batch:
             extremes += [edge(batch[key]) for key in "qv" for edge in (np.min, np.max)]
     return Scan(

@@ -2,7 +2,7 @@
 
 from evaluation.engine import number
 from evaluation.ope.weights import logged_keys, probability_of
-from evaluation.tables import Table, same
+from evaluation.tables import Table, row_weight, same
 
 
 def unseen_mass(
@@ -35,7 +35,7 @@ def never_logged_mass(logs: Table, policy: Table) -> list[tuple[str, float]]:
 def _mass_by_item(
     logs: Table, policy: Table, keys: tuple[str, ...], selection: str
 ) -> list[tuple[str, float]]:
-    rows = logs.count()
+    rows = logs.engine.value(f"SELECT sum({row_weight(logs)}) FROM {logs.view}")
     masses = logs.engine.rows(f"""
         SELECT p.item_id::VARCHAR AS item,
             sum(k.abgate_count * {probability_of(policy, "p")}) AS mass

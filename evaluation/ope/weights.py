@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from evaluation.tables import ROW, Table, listed, name, same
+from evaluation.tables import ROW, Table, listed, name, row_weight, same
 
 # Keeps a squared weight finite. Any weight near it is blocked on effective sample size.
 MAX_WEIGHT = 1e100
@@ -34,7 +34,9 @@ def has_key(logs: Table, table: Table) -> str:
 def logged_keys(logs: Table, keys: tuple[str, ...]) -> str:
     """SQL for each distinct key in the log, with its number of rows as `abgate_count`."""
     columns = f"{listed(keys)}, " if keys else ""
-    return f"(SELECT {columns}count(*) AS abgate_count FROM {logs.view} GROUP BY ALL)"
+    return (
+        f"(SELECT {columns}sum({row_weight(logs)}) AS abgate_count FROM {logs.view} GROUP BY ALL)"
+    )
 
 
 def weigh(logs: Table, policy: Policy) -> Table:
@@ -58,7 +60,8 @@ def weigh(logs: Table, policy: Policy) -> Table:
 
 def as_production(weighted: Table) -> Table:
     """Weights of exactly 1, for a candidate that differs from production only by rounding."""
-    sql = f"SELECT * REPLACE (1::DOUBLE AS abgate_weight, 1::DOUBLE AS abgate_mass) FROM {weighted.view}"
+    ones = "1::DOUBLE AS abgate_weight, 1::DOUBLE AS abgate_mass"
+    sql = f"SELECT * REPLACE ({ones}) FROM {weighted.view}"
     return replace(weighted, view=weighted.engine.view(sql))
 
 

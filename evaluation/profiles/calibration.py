@@ -6,7 +6,7 @@ from scipy import special
 from evaluation.ope.clusters import cluster_label
 from evaluation.ope.evaluate import PROPENSITY_TOLERANCE
 from evaluation.profiles.observations import EXAMPLES, Observation
-from evaluation.tables import ROW, Table
+from evaluation.tables import ROW, Table, row_weight
 
 
 def propensity_calibration(logs: Table) -> Observation:
@@ -16,10 +16,11 @@ def propensity_calibration(logs: Table) -> Observation:
     too small, which is the error that flatters a candidate. Below 1 it may just be ineligible.
     """
     slot = "' at position ' || position" if logs.has("position") else "''"
+    times = row_weight(logs)
     cells = logs.engine.arrays(f"""
         WITH shown AS (
             SELECT {slot} AS slot, hash({cluster_label(logs) or ROW}) AS unit, item_id,
-                sum(least(1 / propensity, 1e100)) AS s, count(*) AS n
+                sum(least({times} / propensity, 1e100)) AS s, sum({times}) AS n
             FROM {logs.view} GROUP BY ALL),
         units AS (SELECT slot, unit, sum(n)::DOUBLE AS size FROM shown GROUP BY ALL),
         slots AS (

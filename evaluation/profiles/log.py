@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from evaluation.engine import number
+from evaluation.engine import number, text
 from evaluation.profiles.calibration import propensity_calibration
 from evaluation.profiles.observations import (
     Observation,
     chances,
     counted,
     filled,
+    not_a_chance,
+    not_finite,
     numeric,
     offending,
     repeated,
@@ -37,6 +39,7 @@ def profile_log(
         *numeric(logs, metrics),
         _propensity_range(logs),
         *chances(logs, ["prefix_propensity", "slate_propensity", "category_propensity"]),
+        *_sampling_weights(logs),
         _duplicates(logs),
     ]
     if logs.has("timestamp"):
@@ -47,6 +50,22 @@ def profile_log(
         profile += [*_exploration(logs), *_identity(logs), propensity_calibration(logs)]
         profile += [_tail(logs, metric, (ranges or {}).get(metric)) for metric in metrics]
     return profile
+
+
+def fault_of_row(logs: Table, metrics: Sequence[str], dated: bool) -> str:
+    """SQL for what makes a row unusable, or NULL if nothing does."""
+    keys = ["item_id", "position", *["timestamp"] * dated]
+    faults = {f"{name(c)} IS NULL": f"{c} is empty or unreadable" for c in keys if logs.has(c)}
+    faults |= {not_finite(metric): f"{metric} is not a finite number" for metric in metrics}
+    if logs.has("propensity"):
+        faults[not_a_chance("propensity")] = "propensity is not in (0, 1]"
+    return f"(CASE {' '.join(f'WHEN {bad} THEN {text(why)}' for bad, why in faults.items())} END)"
+
+
+def _sampling_weights(logs: Table) -> Iterator[Observation]:
+    if logs.has("sampling_weight"):
+        bad = "NOT coalesce(sampling_weight BETWEEN 1 - 1e-6 AND 1e9, false)"
+        yield offending("sampling_weights", logs, "sampling_weight", bad, "is not 1 or more")
 
 
 def _propensity_range(logs: Table) -> Observation:

@@ -106,6 +106,14 @@ def offending(
     return Observation(check, count, statement, tuple(examples), fault)
 
 
+def not_finite(column: str) -> str:
+    return f"NOT coalesce(abs({name(column)}) <= {_LARGEST}, false)"
+
+
+def not_a_chance(column: str) -> str:
+    return f"NOT coalesce({name(column)} > 0 AND {name(column)} <= 1, false)"
+
+
 def filled(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
     for column in filter(table.has, columns):
         yield offending("no_nulls", table, column, f"{name(column)} IS NULL", "is empty")
@@ -113,14 +121,14 @@ def filled(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
 
 def numeric(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
     for column in filter(table.has, columns):
-        bad = f"NOT coalesce(abs({name(column)}) <= {_LARGEST}, false)"
+        bad = not_finite(column)
         yield offending("finite_numbers", table, column, bad, "is empty or not a finite number")
 
 
 def chances(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
     """Of something that did happen, so above 0."""
     for column in filter(table.has, columns):
-        bad = f"NOT coalesce({name(column)} > 0 AND {name(column)} <= 1, false)"
+        bad = not_a_chance(column)
         yield offending("propensity_range", table, column, bad, "is not in (0, 1]")
 
 

@@ -80,14 +80,14 @@ def _both_sides(table: Table, other: Table, columns: list[str]) -> tuple[str, ..
 
 
 def _profile_keyed(logs: Table, table: Table) -> list[Observation]:
-    profile = [*shape(table), *_key_columns(logs, table)]
+    profile = [*shape(table), *key_columns(logs, table)]
     if usable(profile):
         columns = [*table.keys, "item_id"]
         profile += [*filled(table, columns), repeated("duplicate_items", table, columns)]
     return profile
 
 
-def _key_columns(logs: Table, table: Table) -> Iterator[Observation]:
+def key_columns(logs: Table, table: Table) -> Iterator[Observation]:
     absent = [key for key in table.keys if not logs.has(key)]
     keys = ", ".join(table.keys)
     statement = f"{table.title} is keyed by {keys}" if keys else f"{table.title} has no key"

@@ -18,7 +18,10 @@ _LEAST_EXPECTED = 10
 def profile_production(logs: Table, production: Table) -> list[Observation]:
     profile = profile_policy(logs, Policy(production))
     if usable(profile):
-        profile += [_disagreements(logs, production), _item_counts(logs, production)]
+        profile.append(_disagreements(logs, production))
+        # Sampling by reward changes the counts and their spread, so the test would not hold.
+        if not (logs.has("sampling_weight") and logs.count("sampling_weight != 1")):
+            profile.append(_item_counts(logs, production))
     return profile
 
 

@@ -15,7 +15,7 @@ from evaluation.ope.weightings import Setting, request_of, weigh_by
 from evaluation.ope.weights import Policy
 from evaluation.profiles.observations import EXAMPLES, Observation
 from evaluation.ranking.clicks import slot_of
-from evaluation.tables import ROW, Table
+from evaluation.tables import ROW, Table, row_weight
 
 # The one-sided chance of 3.3 standard errors: sound propensities are blocked once in 1,000.
 _MEAN_WEIGHT_ALPHA = float(special.ndtr(-3.3))
@@ -30,8 +30,8 @@ def profile_weights(
     clusters = Clusters(logs)
     summary, accumulator = WeightSummary(), Accumulator(clusters.size)
     for index, batch in clusters.stream(weighted.view, {"w": "abgate_weight", "m": "abgate_mass"}):
-        summary.add(batch["w"], batch["m"])
-        accumulator.add(index, {"w": batch["m"]})
+        summary.add(batch["w"], batch["m"], batch.get("s"))
+        accumulator.add(index, {"w": batch["m"]}, batch.get("s"))
     mean = Jackknife.of(lambda sums: sums["w"] / sums["n"], accumulator.sums())
     ess, size = summary.coverage().ess, f"{summary.rows:,} rows"
     if weighting in ("slate", "slots"):
@@ -54,6 +54,7 @@ def profile_weights(
             if weighting in ("item", "examination")
             else ()
         ),
+        *(_marginal(logs) if weighting not in ("prefix", "slate") else ()),
         *(_independent_slots(logs) if weighting == "slots" else ()),
         Observation(
             "mean_weight",
@@ -87,6 +88,13 @@ def _support(logs: Table, policy: Policy, production: Table | None) -> Iterator[
     yield Observation("supported_mass", round(1 - lost, 9), statement, examples)
 
 
+def _marginal(logs: Table) -> Iterator[Observation]:
+    if logs.has("conditional_propensity"):
+        count = logs.count(f"{slot_of(logs)} > 0")
+        statement = f"In {count:,} rows the propensity is given the slots before it, not marginal."
+        yield Observation("marginal_propensities", count, statement)
+
+
 def _independent_slots(logs: Table) -> Iterator[Observation]:
     if logs.has("prefix_propensity"):
         product = (
@@ -100,7 +108,7 @@ def _independent_slots(logs: Table) -> Iterator[Observation]:
 
 
 def _dominance(weighted: Table) -> Iterator[Observation]:
-    part = "abs(abgate_weight * reward)"
+    part = f"abs({row_weight(weighted)} * abgate_weight * reward)"
     total, most, row = weighted.engine.row(
         f"SELECT sum({part}), max({part}), arg_max({ROW}, ({part}, -{ROW})) FROM {weighted.view}"
     )

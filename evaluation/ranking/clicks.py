@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from evaluation.engine import number
 from evaluation.errors import DataError
-from evaluation.tables import ROW, Table
+from evaluation.tables import ROW, Table, row_weight
 
 
 def slot_of(logs: Table, position: str = "position") -> str:
@@ -47,7 +47,8 @@ def position_curve(logs: Table, given: Sequence[float] | None) -> list[float]:
     )
     explores = logs.has("propensity") and logs.count("propensity < 1")
     rates = explores and logs.engine.rows(f"""
-        SELECT avg(CASE WHEN item_id IN ({everywhere}) THEN reward / propensity ELSE 0 END)
+        SELECT weighted_avg(CASE WHEN item_id IN ({everywhere}) THEN reward / propensity ELSE 0 END,
+            {row_weight(logs)})
         FROM {logs.view} GROUP BY {slot} ORDER BY {slot}""")
     if (
         not rates
@@ -65,6 +66,7 @@ def ratings_from(logs: Table, curve: Sequence[float] | None) -> Table:
     """A pair's rating is its best reward. Its propensity allows for exposure and position."""
     factors = ["propensity"] * logs.has("propensity")
     factors += [examination(logs, curve)] if curve else []
+    factors += ["(1 / sampling_weight)"] * logs.has("sampling_weight")
     chance = " * ".join(factors) or "1"
     # Every click adds its own weight, so a pair that is shown twice as often is not counted double.
     view = logs.engine.view(f"""

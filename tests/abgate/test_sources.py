@@ -1,7 +1,10 @@
 """A file as users save it gives the clean file's result, or a message that names the cause."""
 
 import gzip
+import io
 
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 import abgate
@@ -17,7 +20,17 @@ def csv_with(**columns):
     return LOG.assign(**columns).to_csv(index=False).encode()
 
 
+def workbook(**sheets):
+    with pd.ExcelWriter(saved := io.BytesIO(), engine="openpyxl") as writer:
+        for name, table in sheets.items():
+            table.to_excel(writer, sheet_name=name, startrow=2, startcol=1)
+            writer.sheets[name]["A1"] = "March export"
+    return saved.getvalue()
+
+
 SAVED_AS = {
+    "log.xlsx": workbook(notes=pd.DataFrame({"note": ["hello"]}), log=LOG),
+    "log.csv.zst": pa.compress(CSV.encode(), "zstd", asbytes=True),
     "log.tsv": LOG.to_csv(index=False, sep="\t").encode(),
     "log.jsonl": LOG.to_json(orient="records", lines=True, date_format="iso").encode(),
     "log.parquet": LOG.to_parquet(),
@@ -82,9 +95,13 @@ def test_japanese_names_in_shift_jis(work):
         ("log.jsonl", b"[1, 2]\n", "one JSON object on each line"),
         ("log.parquet", LOG.to_parquet()[:-20], "not a whole Parquet file"),
         ("log.csv.gz", gzip.compress(CSV.encode())[:-200], "log.csv.gz"),
+        ("log.xlsx", workbook(march=LOG[:3], april=LOG[:3]), "Name one with `sheet`"),
+        ("log.xlsx", CSV.encode(), "not a whole .xlsx"),
+        ("log.csv", b"item_id\n" + b"x" * 17_000_000, "over 16 MB"),
+        ("log.csv", b'item_id,reward,note\n1,0,"open\n2,1,b\n3,0,c\n', "quote that is not closed"),
         ("log.dat", CSV.encode(), "Set `format`"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_an_unreadable_file_is_named_with_its_cause(work, name, content, message):
     (work.folder / name).write_bytes(content)

@@ -47,7 +47,22 @@ def load(tmp_path):
         (VALID.replace("{policy: p.csv}", "{}"), "needs a `policy`"),
         ("name: [", "not valid YAML"),
         ("", "must be YAML with the keys"),
-        ("a: " + "[" * 5000, "not a YAML study"),
+        ("a: " + "[" * 5000, "20 levels"),
+        (
+            "a0: &a0 {x: 1}\n"
+            + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40)),
+            "100,000 values",
+        ),
+        (VALID + "#" * 1_000_000, "over 1 MB"),
+        (
+            VALID.replace(
+                "{new: {policy: p.csv}}", str({f"c{n}": {"policy": "p"} for n in range(201)})
+            ),
+            "at most 200",
+        ),
+        (VALID.replace("log.csv", "'s3://key:secret@bucket/log.csv'"), "credentials out of `path`"),
+        (VALID.replace("log.csv", "{query: SELECT 1}"), "both `connection` and `query`"),
+        (VALID.replace("p.csv", "{connection: db, query: SELECT 1}"), "needs a `version`"),
     ],
     ids=lambda value: value[-30:],
 )

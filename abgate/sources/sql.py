@@ -1,0 +1,87 @@
+"""Streams a query's rows into Parquet, a batch at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, time
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import sqlalchemy as sa
+
+from abgate.airflow.connections import find_connection
+from abgate.sources.convert import column_names
+from abgate.sources.paths import Bounds
+from evaluation.errors import DataError
+
+_BATCH_ROWS = 50_000
+_BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)
+
+
+def query_to_parquet(
+    connection: str, query: str, bounds: Bounds, folder: Path, target: Path
+) -> None:
+    """`:since` and `:until` in the query are bound to the window. Values are kept as text."""
+    url = _url(connection, folder)
+    try:
+        with _read_only(url) as database:
+            ends = {"since": bounds[0] or _BEGINNING, "until": bounds[1]}
+            parameters = {end: _parameter(moment, url) for end, moment in ends.items()}
+            rows = database.execution_options(yield_per=_BATCH_ROWS).execute(
+                sa.text(query), parameters
+            )
+            names = column_names(list(rows.keys()), "The query")
+            with pq.ParquetWriter(target, pa.schema([(n, pa.string()) for n in names])) as writer:
+                for batch in rows.partitions(_BATCH_ROWS):
+                    columns = [_as_text(values) for values in zip(*batch, strict=True)]
+                    writer.write_table(pa.table(columns, names=names))
+    except (sa.exc.SQLAlchemyError, ImportError) as error:
+        cause = str(getattr(error, "orig", None) or error).strip()
+        for secret in filter(None, (url.password, url.query.get("password"))):
+            cause = cause.replace(str(secret), "***")
+        driver = " Install the database's driver." * isinstance(error, ImportError)
+        where = f"{url.get_backend_name()} database {url.database}"
+        raise DataError(f"The query on the {where} failed: {cause}{driver}") from None
+
+
+def _as_text(values: tuple[Any, ...]) -> Any:
+    return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def _url(connection: str, folder: Path) -> sa.URL:
+    if "://" in connection:
+        url = sa.make_url(connection)
+    elif (found := find_connection(connection)) is None:
+        variable = f"AIRFLOW_CONN_{connection.upper()}"
+        raise DataError(f"Airflow has no connection {connection!r}. Add it, or set {variable}.")
+    elif found.conn_type == "sqlite":
+        url = sa.URL.create("sqlite", database=found.host or found.schema)
+    elif found.conn_type in ("postgres", "postgresql"):
+        options = {k: v for k, v in found.extra_dejson.items() if k.startswith("ssl")}
+        login = found.login, found.password, found.host, found.port, found.schema
+        url = sa.URL.create("postgresql", *login, query=options)
+    else:
+        url = sa.make_url(found.get_hook().get_uri())
+    if url.drivername in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite":
+        file = quote(str(folder / (url.database or "")))
+        return url.set(database=f"file:{file}", query={"mode": "ro", "uri": "true"})
+    return url
+
+
+@contextmanager
+def _read_only(url: sa.URL) -> Iterator[sa.Connection]:
+    with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
+        if url.get_backend_name() == "postgresql":
+            connection.exec_driver_sql("SET TRANSACTION READ ONLY; SET TIME ZONE 'UTC'")
+        yield connection
+
+
+def _parameter(moment: datetime, url: sa.URL) -> datetime | str:
+    """SQLite compares times as text. A bare date sorts before every spelling of that day."""
+    if url.get_backend_name() != "sqlite":
+        return moment
+    return f"{moment:%Y-%m-%d}" if moment.time() == time() else f"{moment:%Y-%m-%d %H:%M:%S}"
