@@ -48,8 +48,7 @@ def write_demo(folder: Path, seed: int = 0) -> Demo:
             name: {"policy": f"{name}_policy.csv", "recommendations": f"{name}_recs.csv"}
             for name in candidates
         },
-        "offline": {"metrics": ["ndcg@5", "recall@5", "mrr@5"]},
-        "alerts": {"to": ["team@example.com"]},
+        "offline": {"metrics": ["ndcg@5", "precision@5", "mrr@5"]},
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     earned = (production * click_rate).sum()

@@ -24,7 +24,8 @@ def as_label(column: str, stored: str) -> str:
             f"CASE WHEN isnan({column}) THEN NULL WHEN {column} = trunc({column}) "
             f"THEN CAST(TRY_CAST({column} AS HUGEINT) AS VARCHAR) ELSE {trimmed(column)} END"
         )
-    value = trimmed(column)
+    # macOS writes é as two code points, which must still be the same id.
+    value = f"nfc_normalize({trimmed(column)})"
     return (
         f"CASE WHEN contains({value}, '.') "
         rf"THEN regexp_replace({value}, '^(-?(0|[1-9]\d*))\.0+$', '\1') "

@@ -40,8 +40,8 @@ def after_pass(goal: Comparison, baseline: Baseline, share: float, title: str) -
     round_risk = float(f"{plan['reward_at_risk']:.2g}")
     return (
         f"{sentence}. That has an 80% chance to confirm a lift of {percent(lift)}. "
-        f"If the candidate turns out {percent(harm, False)} worse instead, the test costs "
-        f"about {figure(round_risk)} in total {title}."
+        f"If the candidate turns out {percent(harm, False)} worse instead, the arm's total "
+        f"{title} is about {figure(round_risk)} lower."
     ), plan
 
 

@@ -24,7 +24,8 @@ def explain(verdict: Verdict, case: Case) -> tuple[list[str], Plan]:
     """The reasons, most important first and the next step last, and that step's figures."""
     explained = {"blocked": _blocked, "fail": _failed, "pass": _passed}.get(verdict, _inconclusive)
     reasons, plan = explained(case)
-    if case.diagnosis and verdict != "blocked":
+    offline = case.goal is None or any(names_a_metric(rule.claim.metric) for rule in case.rules)
+    if case.diagnosis and offline and verdict != "blocked":
         reasons[-1:-1] = case.diagnosis.warnings
     return [_ESTIMATED] * case.study.estimates_propensities + reasons, plan
 

@@ -50,10 +50,11 @@ def alert_review(run: Run, index: int, standing: Standing) -> None:
     act = (
         "approve or reject its A/B test" if standing.verdict == "pass" else "override this verdict"
     )
+    state_of_review = "review needed" if standing.verdict == "pass" else "open to override"
     alert = replace(
         about,
         key=f"review-{index + 1}",
-        headline=f"{about.headline}, review needed",
+        headline=f"{about.headline}, {state_of_review}",
         intro=[
             f"{reviewers} can {act} until {standing.review_deadline:%Y-%m-%d %H:%M} UTC. "
             "No answer is a rejection.",

@@ -40,6 +40,8 @@ def weigh_by(weighting: Weighting, logs: Table, policy: Policy, setting: Setting
         return weighted
     if weighting != "category" and not has_lists(logs):
         return NO_LISTS
+    if weighting in ("prefix", "slate", "slots") and _has_gaps(logs):
+        return "It needs every row of each list, but some requests lack a position."
     return _WEIGHERS[weighting](weighted, policy, setting)
 
 
@@ -48,6 +50,11 @@ def has_lists(logs: Table) -> bool:
         return False
     slot = f"coalesce({slot_of(logs)}, -1)"
     return not logs.count(f"request_id IS NULL OR {slot} NOT BETWEEN 0 AND {MAX_SLOTS - 1}")
+
+
+def _has_gaps(logs: Table) -> bool:
+    gaps = f"GROUP BY {request_of(logs)} HAVING count(*) <= max({slot_of(logs)})"
+    return bool(logs.engine.rows(f"SELECT 1 FROM {logs.view} {gaps} LIMIT 1"))
 
 
 def request_of(logs: Table) -> str:

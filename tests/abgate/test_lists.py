@@ -135,6 +135,11 @@ def test_a_deciding_estimator_without_its_inputs_blocks(work, estimator):
     assert work.judge(ope={"estimators": [estimator]})["verdict"] == "pass"
 
 
+def test_lists_with_rows_missing_cannot_be_weighed_whole(work):
+    candidate = work.judge(shuffled()[1:], fixed(5, 4, 3), gate={"estimator": "rips"})
+    assert candidate["verdict"] == "blocked" and "lack a position" in candidate["text"]
+
+
 def test_a_curve_that_is_too_short_is_refused(work):
     with pytest.raises(abgate.DataError, match="one value for each position"):
         work.judge({"path": shuffled(), "position_bias": [1, 0.5]}, fixed(5, 4, 3))

@@ -109,6 +109,14 @@ def test_id_types_change_nothing(retype):
     assert figures(evaluation.off_policy(retyped, BETTER)) == pytest.approx(expected)
 
 
+def test_an_accent_is_the_same_id_however_it_is_composed():
+    log = shop.log().assign(item_id=lambda rows: "cafe\u0301 " + rows.item_id.astype(str))
+    named = BETTER.assign(item_id=[f"caf\u00e9 {n}" for n in range(4)])
+    assert values(evaluation.off_policy(log, named)) == pytest.approx(
+        values(evaluation.off_policy(shop.log(), BETTER))
+    )
+
+
 def test_007_is_not_7():
     padded = BETTER.assign(item_id=["000", "001", "002", "003"])
     with pytest.raises(evaluation.DataError, match=r"no item_id in common.*0 to 3.*000"):

@@ -242,7 +242,7 @@ def test_an_override_needs_a_reason(team):
     eventually(lambda: api.read(task)["try_number"] > 1)
     api.waiting(task)
     assert not team.cleared("shop", ODD)
-    assert len(mails(team, "INCONCLUSIVE, review needed")) == 1
+    assert len(mails(team, "INCONCLUSIVE, open to override")) == 1
 
     page = team.visit(
         "/"

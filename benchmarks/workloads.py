@@ -1,0 +1,59 @@
+"""The data that speed is measured on, written once as Parquet."""
+
+from pathlib import Path
+
+import yaml
+
+from evaluation.engine import Engine, text
+
+ITEMS, ROWS_PER_USER, ITEMS_PER_REQUEST = 80, 10, 5
+USERS, SCORED, RATED, CATALOGUE = 100_000, 100, 10, 1000
+
+
+def _write(engine: Engine, sql: str, file: Path) -> None:
+    if not file.exists():
+        engine.rows(f"COPY ({sql}) TO {text(file.with_suffix('.partial'))} (FORMAT parquet)")
+        file.with_suffix(".partial").rename(file)
+
+
+def off_policy_data(folder: Path, rows: int, candidates: int = 1, estimator: str = "ips") -> Path:
+    """A log by a uniform logger, candidates that give each request five items, and their study."""
+    folder = folder / f"log-{rows}"
+    folder.mkdir(parents=True, exist_ok=True)
+    log = f"""
+        SELECT n AS request_id, (hash(n, 1) % {rows // ROWS_PER_USER})::BIGINT AS user_id,
+            (hash(n::VARCHAR) % {ITEMS})::BIGINT AS item_id, (18 + user_id % 50) AS age,
+            1 / {ITEMS} AS propensity, (hash('r' || n) % 1000 < 30 + item_id // 2)::INT AS reward
+        FROM range({rows}) t(n)"""
+    with Engine() as engine:
+        _write(engine, log, folder / "log.parquet")
+        for index in range(candidates):
+            policy = f"""
+                SELECT n // {ITEMS_PER_REQUEST} AS request_id, 1 / {ITEMS_PER_REQUEST} AS probability,
+                    ((hash(request_id, {index}) % {ITEMS})::BIGINT + 7 * (n % {ITEMS_PER_REQUEST}))
+                        % {ITEMS} AS item_id
+                FROM range({rows * ITEMS_PER_REQUEST}) t(n)"""
+            _write(engine, policy, folder / f"policy-{index}.parquet")
+    study = {
+        "name": "speed",
+        "logs": {"path": "log.parquet", "features": ["age"] if estimator == "dr" else []},
+        "candidates": {str(n): {"policy": f"policy-{n}.parquet"} for n in range(candidates)},
+        "gate": {"estimator": estimator},
+    }
+    path = folder / f"{estimator}-{candidates}.yaml"
+    path.write_text(yaml.safe_dump(study))
+    return path
+
+
+def ranking_data(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def pairs(each: int, stride: int, value: str) -> str:
+        item = f"((hash(user_id) % {CATALOGUE})::BIGINT + {stride} * (n % {each})) % {CATALOGUE}"
+        return f"SELECT n // {each} AS user_id, {item} AS item_id, {value} FROM range({USERS * each}) t(n)"
+
+    with Engine() as engine:
+        _write(engine, pairs(SCORED, 3, "hash(n) / 2e19 AS score"), folder / "scores.parquet")
+        ratings = pairs(RATED, 14, "(1 + hash('r' || n) % 5)::BIGINT AS rating")
+        _write(engine, ratings, folder / "ratings.parquet")
+    return folder
