@@ -29,7 +29,8 @@ def off_policy_data(folder: Path, rows: int, candidates: int = 1, estimator: str
         _write(engine, log, folder / "log.parquet")
         for index in range(candidates):
             policy = f"""
-                SELECT n // {ITEMS_PER_REQUEST} AS request_id, 1 / {ITEMS_PER_REQUEST} AS probability,
+                SELECT n // {ITEMS_PER_REQUEST} AS request_id,
+                    1 / {ITEMS_PER_REQUEST} AS probability,
                     ((hash(request_id, {index}) % {ITEMS})::BIGINT + 7 * (n % {ITEMS_PER_REQUEST}))
                         % {ITEMS} AS item_id
                 FROM range({rows * ITEMS_PER_REQUEST}) t(n)"""
@@ -50,7 +51,8 @@ def ranking_data(folder: Path) -> Path:
 
     def pairs(each: int, stride: int, value: str) -> str:
         item = f"((hash(user_id) % {CATALOGUE})::BIGINT + {stride} * (n % {each})) % {CATALOGUE}"
-        return f"SELECT n // {each} AS user_id, {item} AS item_id, {value} FROM range({USERS * each}) t(n)"
+        columns = f"n // {each} AS user_id, {item} AS item_id, {value}"
+        return f"SELECT {columns} FROM range({USERS * each}) t(n)"
 
     with Engine() as engine:
         _write(engine, pairs(SCORED, 3, "hash(n) / 2e19 AS score"), folder / "scores.parquet")

@@ -8,9 +8,12 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import duckdb
+import numpy as np
 from numpy.typing import NDArray
 
 BATCH_ROWS = 262_144
+_HASHES_AT_ONCE = 64_000_000
+DEFAULT_MEMORY = "2GB"
 _LIMITS = {"ABGATE_THREADS": "threads", "ABGATE_MEMORY": "memory_limit"}
 
 
@@ -34,7 +37,7 @@ class Engine:
 
     def __init__(self) -> None:
         self._spill = TemporaryDirectory(prefix="abgate-")
-        limits: dict[str, Any] = {
+        limits: dict[str, Any] = {"memory_limit": DEFAULT_MEMORY} | {
             setting: os.environ[variable]
             for variable, setting in _LIMITS.items()
             if os.environ.get(variable)
@@ -98,6 +101,24 @@ class Engine:
 
     def batches(self, sql: str) -> Iterator[dict[str, NDArray[Any]]]:
         return map(_as_arrays, self.arrow(sql))
+
+    def may_repeat(self, view: str, columns: str) -> bool:
+        """False only if no two rows agree on `columns`. Sorting hashes is faster than grouping."""
+        rows = self.value(f"SELECT count(*) FROM {view}")
+        passes = -(-rows // _HASHES_AT_ONCE)
+        for part in range(passes):
+            hashes, filled = np.empty(rows // passes * 5 // 4 + BATCH_ROWS, np.uint64), 0
+            hashed = f"(SELECT hash({columns}) AS h FROM {view})"
+            for batch in self.batches(f"FROM {hashed} WHERE (h >> 20) % {passes} = {part}"):
+                start, filled = filled, filled + len(batch["h"])
+                # A part overflows only if many rows have one hash.
+                if filled > len(hashes):
+                    return True
+                hashes[start:filled] = batch["h"]
+            hashes[:filled].sort()
+            if (hashes[: max(filled - 1, 0)] == hashes[1:filled]).any():
+                return True
+        return False
 
     def arrays(self, sql: str) -> dict[str, NDArray[Any]]:
         return _as_arrays(self.arrow(sql).read_all())

@@ -15,7 +15,7 @@ from evaluation.ope.evaluate import Question, evaluate_policy
 from evaluation.ope.reward_model import Features
 from evaluation.ope.weightings import Setting
 from evaluation.ope.weights import Policy
-from evaluation.profiles.log import profile_log
+from evaluation.profiles.log import log_faults
 from evaluation.profiles.observations import refuse_faults
 from evaluation.profiles.policy import (
     profile_items,
@@ -25,7 +25,7 @@ from evaluation.profiles.policy import (
 )
 from evaluation.profiles.ranking import profile_ratings, profile_recommendations
 from evaluation.ranking.evaluate import Scorer, per_user_frame, result_of
-from evaluation.ranking.names import DEFAULT_METRICS, parse_metric, parse_unrated
+from evaluation.ranking.names import DEFAULT_METRICS, depth_needed, parse_metric, parse_unrated
 from evaluation.ranking.ratings import Ratings
 from evaluation.results import Claim, Coverage, Estimate, MetricResult
 from evaluation.tables import ROW, Table, typed_table
@@ -86,7 +86,7 @@ def off_policy(
         log = frame_table(
             engine, logs, schemas.LOGS.plus([*extra, *features], required=features), "logs", columns
         )
-        refuse_faults(profile_log(log))
+        refuse_faults(log_faults(log))
         table = frame_table(engine, policy, schemas.POLICY.plus(extra, required=extra), "policy")
         candidate = Policy(table.keyed(log, keys, ()))
         refuse_faults(profile_policy(log, candidate))
@@ -147,6 +147,7 @@ def offline(
             | stage("retrieved", retrieved, "retrieved"),
             stage("recommendations", baseline, "baseline"),
             catalogue,
+            depth=None if treatment == "exclude" else depth_needed(parsed),
         )
         measured = {metric: scorer.measure(metric, treatment) for metric in parsed}
     results = {metric.label: result_of(metric, found, alpha) for metric, found in measured.items()}

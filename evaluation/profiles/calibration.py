@@ -8,6 +8,8 @@ from evaluation.ope.evaluate import PROPENSITY_TOLERANCE
 from evaluation.profiles.observations import EXAMPLES, Observation
 from evaluation.tables import ROW, Table, row_weight
 
+_NOTHING_TO_SEE = 0.1
+
 
 def propensity_calibration(logs: Table) -> Observation:
     """Over the rows at a position, the mean of [shown is this item] / propensity is at most 1.
@@ -15,21 +17,45 @@ def propensity_calibration(logs: Table) -> Observation:
     It is the share of rows in which the item was eligible. Above 1, the item's propensities are
     too small, which is the error that flatters a candidate. Below 1 it may just be ineligible.
     """
-    slot = "' at position ' || position" if logs.has("position") else "''"
+    # Users matter only if a test that takes rows as independent sees something, and it is quick.
+    by_row = _test(logs, _cells_by_row(logs))
+    return by_row if by_row.value > _NOTHING_TO_SEE else _test(logs, _cells_by_unit(logs))
+
+
+def _slot(logs: Table) -> str:
+    return "' at position ' || position" if logs.has("position") else "''"
+
+
+def _cells_by_row(logs: Table) -> str:
+    return f"""
+        SELECT slot, item_id::VARCHAR AS item,
+            sum(sum(n)) OVER (PARTITION BY slot) AS total,
+            sum(sum(n * n)) OVER (PARTITION BY slot) AS sizes,
+            sum(s) AS shown, sum(s * s) AS squares, sum(s * n) AS products
+        FROM (SELECT {_slot(logs)} AS slot, item_id, {row_weight(logs)} AS n,
+            least(n / propensity, 1e100) AS s FROM {logs.view})
+        GROUP BY slot, item_id ORDER BY slot, item"""
+
+
+def _cells_by_unit(logs: Table) -> str:
     times = row_weight(logs)
-    cells = logs.engine.arrays(f"""
-        WITH shown AS (
-            SELECT {slot} AS slot, hash({cluster_label(logs) or ROW}) AS unit, item_id,
+    return f"""
+        WITH seen AS (
+            SELECT {_slot(logs)} AS slot, hash({cluster_label(logs) or ROW}) AS unit, item_id,
                 sum(least({times} / propensity, 1e100)) AS s, sum({times}) AS n
             FROM {logs.view} GROUP BY ALL),
-        units AS (SELECT slot, unit, sum(n)::DOUBLE AS size FROM shown GROUP BY ALL),
+        units AS (SELECT slot, unit, sum(n) AS size FROM seen GROUP BY ALL),
         slots AS (
             SELECT slot, sum(size) AS total, sum(size * size) AS sizes FROM units GROUP BY ALL)
         SELECT slot, item_id::VARCHAR AS item, total, sizes,
-            sum(s) / total AS ratio, sum(s * s) AS squares, sum(s * size) AS products
-        FROM shown JOIN units USING (slot, unit) JOIN slots USING (slot)
-        GROUP BY slot, item_id, total, sizes ORDER BY slot, item""")
-    ratio, total = cells["ratio"], cells["total"]
+            sum(s) AS shown, sum(s * s) AS squares, sum(s * size) AS products
+        FROM seen JOIN units USING (slot, unit) JOIN slots USING (slot)
+        GROUP BY slot, item_id, total, sizes ORDER BY slot, item"""
+
+
+def _test(logs: Table, sql: str) -> Observation:
+    cells = logs.engine.arrays(sql)
+    ratio, total = cells["shown"] / cells["total"], cells["total"]
     degrees = total**2 / cells["sizes"] - 1
     with np.errstate(all="ignore"):
         spread = cells["squares"] - 2 * ratio * cells["products"] + ratio**2 * cells["sizes"]

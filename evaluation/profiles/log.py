@@ -27,10 +27,21 @@ _DISTINCT_ROWS_TO_TELL = 30
 
 def profile_log(
     logs: Table,
-    metrics: Sequence[str] = ("reward",),
-    ranges: Mapping[str, tuple[float, float]] | None = None,
-    windowed: bool = False,
+    metrics: Sequence[str],
+    ranges: Mapping[str, tuple[float, float]],
+    windowed: bool,
 ) -> list[Observation]:
+    profile = log_faults(logs, metrics, windowed)
+    if usable(profile):
+        profile += [*_exploration(logs), *_identity(logs), propensity_calibration(logs)]
+        profile += [_tail(logs, metric, ranges.get(metric)) for metric in metrics]
+    return profile
+
+
+def log_faults(
+    logs: Table, metrics: Sequence[str] = ("reward",), windowed: bool = False
+) -> list[Observation]:
+    """The part of the profile that says whether anything can be computed."""
     profile = list(shape(logs))
     if not usable(profile):
         return profile
@@ -46,9 +57,6 @@ def profile_log(
         check = "window_times" if windowed else "readable_times"
         problem = "is not a time such as 2026-01-31 09:30"
         profile.append(offending(check, logs, "timestamp", "timestamp IS NULL", problem, windowed))
-    if usable(profile):
-        profile += [*_exploration(logs), *_identity(logs), propensity_calibration(logs)]
-        profile += [_tail(logs, metric, (ranges or {}).get(metric)) for metric in metrics]
     return profile
 
 

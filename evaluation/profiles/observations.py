@@ -138,7 +138,9 @@ def repeated(check: str, table: Table, columns: Sequence[str], having: str = "tr
         f"SELECT count(*) - 1 AS extra, min({ROW}) AS one, max({ROW}) AS other, {listed(columns)} "
         f"FROM {table.view} GROUP BY {listed(columns)} HAVING count(*) > 1 AND {having}"
     )
-    count = int(table.engine.value(f"SELECT coalesce(sum(extra), 0) FROM ({groups})"))
+    count = 0
+    if table.engine.may_repeat(table.view, listed(columns)):
+        count = int(table.engine.value(f"SELECT coalesce(sum(extra), 0) FROM ({groups})"))
     shown = table.engine.rows(f"{groups} ORDER BY one LIMIT {EXAMPLES}") if count else []
     return Observation(
         check,

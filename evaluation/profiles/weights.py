@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
-from evaluation.intervals import Jackknife
+from evaluation.intervals import Array, Jackknife, Sums
 from evaluation.ope.clusters import Accumulator, Clusters, cluster_label, cluster_unit
 from evaluation.ope.coverage import WeightSummary
 from evaluation.ope.estimators import Weighting
@@ -19,6 +20,8 @@ from evaluation.tables import ROW, Table, row_weight
 
 # The one-sided chance of 3.3 standard errors: sound propensities are blocked once in 1,000.
 _MEAN_WEIGHT_ALPHA = float(special.ndtr(-3.3))
+# Finding a user's name takes another pass over the log.
+_WORTH_NAMING = 0.01
 
 
 def profile_weights(
@@ -29,10 +32,16 @@ def profile_weights(
         return []
     clusters = Clusters(logs)
     summary, accumulator = WeightSummary(), Accumulator(clusters.size)
-    for index, batch in clusters.stream(weighted.view, {"w": "abgate_weight", "m": "abgate_mass"}):
+    heaviest, largest = _Top(3), _Top(1)
+    columns = {"w": "abgate_weight", "m": "abgate_mass", "r": "reward", "row": ROW}
+    for index, batch in clusters.stream(weighted.view, columns):
+        part = abs(batch["w"] * batch["r"])
         summary.add(batch["w"], batch["m"], batch.get("s"))
-        accumulator.add(index, {"w": batch["m"]}, batch.get("s"))
-    mean = Jackknife.of(lambda sums: sums["w"] / sums["n"], accumulator.sums())
+        accumulator.add(index, {"w": batch["m"], "part": part}, batch.get("s"))
+        heaviest.add(batch["w"], batch["row"])
+        largest.add(part * batch.get("s", 1), batch["row"])
+    sums = accumulator.sums()
+    mean = Jackknife.of(lambda totals: totals["w"] / totals["n"], sums)
     ess, size = summary.coverage().ess, f"{summary.rows:,} rows"
     if weighting in ("slate", "slots"):
         # A request's rows share one weight, so they are one piece of evidence.
@@ -40,14 +49,7 @@ def profile_weights(
             f"SELECT count(DISTINCT ({request_of(logs)})) FROM {logs.view}"
         )
         ess, size = ess * requests / summary.rows, f"{requests:,} requests"
-    heaviest = logs.engine.rows(
-        f"SELECT {ROW}, abgate_weight, propensity FROM {weighted.view} "
-        f"ORDER BY abgate_weight DESC, {ROW} LIMIT 3"
-    )
-    examples = tuple(
-        f"{logs.place(row)}: weight {weight:,.4g} from propensity {propensity:.4g}"
-        for row, weight, propensity in heaviest
-    )
+    examples = tuple(f"{logs.place(row)}: weight {weight:,.4g}" for weight, row in heaviest.rows)
     return [
         *(
             _support(logs, policy, setting.production if weighting == "item" else None)
@@ -69,7 +71,7 @@ def profile_weights(
             f"The effective sample size is {ess:,.1f} of {size}.",
             examples,
         ),
-        *_dominance(weighted),
+        *_dominance(weighted, sums, *largest.rows[0]),
     ]
 
 
@@ -107,23 +109,39 @@ def _independent_slots(logs: Table) -> Iterator[Observation]:
         yield Observation("independent_slots", count, statement)
 
 
-def _dominance(weighted: Table) -> Iterator[Observation]:
-    part = f"abs({row_weight(weighted)} * abgate_weight * reward)"
-    total, most, row = weighted.engine.row(
-        f"SELECT sum({part}), max({part}), arg_max({ROW}, ({part}, -{ROW})) FROM {weighted.view}"
-    )
+def _dominance(weighted: Table, sums: Sums, most: float, row: int) -> Iterator[Observation]:
+    total, size = sums["part"].sum(), sums["n"].sum()
     if not total:
         return
     statement = f"One row supplies {most / total:.1%} of the estimate."
     yield Observation("largest_row", most / total, statement, (weighted.place(row),))
-    if cluster_unit(weighted) == "user":
-        user, most, rows = weighted.engine.row(
-            f"SELECT {cluster_label(weighted)} AS user, sum({part}) AS part, count(*) AS size "
-            f"FROM {weighted.view} GROUP BY user "
-            f"ORDER BY greatest(part / {total}, size / {weighted.count()}) DESC, user LIMIT 1"
-        )
-        share = rows / weighted.count()
-        statement = (
-            f"User {user} supplies {most / total:.1%} of the estimate and {share:.1%} of the rows."
-        )
-        yield Observation("largest_user", max(most / total, share), statement)
+    if cluster_unit(weighted) != "user":
+        return
+    bound = max(sums["part"].max() / total, sums["n"].max() / size)
+    if bound < _WORTH_NAMING:
+        statement = f"No user supplies over {bound:.2%} of the estimate or of the rows."
+        yield Observation("largest_user", bound, statement)
+        return
+    times = row_weight(weighted)
+    user, part, rows = weighted.engine.row(f"""
+        SELECT {cluster_label(weighted)} AS user,
+            sum(abs({times} * abgate_weight * reward)) / {total} AS part,
+            sum({times}) / {size} AS size
+        FROM {weighted.view} GROUP BY user ORDER BY greatest(part, size) DESC, user LIMIT 1""")
+    statement = f"User {user} supplies {part:.1%} of the estimate and {rows:.1%} of the rows."
+    yield Observation("largest_user", max(part, rows), statement)
+
+
+class _Top:
+    """The rows with the largest values so far, the earliest first among equals."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self.rows: list[tuple[float, int]] = []
+
+    def add(self, values: Array, rows: NDArray[np.int64]) -> None:
+        cut = max(len(values) - self._count, 0)
+        high = np.flatnonzero(values >= np.partition(values, cut)[cut])
+        best = high[np.lexsort((rows[high], -values[high]))[: self._count]]
+        found = [*self.rows, *zip(values[best].tolist(), rows[best].tolist(), strict=True)]
+        self.rows = sorted(found, key=lambda each: (-each[0], each[1]))[: self._count]

@@ -65,7 +65,8 @@ class Catalogue:
         )
         return {
             role: self._engine.store(f"""
-                SELECT user_id::VARCHAR AS user, item_id::VARCHAR AS item FROM {with_places(table)}
+                SELECT user_id::VARCHAR AS user, item_id::VARCHAR AS item
+                FROM {with_places(table, k)}
                 WHERE place <= {k} AND user_id::VARCHAR IN ({everyone})""")
             for role, table in tables.items()
         }

@@ -23,10 +23,16 @@ Measured = Scores | Census | str
 
 class Scorer:
     def __init__(
-        self, ratings: Ratings, candidate: Model, baseline: Model, items: Table | None = None
+        self,
+        ratings: Ratings,
+        candidate: Model,
+        baseline: Model,
+        items: Table | None = None,
+        depth: int | None = None,
     ) -> None:
+        """With a `depth`, lists are read no further, which is faster."""
         self.ratings, self.models = ratings, {"candidate": candidate, "baseline": baseline}
-        self._items = items
+        self._items, self._depth = items, depth
         self._lists: dict[tuple[str, str], Lists] = {}
 
     @cached_property
@@ -39,7 +45,7 @@ class Scorer:
 
     def lists(self, role: str, stage: str) -> Lists:
         if (role, stage) not in self._lists:
-            self._lists[role, stage] = self.ratings.lists(self.models[role][stage])
+            self._lists[role, stage] = self.ratings.lists(self.models[role][stage], self._depth)
         return self._lists[role, stage]
 
     def measure(self, metric: Metric, unrated: Unrated) -> Measured:

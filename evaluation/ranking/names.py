@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evaluation.errors import DataError, choices
@@ -59,6 +59,12 @@ def parse_metric(label: str) -> Metric:
         )
     stage = "retrieved" if prefix == "retrieved." else "recommendations"
     return Metric(label, kind, int(cutoff or 0), stage, prefix == "reranked.")
+
+
+def depth_needed(metrics: Sequence[Metric]) -> int | None:
+    """How far down the lists these metrics look, or None if some look all the way."""
+    depths = [0 if m.reranked else m.k for m in metrics if not m.is_error]
+    return max(depths) if depths and all(depths) else None
 
 
 def parse_unrated(spec: object) -> Unrated:

@@ -12,6 +12,8 @@ from evaluation.intervals import Array
 from evaluation.ranking.lists import Items, Lists
 from evaluation.tables import Table, same
 
+_MOST_PRESELECTED = 200
+
 
 def list_order(recommendations: Table) -> str:
     """SQL for the order of a list. Ties break by item id as text, descending, as in trec_eval."""
@@ -33,12 +35,20 @@ def relevance_threshold(ratings: Table, given: float | None) -> float:
     return float(most) if most > 0 else 1.0
 
 
-def with_places(recommendations: Table) -> str:
-    """SQL for each user's items with their `place`, from 1."""
+def with_places(recommendations: Table, depth: int | None = None) -> str:
+    """SQL for each user's items with their `place`, from 1, and perhaps none below `depth`."""
+    rows = recommendations.view
+    if depth and depth <= _MOST_PRESELECTED:
+        # Finding each user's cut-off first leaves far fewer rows to sort.
+        merit = "-rank" if recommendations.has("rank") else "score"
+        rows = f"""(
+            FROM {rows} JOIN (
+                SELECT user_id, max({merit}, {depth})[-1] AS cut_off FROM {rows} GROUP BY user_id
+            ) USING (user_id) WHERE {merit} >= cut_off)"""
     return f"""(
         SELECT user_id, item_id, row_number() OVER (
             PARTITION BY user_id ORDER BY {list_order(recommendations)}) AS place
-        FROM {recommendations.view})"""
+        FROM {rows})"""
 
 
 class Ratings:
@@ -73,18 +83,21 @@ class Ratings:
     def relevant_from(self) -> float:
         return relevance_threshold(self.table, self._relevant_from)
 
-    def lists(self, recommendations: Table) -> Lists:
+    def lists(self, recommendations: Table, depth: int | None = None) -> Lists:
         table = self.table
         pair = ("r", table), ("m", recommendations)
         found = table.engine.arrays(f"""
             SELECT r.user, m.place AS rank, r.rating, r.weight FROM {table.view} r
-            JOIN {with_places(recommendations)} m ON {same(["user_id", "item_id"], *pair)}
+            JOIN {with_places(recommendations, depth)} m
+                ON {same(["user_id", "item_id"], *pair)}
             ORDER BY r.user, m.place""")
         lengths = table.engine.arrays(f"""
-            SELECT count(m.user_id) AS length
+            SELECT coalesce(m.length, 0) AS length
             FROM (SELECT DISTINCT user, user_id FROM {table.view}) r
-            LEFT JOIN {recommendations.view} m ON {same(["user_id"], *pair)}
-            GROUP BY r.user ORDER BY r.user""")["length"]
+            LEFT JOIN (
+                SELECT user_id, count(*) AS length FROM {recommendations.view} GROUP BY ALL
+            ) m ON {same(["user_id"], *pair)}
+            ORDER BY r.user""")["length"]
         return Lists(
             Items(**found), self.ideal, lengths, np.zeros(len(lengths)), self.relevant_from
         )

@@ -32,7 +32,9 @@ def top(scores: np.ndarray, k: int) -> np.ndarray:
     return np.argsort(-scores, axis=1, kind="stable")[:, :k]
 
 
-def two_stages(retrieval: np.ndarray, features: np.ndarray, seen: np.ndarray, liked: np.ndarray):
+def two_stages(
+    retrieval: np.ndarray, features: np.ndarray, seen: np.ndarray, liked: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Retrieve by one score, then rank by a logistic model of the features."""
     ranker = LogisticRegression().fit(features[seen], liked[seen])
     retrieved = top(retrieval, RETRIEVED)

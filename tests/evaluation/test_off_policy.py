@@ -222,3 +222,12 @@ def test_slope_shrinks_until_the_bias_shows(name):
 
 def test_the_shares_of_all_looks_sum_to_one():
     assert 0.9999 < sum(look_share(look, 14) for look in range(1, 100_000)) < 1
+
+
+@pytest.mark.parametrize(("values", "repeats"), [("n", False), ("n % 4999", True), ("7", True)])
+def test_repeats_are_found_across_several_passes(monkeypatch, values, repeats):
+    monkeypatch.setattr("evaluation.engine._HASHES_AT_ONCE", 1000)
+    monkeypatch.setattr("evaluation.engine.BATCH_ROWS", 10)
+    with Engine() as engine:
+        view = engine.view(f"SELECT {values} AS value FROM range(5000) t(n)")
+        assert engine.may_repeat(view, "value") == repeats

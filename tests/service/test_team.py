@@ -278,7 +278,10 @@ def test_the_run_has_a_tab_with_its_decision(team):
 
 
 def test_a_timeout_rejects(team):
-    assert team.command("trigger", "hasty").returncode == 0
+    assert (
+        team.command("trigger", "hasty", "--candidate", "new", "--set", "min_lift=0.1").returncode
+        == 0
+    )
     [run] = team.api().runs("abgate-hasty")
     assert team.api().ended(run) == "success"
     assert "went unanswered" in team.command("check", "hasty", "new").stdout
@@ -313,7 +316,15 @@ def test_an_asset_starts_a_run_and_a_loosened_rerun_withdraws_its_clearance(team
     assert api.ended(eventually(lambda: api.runs("abgate-fresh"))[0]) == "success"
     assert team.cleared("fresh", "new")
 
-    team.command("trigger", "fresh", "--set", "alpha=0.2", "--set", "since=2026-03-02")
+    form = team.visit("/dags/abgate-fresh", "uma")
+    form.get_by_test_id("trigger-dag-button").click()
+    for section, field, value in (
+        ("Window of the log", "since", "2026-03-02"),
+        ("Thresholds", "alpha", "0.2"),
+    ):
+        form.get_by_role("button", name=section).click()
+        form.locator(f"#element_{field}").fill(value)
+    form.get_by_test_id("trigger-dag-submit").click()
     page = api.get(link_in(team, "fresh: new PASS, review needed")).text
     assert "alpha is 0.2 instead of 0.05. That is looser" in page and "since is 2026-03-02" in page
     assert not team.cleared("fresh", "new")
