@@ -33,6 +33,7 @@ class Claim:
     threshold: float = 0.0
     absolute: bool = False
     unlogged_bound: float | None = None
+    is_goal: bool = False
 
     @property
     def sign(self) -> int:

@@ -27,7 +27,9 @@ def explain(verdict: Verdict, case: Case) -> tuple[list[str], Plan]:
     offline = case.goal is None or any(names_a_metric(rule.claim.metric) for rule in case.rules)
     if case.diagnosis and offline and verdict != "blocked":
         reasons[-1:-1] = case.diagnosis.warnings
-    return [_ESTIMATED] * case.study.estimates_propensities + reasons, plan
+    if case.study.estimates_propensities:
+        reasons.insert(-1 if verdict == "blocked" else 0, _ESTIMATED)
+    return reasons, plan
 
 
 def _blocked(case: Case) -> tuple[list[str], Plan]:
@@ -79,7 +81,7 @@ def _inconclusive(case: Case) -> tuple[list[str], Plan]:
 
 def _rules(case: Case, *outcomes: str) -> list[str]:
     return [
-        wording.rule_sentence(rule, case.study.metric_title(rule.claim.metric), rule is case.goal)
+        wording.rule_sentence(rule, case.study.metric_title(rule.claim.metric))
         for outcome in outcomes
         for rule in case.rules
         if rule.outcome == outcome

@@ -55,8 +55,8 @@ def measured(rule: Comparison) -> str:
     return interval(rule, not claim.absolute, flip=not (claim.absolute or claim.higher_is_better))
 
 
-def rule_sentence(rule: Comparison, title: str, is_goal: bool) -> str:
-    role = "goal" if is_goal else "guardrail"
+def rule_sentence(rule: Comparison, title: str) -> str:
+    role = "goal" if rule.claim.is_goal else "guardrail"
     if rule.value is None:
         return f"The {role} on {title} cannot be judged. {rule.reason}"
     verb = "is" if rule.claim.absolute else "changes by"

@@ -16,6 +16,7 @@ from abgate.sources.trec import trec_to_parquet
 from abgate.sources.xlsx import xlsx_to_parquet
 from abgate.study.tables import Source
 from evaluation.engine import Engine, quoted, text
+from evaluation.errors import DataError
 from evaluation.schemas import plain
 from evaluation.tables import ROW, ROW_BITS
 
@@ -83,7 +84,13 @@ def frozen_view(engine: Engine, files: Sequence[FrozenFile], time_column: str = 
     """The files' rows under their own column names, with ROW and what their folders stand for."""
     paths = ", ".join(convert.path_literal(home.snapshots() / file.stored) for file in files)
     rows = f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
-    present = set(map(plain, engine.types(f"FROM {rows}")))
+    headers = engine.types(f"FROM {rows}")
+    for header in headers:
+        if header.lower() in ("file_index", "file_row_number", ROW):
+            raise DataError(
+                f"{files[0].name}: the engine needs the name {header!r}. Rename that column."
+            )
+    present = set(map(plain, headers))
     implied = {
         key: [f.partition.get(key) for f in files] for file in files for key in file.partition
     }

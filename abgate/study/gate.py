@@ -95,7 +95,9 @@ class Goal(_Rule):
     def claim(self) -> Claim:
         downward = names_a_metric(self.metric) and parse_metric(self.metric).lower_is_better
         higher = self.better == "higher" if self.better else not downward
-        return self._directed(Claim(self.metric, higher, self.min_lift, False, self.unlogged_bound))
+        return self._directed(
+            Claim(self.metric, higher, self.min_lift, False, self.unlogged_bound, is_goal=True)
+        )
 
 
 class Guardrail(_Rule):

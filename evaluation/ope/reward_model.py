@@ -144,7 +144,7 @@ class _CrossFit:
                 early_stopping=True,
                 n_iter_no_change=5,
                 random_state=0,
-            ).fit(x[rest := sample["abgate_fold"] != fold], reward[rest], times[rest])
+            ).fit(_fittable(x[rest := sample["abgate_fold"] != fold]), reward[rest], times[rest])
             for fold in range(FOLDS)
         ]
         score = r2_score(reward, self.predict(sample), sample_weight=times)
@@ -164,6 +164,11 @@ class _CrossFit:
         ]
         matrix = np.column_stack(columns).astype(float)
         return np.where(np.isfinite(matrix), matrix, np.nan)
+
+
+def _fittable(x: Array) -> Array:
+    """scikit-learn cannot bin a column that has no value at all."""
+    return np.where(np.isnan(x).all(axis=0), 0.0, x)
 
 
 def _commonest(values: NDArray[Any]) -> "pd.Index[Any]":

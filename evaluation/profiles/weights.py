@@ -20,6 +20,8 @@ from evaluation.tables import ROW, Table, row_weight
 
 # The one-sided chance of 3.3 standard errors: sound propensities are blocked once in 1,000.
 _MEAN_WEIGHT_ALPHA = float(special.ndtr(-3.3))
+# With a single user, chance could explain any mean weight.
+_ANY = 1e9
 # Finding a user's name takes another pass over the log.
 _WORTH_NAMING = 0.01
 
@@ -63,7 +65,7 @@ def profile_weights(
             mean.value,
             f"The mean weight is {mean.value:,.4g}, where sound propensities and support give 1.",
             examples,
-            noise=float(np.nan_to_num(mean.reach(_MEAN_WEIGHT_ALPHA), nan=0.0, posinf=1e300)),
+            noise=float(np.nan_to_num(mean.reach(_MEAN_WEIGHT_ALPHA), nan=_ANY, posinf=_ANY)),
         ),
         Observation(
             "effective_sample_size",

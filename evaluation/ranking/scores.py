@@ -133,5 +133,6 @@ class Census:
         baseline = None if self.baseline is None else Jackknife(self.baseline, 0, np.inf)
         exact = Jackknife(margin, 0, np.inf)
         found = judge(claim, exact, (margin, margin), baseline, self.size, alpha)
-        # With no sampling error, a value right at the limit is within it.
-        return replace(found, outcome="met") if margin == 0 and found.value is not None else found
+        # With no sampling error, a value right at a guardrail's limit is within it.
+        at_limit = margin == 0 and found.value is not None and not claim.is_goal
+        return replace(found, outcome="met") if at_limit else found

@@ -178,3 +178,8 @@ def test_a_fitted_model_uses_item_features_and_narrows_a_verified_interval(work)
     assert modelled["lift"]["lower"] < truth < modelled["lift"]["upper"]
     widths = [c["lift"]["upper"] - c["lift"]["lower"] for c in (plain, modelled)]
     assert widths[1] < widths[0] / 2
+
+
+def test_a_feature_with_no_values_does_not_stop_the_model(work):
+    candidate = work.judge({"path": shop.log().assign(age=None), "features": ["age"]})
+    assert candidate["ope"]["dr"]["value"] == pytest.approx(0.126, abs=0.02)

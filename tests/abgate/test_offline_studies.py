@@ -145,3 +145,8 @@ def test_position_bias_hides_the_better_order_until_it_is_corrected(work):
 def test_a_log_that_a_rule_needs_still_blocks(work):
     log = shop.log().drop(columns="propensity")
     assert work.judge(log, ratings={"from": "logs"})["verdict"] == "blocked"
+
+
+def test_an_exact_tie_does_not_meet_a_goal(work):
+    same, gate = lists(u="ab"), {"goal": {"metric": "coverage@2"}}
+    assert judged(work, ratings(("u", "a")), same, same, gate=gate)["verdict"] == "inconclusive"

@@ -99,9 +99,10 @@ def test_japanese_names_in_shift_jis(work):
         ("log.xlsx", CSV.encode(), "not a whole .xlsx"),
         ("log.csv", b"item_id\n" + b"x" * 17_000_000, "over 16 MB"),
         ("log.csv", b'item_id,reward,note\n1,0,"open\n2,1,b\n3,0,c\n', "quote that is not closed"),
+        ("log.csv", b"item_id,file_index\n1,2\n", "Rename that column"),
         ("log.dat", CSV.encode(), "Set `format`"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_an_unreadable_file_is_named_with_its_cause(work, name, content, message):
     (work.folder / name).write_bytes(content)
