@@ -87,7 +87,9 @@ def _profile_log(run: Run, inputs: Inputs) -> Profiles:
     events = {f"{metric} events": profile for metric, profile in inputs.event_profiles.items()}
     if events and not _usable(events):
         return events
-    profile = profile_log(logs, run.study.log_metrics(), source.ranges, inputs.needs_times)
+    profile = profile_log(
+        logs, run.study.log_metrics(), source.ranges, inputs.needs_times, source.segments
+    )
     copies = _identical_files(run.snapshot.files["logs"], inputs)
     profiles = events | {"log": [*profile, copies, *set_aside_bad_rows(run, inputs)]}
     if (scored := inputs.production_scores) and not inputs.sound.missing:

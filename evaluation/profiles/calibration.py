@@ -1,47 +1,52 @@
-"""Tests the logged propensities against how often items were shown, with no policy to hand."""
+"""Tests the logged propensities against how often items were shown, with no policy to hand.
+
+Over the rows of one position and segment, the mean of [shown is this item] / propensity is the
+share of rows in which the item was eligible, so at most 1. Above 1, its propensities are too
+small, which is the error that flatters a candidate. Below 1 it may just be ineligible.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
 
+from evaluation.engine import text
+from evaluation.intervals import Array
 from evaluation.ope.clusters import cluster_label
 from evaluation.ope.evaluate import PROPENSITY_TOLERANCE
 from evaluation.profiles.observations import EXAMPLES, Observation
-from evaluation.tables import ROW, Table, row_weight
+from evaluation.tables import ROW, Table, name, row_weight
 
 _NOTHING_TO_SEE = 0.1
+# An item that is expected less often is seen only when it was lucky, so it is left out of the sum.
+_LEAST_EXPECTED = 30
 
 
-def propensity_calibration(logs: Table) -> Observation:
-    """Over the rows at a position, the mean of [shown is this item] / propensity is at most 1.
-
-    It is the share of rows in which the item was eligible. Above 1, the item's propensities are
-    too small, which is the error that flatters a candidate. Below 1 it may just be ineligible.
-    """
+def propensity_calibration(logs: Table, segments: Sequence[str]) -> Observation:
+    columns = dict.fromkeys([*filter(logs.has, ["position"]), *segments])
+    parts = [f"{text(f', {c} ')} || coalesce({name(c)}::VARCHAR, '(empty)')" for c in columns]
+    group = " || ".join(parts) or "''"
     # Users matter only if a test that takes rows as independent sees something, and it is quick.
-    by_row = _test(logs, _cells_by_row(logs))
-    return by_row if by_row.value > _NOTHING_TO_SEE else _test(logs, _cells_by_unit(logs))
+    by_row = _test(logs, _cells_by_row(logs, group))
+    return by_row if by_row.value > _NOTHING_TO_SEE else _test(logs, _cells_by_unit(logs, group))
 
 
-def _slot(logs: Table) -> str:
-    return "' at position ' || position" if logs.has("position") else "''"
-
-
-def _cells_by_row(logs: Table) -> str:
+def _cells_by_row(logs: Table, group: str) -> str:
     return f"""
         SELECT slot, item_id::VARCHAR AS item,
             sum(sum(n)) OVER (PARTITION BY slot) AS total,
             sum(sum(n * n)) OVER (PARTITION BY slot) AS sizes,
             sum(s) AS shown, sum(s * s) AS squares, sum(s * n) AS products
-        FROM (SELECT {_slot(logs)} AS slot, item_id, {row_weight(logs)} AS n,
+        FROM (SELECT {group} AS slot, item_id, {row_weight(logs)} AS n,
             least(n / propensity, 1e100) AS s FROM {logs.view})
         GROUP BY slot, item_id ORDER BY slot, item"""
 
 
-def _cells_by_unit(logs: Table) -> str:
+def _cells_by_unit(logs: Table, group: str) -> str:
     times = row_weight(logs)
     return f"""
         WITH seen AS (
-            SELECT {_slot(logs)} AS slot, hash({cluster_label(logs) or ROW}) AS unit, item_id,
+            SELECT {group} AS slot, hash({cluster_label(logs) or ROW}) AS unit, item_id,
                 sum(least({times} / propensity, 1e100)) AS s, sum({times}) AS n
             FROM {logs.view} GROUP BY ALL),
         units AS (SELECT slot, unit, sum(n) AS size FROM seen GROUP BY ALL),
@@ -64,13 +69,26 @@ def _test(logs: Table, sql: str) -> Observation:
         error = np.maximum(error, np.sqrt(np.maximum(ratio - 1, 0) / total))
         t = (ratio - 1 - PROPENSITY_TOLERANCE) / error
         p_values = np.nan_to_num(np.where(degrees >= 1, special.stdtr(degrees, -t), 1), nan=1)
-    p_value = min(1.0, float(p_values.min()) * len(p_values))
+    common = total * cells["shown"] / cells["squares"] >= _LEAST_EXPECTED
+    # One test for a gross error in a few items, and one for a mild error in many.
+    p_value = min(1.0, 2 * float(p_values.min()) * len(p_values), 2 * _together(p_values[common]))
     examples = tuple(
         f"item {cells['item'][cell]}{cells['slot'][cell]} "
         f"was shown {ratio[cell]:.3g} times as often as its propensities say"
         for cell in np.argsort(p_values, kind="stable")[:EXAMPLES]
-        if p_values[cell] * len(p_values) < 0.05
+        if p_value < _NOTHING_TO_SEE and ratio[cell] > 1
     )
     finding = examples[0] if examples else "no item was shown more than its propensities say"
-    statement = f"{logs.title}: {finding} (p = {p_value:.2g})."
+    statement = f"{logs.title}: {finding} (p = {p_value:.2g} over all items)."
     return Observation("propensity_calibration", p_value, statement, examples)
+
+
+def _together(p_values: Array) -> float:
+    """The sum of the squared excesses. By chance, each is 0 or a chi-square of one degree."""
+    excess = float(np.square(np.minimum(special.ndtri(np.maximum(p_values, 1e-300)), 0)).sum())
+    if not excess:
+        return 1.0
+    cells = len(p_values)
+    above = np.arange(1, cells + 1)
+    chances = special.bdtr(above, cells, 0.5) - special.bdtr(above - 1, cells, 0.5)
+    return float(chances @ special.chdtrc(above, excess))

@@ -30,10 +30,11 @@ def profile_log(
     metrics: Sequence[str],
     ranges: Mapping[str, tuple[float, float]],
     windowed: bool,
+    segments: Sequence[str],
 ) -> list[Observation]:
     profile = log_faults(logs, metrics, windowed)
     if usable(profile):
-        profile += [*_exploration(logs), *_identity(logs), propensity_calibration(logs)]
+        profile += [*_exploration(logs), *_identity(logs), propensity_calibration(logs, segments)]
         profile += [_tail(logs, metric, ranges.get(metric)) for metric in metrics]
     return profile
 

@@ -166,3 +166,12 @@ def test_an_ambiguous_date_under_a_window(work):
 
 def test_thresholds_come_from_the_study(work):
     assert blocked(work.judge(validation={"min_ess": 5000}), "effective_sample_size")
+
+
+@pytest.mark.parametrize("items", [300, 3000, 30_000])
+def test_right_propensities_over_a_sparse_catalogue_are_not_suspected(work, items):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.full(items, 0.5))
+    item = rng.choice(items, 20_000, p=shares)
+    log = pd.DataFrame({"item_id": item, "propensity": shares[item], "reward": item % 2})
+    assert "propensity_calibration" not in work.judge(log, shares)["failed"]
