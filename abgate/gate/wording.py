@@ -83,7 +83,7 @@ def accounted(log: Baseline) -> str:
     if log.impressions and round(log.impressions) != log.rows:
         sentence += f" They are a sample that stands for {log.impressions:,.0f}."
     if log.lines_skipped:
-        sentence += f" Lines that were blank or marked to be skipped: {log.lines_skipped:,}."
+        sentence += f" Not counted, as empty or marked to be skipped: {log.lines_skipped:,}."
     return sentence
 
 
