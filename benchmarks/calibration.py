@@ -30,7 +30,7 @@ from abgate.study.load import parse_study
 from benchmarks.scenarios import Scenario, scenarios
 from benchmarks.world import table
 from evaluation import schemas
-from evaluation.engine import Engine
+from evaluation.duck import DuckEngine
 from evaluation.frames import frame_table
 from evaluation.ope.estimators import IPS
 from evaluation.ope.evaluate import Answer, Question, evaluate_policy
@@ -86,7 +86,7 @@ def _study(scenario: Scenario) -> dict[str, Any]:
 
 
 def _in_memory(scenario: Scenario, log: pd.DataFrame, question: Question) -> Iterator[Answer]:
-    with Engine() as engine:
+    with DuckEngine() as engine:
         logs = frame_table(engine, log, schemas.LOGS.plus(["segment"]), "log")
         logs = replace(logs, view=engine.store(f"FROM {logs.view}"))
 

@@ -4,15 +4,16 @@ from pathlib import Path
 
 import yaml
 
-from evaluation.engine import Engine, text
+from evaluation.duck import DuckEngine
+from evaluation.engine import text
 
 ITEMS, ROWS_PER_USER, ITEMS_PER_REQUEST = 80, 10, 5
 USERS, SCORED, RATED, CATALOGUE = 100_000, 100, 10, 1000
 
 
-def _write(engine: Engine, sql: str, file: Path) -> None:
+def _write(engine: DuckEngine, sql: str, file: Path) -> None:
     if not file.exists():
-        engine.rows(f"COPY ({sql}) TO {text(file.with_suffix('.partial'))} (FORMAT parquet)")
+        engine.run(f"COPY ({sql}) TO {text(file.with_suffix('.partial'))} (FORMAT parquet)")
         file.with_suffix(".partial").rename(file)
 
 
@@ -25,7 +26,7 @@ def off_policy_data(folder: Path, rows: int, candidates: int = 1, estimator: str
             (hash(n::VARCHAR) % {ITEMS})::BIGINT AS item_id, (18 + user_id % 50) AS age,
             1 / {ITEMS} AS propensity, (hash('r' || n) % 1000 < 30 + item_id // 2)::INT AS reward
         FROM range({rows}) t(n)"""
-    with Engine() as engine:
+    with DuckEngine() as engine:
         _write(engine, log, folder / "log.parquet")
         for index in range(candidates):
             policy = f"""
@@ -54,7 +55,7 @@ def ranking_data(folder: Path) -> Path:
         columns = f"n // {each} AS user_id, {item} AS item_id, {value}"
         return f"SELECT {columns} FROM range({USERS * each}) t(n)"
 
-    with Engine() as engine:
+    with DuckEngine() as engine:
         _write(engine, pairs(SCORED, 3, "hash(n) / 2e19 AS score"), folder / "scores.parquet")
         ratings = pairs(RATED, 14, "(1 + hash('r' || n) % 5)::BIGINT AS rating")
         _write(engine, ratings, folder / "ratings.parquet")

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from evaluation.tables import ROW, Table, name, same
+from evaluation.engine import ROW
+from evaluation.tables import Table, name
 
 
 def matching_columns(events: Table) -> list[str]:
@@ -15,13 +16,25 @@ def attribute(logs: Table, events: Table, metric: str, wait: timedelta) -> Table
 
     With a `value` column the events' values are summed. Without, any event makes the metric 1.
     """
-    amount = f"sum(e.{name('value')})" if events.has("value") else "1"
+    amount = "sum(worth)" if events.has("value") else "1"
+    columns = matching_columns(events)
+    keys = ", ".join(f"k{n}" for n in range(len(columns)))
+    labels = ", ".join(f"{name(column)}::VARCHAR AS k{n}" for n, column in enumerate(columns))
+    known = " AND ".join(f"{name(column)} IS NOT NULL" for column in [*columns, "timestamp"])
+    value = name("value") if events.has("value") else "NULL"
+    # Impressions and events in one timeline, where each event sees the last impression so far.
+    so_far = f"OVER (PARTITION BY {keys} ORDER BY timestamp, is_event ROWS UNBOUNDED PRECEDING)"
     credited = f"""
-        SELECT l.{ROW}, {amount}::DOUBLE AS amount FROM {events.view} e
-        ASOF JOIN {logs.view} l ON {same(matching_columns(events), ("e", events), ("l", logs))}
-            AND e.timestamp >= l.timestamp
-        WHERE e.timestamp <= l.timestamp + to_microseconds({wait // timedelta(microseconds=1)})
-        GROUP BY l.{ROW}"""
+        SELECT earner AS {ROW}, {amount}::DOUBLE AS amount FROM (
+            SELECT *, last_value({ROW} IGNORE NULLS) {so_far} AS earner,
+                max(CASE WHEN NOT is_event THEN timestamp END) {so_far} AS shown
+            FROM (
+                SELECT {labels}, timestamp, false AS is_event, {ROW}, NULL::DOUBLE AS worth
+                FROM {logs.view} WHERE {known}
+                UNION ALL SELECT {labels}, timestamp, true, NULL, {value} FROM {events.view}))
+        WHERE is_event
+            AND timestamp <= shown + INTERVAL '{wait.total_seconds():.6f}' SECOND
+        GROUP BY earner"""
     view = logs.engine.view(f"""
         SELECT l.*, coalesce(c.amount, 0) AS {name(metric)}
         FROM {logs.view} l LEFT JOIN {logs.engine.store(credited)} c USING ({ROW})""")

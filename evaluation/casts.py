@@ -7,6 +7,7 @@ _FLOATS = {"FLOAT", "DOUBLE"}
 
 # A comma that cannot be a thousands separator: "0,25" and "12,5", but not "1,234".
 DECIMAL_COMMA = r"[-+]?(0,\d+|(\d+|\d{1,3}(\.\d{3})+),(\d{1,2}|\d{4,})|\d+,\d+[eE][-+]?\d+)"
+DECIMAL_POINT = r"[-+]?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))"
 _COMMA_NUMBER = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?"
 _GROUPED_NUMBER = r"[-+]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})"
 

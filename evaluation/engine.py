@@ -1,20 +1,21 @@
-"""The table engine: DuckDB joins and counts, and streams the rest to numpy in batches."""
+"""What the science needs of a table engine. Every query is written in DuckDB's SQL."""
 
-import os
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
-import duckdb
-import numpy as np
 from numpy.typing import NDArray
 
+# One integer that holds a row's file (the high bits) and its number in that file.
+ROW = "abgate_row"
+ROW_BITS = 40
 BATCH_ROWS = 262_144
-_HASHES_AT_ONCE = 64_000_000
-DEFAULT_MEMORY = "2GB"
-_LIMITS = {"ABGATE_THREADS": "threads", "ABGATE_MEMORY": "memory_limit"}
+
+T = TypeVar("T")
+R = TypeVar("R")
+Arrays = dict[str, NDArray[Any]]
 
 
 def quoted(identifier: str) -> str:
@@ -32,97 +33,96 @@ def number(value: float) -> str:
     return f"{text(float(value))}::DOUBLE"
 
 
-class Engine:
-    """One in-memory database that spills to a temporary folder and never uses the network."""
+def as_arrays(batch: Any) -> Arrays:
+    return {column: batch[column].to_numpy(zero_copy_only=False) for column in batch.schema.names}
+
+
+class Stored(NamedTuple):
+    """Rows under the user's own headers. `select` gives a view of expressions on them and ROW."""
+
+    types: Mapping[str, str]
+    select: Callable[[str], str]
+
+
+class Engine(ABC):
+    """A function that is given to an engine may run on another machine, so it must pickle."""
+
+    # Whether max(value, n) gives the n largest.
+    has_top_n = False
 
     def __init__(self) -> None:
-        self._spill = TemporaryDirectory(prefix="abgate-")
-        limits: dict[str, Any] = {"memory_limit": DEFAULT_MEMORY} | {
-            setting: os.environ[variable]
-            for variable, setting in _LIMITS.items()
-            if os.environ.get(variable)
-        }
-        self._db = duckdb.connect(
-            config={
-                **limits,
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "python_enable_replacements": False,
-                "temp_directory": self._spill.name,
-            }
-        )
-        self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         self._names = (f"t{index}" for index in count())
+        self._answers: dict[str, list[tuple[Any, ...]]] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._db.close()
-        self._spill.cleanup()
+        self.close()
 
-    def register(self, frame: object) -> str:
-        """Make a pandas frame or Arrow table queryable, and return its name."""
-        view = next(self._names)
-        self._db.register(view, frame)
-        return view
+    @abstractmethod
+    def close(self) -> None: ...
 
+    @abstractmethod
+    def parquet(
+        self, paths: Sequence[Path], by_file: Mapping[str, Sequence[str | None]] | None = None
+    ) -> Stored:
+        """The files as one table. `by_file` adds columns that have one value for each file."""
+
+    @abstractmethod
     def view(self, sql: str) -> str:
         """Name a query without running it."""
-        view = next(self._names)
-        self._db.execute(f"CREATE TEMP VIEW {view} AS {sql}")
-        return view
 
+    @abstractmethod
     def store(self, sql: str) -> str:
         """Run a query once, keep its rows, and return their name."""
-        table = next(self._names)
-        self._db.execute(f"CREATE TEMP TABLE {table} AS {sql}")
-        return table
 
-    def scratch_file(self) -> Path:
-        """A path that is removed with the engine."""
-        return Path(self._spill.name, next(self._names))
+    @abstractmethod
+    def types(self, view: str) -> dict[str, str]: ...
 
-    def types(self, view: str) -> dict[str, str]:
-        return {column: kind for column, kind, *_ in self.rows(f"DESCRIBE {view}")}
+    @abstractmethod
+    def run(self, sql: str) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        """Rows in bounded memory. Any other query on this engine may end the stream."""
+
+    @abstractmethod
+    def arrays(self, sql: str) -> Arrays: ...
+
+    @abstractmethod
+    def reduce(
+        self, sql: str, summarise: Callable[[Iterator[Any]], T], merge: Callable[[T, T], T]
+    ) -> T:
+        """Summarise the Arrow batches of each part of the rows, and merge the summaries."""
+
+    @abstractmethod
+    def transform(
+        self, sql: str, function: Callable[[Iterator[Any]], Iterator[Any]], schema: Any
+    ) -> str:
+        """A view of the Arrow batches that `function` makes from those of the query."""
+
+    @abstractmethod
+    def shards(
+        self, sql: str, by: str, prepare: Callable[[Arrays], T]
+    ) -> Callable[[Callable[[T], Any]], list[Any]]:
+        """A way to call a function on each part of the rows. Those equal in `by` stay together."""
+
+    @abstractmethod
+    def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]: ...
+
+    def may_repeat(self, view: str, columns: str) -> bool:
+        """False only if no two rows agree on `columns`, for an engine that can tell quickly."""
+        return True
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return self._db.execute(sql).fetchall()
+        """A small result. Tables never change, so a query that is asked again is not run again."""
+        if sql not in self._answers:
+            self._answers[sql] = self.run(sql)
+        return self._answers[sql]
 
     def row(self, sql: str) -> tuple[Any, ...]:
         return self.rows(sql)[0]
 
     def value(self, sql: str) -> Any:
         return self.row(sql)[0]
-
-    def arrow(self, sql: str, batch_rows: int = BATCH_ROWS) -> Any:
-        """The query as a stream of Arrow batches. Any other query on this engine ends it."""
-        return self._db.sql(sql).to_arrow_reader(batch_rows)
-
-    def batches(self, sql: str) -> Iterator[dict[str, NDArray[Any]]]:
-        return map(_as_arrays, self.arrow(sql))
-
-    def may_repeat(self, view: str, columns: str) -> bool:
-        """False only if no two rows agree on `columns`. Sorting hashes is faster than grouping."""
-        rows = self.value(f"SELECT count(*) FROM {view}")
-        passes = -(-rows // _HASHES_AT_ONCE)
-        for part in range(passes):
-            hashes, filled = np.empty(rows // passes * 5 // 4 + BATCH_ROWS, np.uint64), 0
-            hashed = f"(SELECT hash({columns}) AS h FROM {view})"
-            for batch in self.batches(f"FROM {hashed} WHERE (h >> 20) % {passes} = {part}"):
-                start, filled = filled, filled + len(batch["h"])
-                # A part overflows only if many rows have one hash.
-                if filled > len(hashes):
-                    return True
-                hashes[start:filled] = batch["h"]
-            hashes[:filled].sort()
-            if (hashes[: max(filled - 1, 0)] == hashes[1:filled]).any():
-                return True
-        return False
-
-    def arrays(self, sql: str) -> dict[str, NDArray[Any]]:
-        return _as_arrays(self.arrow(sql).read_all())
-
-
-def _as_arrays(batch: Any) -> dict[str, NDArray[Any]]:
-    return {column: batch[column].to_numpy(zero_copy_only=False) for column in batch.schema.names}

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from evaluation import schemas
-from evaluation.engine import Engine
+from evaluation.duck import DuckEngine
+from evaluation.engine import ROW
 from evaluation.errors import DataError
 from evaluation.ope.estimators import default_estimators, parse_estimators
 from evaluation.ope.evaluate import Question, evaluate_policy
@@ -28,7 +29,7 @@ from evaluation.ranking.evaluate import Scorer, per_user_frame, result_of
 from evaluation.ranking.names import DEFAULT_METRICS, depth_needed, parse_metric, parse_unrated
 from evaluation.ranking.ratings import Ratings
 from evaluation.results import Claim, Coverage, Estimate, MetricResult
-from evaluation.tables import ROW, Table, typed_table
+from evaluation.tables import Table, typed_table
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def off_policy(
     question = Question(list(parse_estimators(named).values()), [Claim("reward")], alpha)
     extra = list(keys or ())
     schemas.refuse_outcomes(features)
-    with Engine() as engine:
+    with DuckEngine() as engine:
         log = frame_table(
             engine, logs, schemas.LOGS.plus([*extra, *features], required=features), "logs", columns
         )
@@ -125,7 +126,7 @@ def offline(
     """
     _check_alpha(alpha)
     parsed, treatment = [parse_metric(label) for label in metrics], parse_unrated(unrated)
-    with Engine() as engine:
+    with DuckEngine() as engine:
         held_out = frame_table(engine, ratings, schemas.RATINGS, "ratings")
         refuse_faults(profile_ratings(held_out))
 
@@ -160,7 +161,7 @@ def _check_alpha(alpha: float) -> None:
 
 
 def frame_table(
-    engine: Engine,
+    engine: DuckEngine,
     frame: pd.DataFrame,
     schema: schemas.Schema,
     title: str,
@@ -170,7 +171,7 @@ def frame_table(
         twice = frame.columns[frame.columns.duplicated()][0]
         raise DataError(f"{title} has two columns named {twice!r}. Rename or drop one.")
     numbered = frame.rename(columns=str).assign(**{ROW: np.arange(1, len(frame) + 1)})
-    source = engine.register(numbered)
+    source = engine.frame(numbered)
     return typed_table(engine, source, schema, title=title, files=[title], renames=columns or {})
 
 

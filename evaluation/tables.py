@@ -5,13 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from evaluation import casts
-from evaluation.engine import Engine, quoted, text
+from evaluation.engine import ROW, ROW_BITS, Engine, Stored, quoted, text
 from evaluation.errors import DataError, choices
 from evaluation.schemas import KEYS, STANDARD_COLUMNS, Schema, plain
-
-# One integer that holds a row's file (the high bits) and its number in that file.
-ROW = "abgate_row"
-ROW_BITS = 40
 
 
 @dataclass(frozen=True)
@@ -90,26 +86,26 @@ def same(columns: Sequence[str], left: tuple[str, Table], right: tuple[str, Tabl
 
 def typed_table(
     engine: Engine,
-    source: str,
+    source: Stored,
     schema: Schema,
     *,
     title: str,
     files: Sequence[str],
     renames: Mapping[str, str],
 ) -> Table:
-    """Read the view `source`, which has the user's columns and ROW, as `schema` describes."""
+    """Read `source` as `schema` describes."""
     for ours in renames:
         if ours not in schema.columns:
             raise DataError(
                 f"{title}: `columns` maps our names to yours, and {ours!r} is not one of ours. "
                 + choices(ours, schema.columns)
             )
-    stored = {header: kind for header, kind in engine.types(source).items() if header != ROW}
+    stored = source.types
     wanted = {column: renames.get(column, column) for column in schema.columns}
     matches = {column: _find(header, list(stored), title) for column, header in wanted.items()}
     found = {column: header for column, header in matches.items() if header is not None}
     texts = [found[c] for c in schema.numbers if c in found and stored[found[c]] == "VARCHAR"]
-    decimal_comma = _has_decimal_commas(engine, source, texts)
+    decimal_comma = _has_decimal_commas(engine, source, texts, title)
 
     selected = [ROW]
     for column, header in found.items():
@@ -121,8 +117,9 @@ def typed_table(
             if column in schema.numbers
             else casts.as_time(quoted(header), stored[header])
         )
-        selected += [f"{value} AS {name(column)}", f"{quoted(header)} AS {as_written(column)}"]
-    view = engine.view(f"SELECT {', '.join(selected)} FROM {source}")
+        written = f"{quoted(header)}::VARCHAR AS {as_written(column)}"
+        selected += [f"{value} AS {name(column)}", written]
+    view = source.select(", ".join(selected))
     types = engine.types(view)
     return Table(
         engine,
@@ -148,10 +145,22 @@ def _find(wanted: str, headers: Sequence[str], title: str) -> str | None:
     return alike[0] if alike else None
 
 
-def _has_decimal_commas(engine: Engine, source: str, headers: Sequence[str]) -> bool:
-    tests = [
-        f"(contains({quoted(header)}, ',') AND "
-        f"regexp_full_match({casts.trimmed(quoted(header))}, {text(casts.DECIMAL_COMMA)}))"
-        for header in headers
-    ]
-    return bool(tests and engine.rows(f"SELECT 1 FROM {source} WHERE {' OR '.join(tests)} LIMIT 1"))
+def _has_decimal_commas(engine: Engine, source: Stored, headers: Sequence[str], title: str) -> bool:
+    def example(mark: str, pattern: str) -> str | None:
+        values = (
+            f"WHEN contains({quoted(header)}, {text(mark)}) AND "
+            f"regexp_full_match({casts.trimmed(quoted(header))}, {text(pattern)}) "
+            f"THEN {quoted(header)}"
+            for header in headers
+        )
+        view = source.select(f"CASE {' '.join(values)} END AS found")
+        found: str | None = engine.value(f"SELECT min(found) FROM {view}")
+        return found
+
+    comma = example(",", casts.DECIMAL_COMMA) if headers else None
+    if comma and (point := example(".", casts.DECIMAL_POINT)):
+        raise DataError(
+            f"{title} has both decimal commas ({comma}) and decimal points ({point}), so a number "
+            "such as 1.234 has two readings. Save all of it in one way."
+        )
+    return bool(comma)

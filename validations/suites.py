@@ -1,6 +1,7 @@
 """Runs a profile through Great Expectations, one expectation for each observation."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -49,6 +50,8 @@ def validate(
 def _great_expectations() -> tuple[Any, Any]:
     """Imported on first use: it takes seconds."""
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
+    # It imports PySpark if that is installed.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     import great_expectations as gx
     from great_expectations.data_context.types import base
 

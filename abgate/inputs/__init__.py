@@ -7,12 +7,13 @@ from abgate.inputs.log import LogInputs, time_literal
 from abgate.study.model import Model
 from abgate.study.tables import CallablePolicy, ColumnPolicy, LogRatings, ScorePolicy, Source
 from evaluation import schemas
+from evaluation.engine import ROW
 from evaluation.ope import derived
 from evaluation.ope.scored_lists import Scored, with_list_chances
 from evaluation.ope.weightings import Setting
 from evaluation.ope.weights import Policy
 from evaluation.ranking.clicks import ratings_from
-from evaluation.tables import ROW, Table, name
+from evaluation.tables import Table, name
 
 # The key of a policy that a model made: one distribution for each row of the log.
 LOGGED_ROW = "logged row"
@@ -50,7 +51,7 @@ class Inputs(LogInputs):
         if policy.trained_until:
             later = logs.where(f"timestamp > {time_literal(policy.trained_until)}")
             logs = replace(later, title=f"{later.title} after `trained_until`")
-        view = self.view(f"SELECT *, {ROW} AS {name(LOGGED_ROW)} FROM {logs.view}")
+        view = self.engine.view(f"SELECT *, {ROW} AS {name(LOGGED_ROW)} FROM {logs.view}")
         return replace(logs, view=view, types={**logs.types, LOGGED_ROW: "BIGINT"})
 
     def scored_lists(self, index: int) -> Scored | None:

@@ -1,30 +1,37 @@
 """Opens a run's frozen files as tables under our column names."""
 
 from collections.abc import Sequence
+from typing import Self
 
+from abgate.engines import open_engine
 from abgate.run import Run
-from abgate.sources.snapshot import frozen_view
+from abgate.sources.snapshot import frozen_rows
 from abgate.study.tables import ScorePolicy, Source
 from evaluation import schemas
-from evaluation.engine import Engine
 from evaluation.ope.derived import logarithms
 from evaluation.ope.scored_lists import Scored
 from evaluation.tables import Table, typed_table
 
 
-class Frozen(Engine):
+class Frozen:
     def __init__(self, run: Run) -> None:
-        super().__init__()
         self._run, self._study = run, run.study
+        self.engine = open_engine(run.study)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.engine.close()
 
     def _table(self, role: str, source: Source, schema: schemas.Schema) -> Table:
         files = self._run.snapshot.files[role]
         names = [file.name for file in files]
         return typed_table(
-            self,
-            frozen_view(self, files, source.columns.get("timestamp", "timestamp")),
+            self.engine,
+            frozen_rows(self.engine, files, source.columns.get("timestamp", "timestamp")),
             schema,
-            title=names[0] if len(names) == 1 else str(source.path),
+            title=names[0] if len(set(names)) == 1 else str(source.path),
             files=names,
             renames=source.columns,
         )

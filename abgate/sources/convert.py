@@ -1,7 +1,6 @@
 """Turns a text file into Parquet with every value still text, so that nothing is retyped."""
 
 import csv
-import glob
 import io
 from collections import Counter
 from collections.abc import Iterator
@@ -17,7 +16,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from evaluation.engine import Engine, text
+from evaluation.duck import DuckEngine, path_literal
+from evaluation.engine import text
 from evaluation.errors import DataError
 from evaluation.schemas import plain
 
@@ -160,7 +160,7 @@ def json_lines_to_parquet(file: TextFile, target: Path) -> int:
         f"compression = {text(file.compression or 'none')}"
     )
     try:
-        with Engine() as engine:
+        with DuckEngine() as engine:
             keys = engine.rows(
                 f"SELECT DISTINCT unnest(json_keys(json)) FROM read_json_objects({source}) "
                 "ORDER BY ALL"
@@ -169,7 +169,7 @@ def json_lines_to_parquet(file: TextFile, target: Path) -> int:
             column_names(names, file.title)
             columns = ", ".join(f"{text(name)}: 'VARCHAR'" for name in names)
             rows = f"FROM read_json({source}, records = true, columns = {{{columns}}})"
-            engine.rows(f"COPY ({rows}) TO {text(target)} (FORMAT parquet)")
+            engine.run(f"COPY ({rows}) TO {text(target)} (FORMAT parquet)")
     except duckdb.InvalidInputException as error:
         cause = str(error).splitlines()[0].replace(str(file.path), file.title)
         raise DataError(
@@ -183,8 +183,3 @@ def check_parquet(path: Path, title: str) -> None:
         pq.read_metadata(path)
     except (pa.ArrowInvalid, OSError) as error:
         raise DataError(f"{title} is not a whole Parquet file: {error}") from None
-
-
-def path_literal(path: Path) -> str:
-    """A path for DuckDB's readers, which take every path as a glob."""
-    return text(glob.escape(str(path)))

@@ -1,5 +1,6 @@
 """Has a candidate's function score the logged requests, and freezes what it returns."""
 
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,10 +15,9 @@ from abgate.run import FrozenFile, Run
 from abgate.sources.callables import loaded
 from abgate.sources.store import freeze_file, local
 from abgate.study.tables import CallablePolicy
-from evaluation.engine import quoted
+from evaluation.engine import ROW, quoted
 from evaluation.errors import DataError
 from evaluation.features import feature_columns
-from evaluation.tables import ROW
 
 _BATCH_ROWS = 20_000
 _OUTPUT = pa.schema(
@@ -25,25 +25,29 @@ _OUTPUT = pa.schema(
 )
 
 
-def score_log(run: Run, index: int, policy: CallablePolicy) -> FrozenFile:
+def score_log(run: Run, index: int, policy: CallablePolicy) -> list[FrozenFile]:
     """Call `function(requests)`, or `function(requests, artifact)`, on each batch of the log."""
     frozen = run.snapshot.files.get(f"candidates/{index}/artifact", [])
     artifact = [home.snapshots() / file.stored for file in frozen]
-    with (
-        Inputs(run) as inputs,
-        loaded(policy.callable, run.request.study_path.parent) as function,
-        scratch_file(home.snapshots()) as scratch,
-    ):
-        with pq.ParquetWriter(scratch, _OUTPUT) as writer:
-            for rows, requests in _requests(inputs, index):
-                writer.write_table(_checked(function(requests, *artifact), rows, policy.callable))
-        return freeze_file(local(scratch, f"the output of {policy.callable}"))
+    target, folder = policy.callable, run.request.study_path.parent
+
+    def score(batches: Iterator[Any]) -> list[FrozenFile]:
+        parts = (b.slice(n, _BATCH_ROWS) for b in batches for n in range(0, len(b), _BATCH_ROWS))
+        with loaded(target, folder) as function, scratch_file(home.snapshots()) as scratch:
+            with pq.ParquetWriter(scratch, _OUTPUT) as writer:
+                for requests in (part.to_pandas() for part in parts):
+                    rows = requests.pop(ROW)
+                    writer.write_table(_checked(function(requests, *artifact), rows, target))
+            return [freeze_file(local(scratch, f"the output of {target}"))]
+
+    with Inputs(run) as inputs:
+        if inputs.logs.missing:
+            return score(iter(()))
+        return inputs.engine.reduce(_requests(inputs, index), home.carried(score), operator.add)
 
 
-def _requests(inputs: Inputs, index: int) -> Iterator[tuple["pd.Series[Any]", pd.DataFrame]]:
+def _requests(inputs: Inputs, index: int) -> str:
     """What was known when each request was served. The item shown and its reward are withheld."""
-    if inputs.logs.missing:
-        return
     logs, source = inputs.logs_for(index), inputs.log_source
     context = [*filter(logs.has, ["position"]), *source.segments, *source.features]
     columns = {column: sql for column, (sql, _) in feature_columns(logs, context).items()}
@@ -51,9 +55,7 @@ def _requests(inputs: Inputs, index: int) -> Iterator[tuple["pd.Series[Any]", pd
     if logs.has("timestamp"):
         columns["timestamp"] = "timestamp::TIMESTAMPTZ"
     selected = "".join(f", {sql} AS {quoted(column)}" for column, sql in columns.items())
-    for batch in inputs.arrow(f"SELECT {ROW}{selected} FROM {logs.view}", _BATCH_ROWS):
-        requests = batch.to_pandas()
-        yield requests.pop(ROW), requests
+    return f"SELECT {ROW}{selected} FROM {logs.view}"
 
 
 def _checked(output: object, rows: "pd.Series[Any]", title: str) -> Any:

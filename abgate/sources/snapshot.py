@@ -1,9 +1,12 @@
-"""Freezes a source as Parquet in the store, and reads frozen files back as one view."""
+"""Freezes a source as Parquet in the store, and reads frozen files back as one table."""
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+
+import pyarrow.parquet as pq
 
 from abgate import home
 from abgate.files import publish, scratch_file, write_atomically
@@ -15,10 +18,9 @@ from abgate.sources.store import freeze_file, is_kept, local
 from abgate.sources.trec import trec_to_parquet
 from abgate.sources.xlsx import xlsx_to_parquet
 from abgate.study.tables import Source
-from evaluation.engine import Engine, quoted, text
+from evaluation.engine import ROW, Engine, Stored
 from evaluation.errors import DataError
 from evaluation.schemas import plain
-from evaluation.tables import ROW, ROW_BITS
 
 # Raise it when conversion changes, so that Parquet from an older reading is not reused.
 _READER_VERSION = 1
@@ -37,6 +39,7 @@ _CONVERTERS: Mapping[str, Callable[[convert.TextFile, Path], int]] = {
 
 
 def freeze_source(
+    engine: Engine,
     source: Source,
     folder: Path,
     role: str,
@@ -50,10 +53,8 @@ def freeze_source(
             query_to_parquet(str(source.connection), str(source.query), window, folder, rows)
             return [freeze_file(local(rows, f"the query for {role}"))]
     files = find_files(source.path, folder)
-    return [
-        _freeze_table(file, source, role, landmarks)
-        for file in (within(files, bounds) if bounds else files)
-    ]
+    freeze = home.carried(partial(_freeze_table, source=source, role=role, likely=landmarks))
+    return engine.each(freeze, within(files, bounds) if bounds else files)
 
 
 def _freeze_table(file: File, source: Source, role: str, likely: Sequence[str]) -> FrozenFile:
@@ -80,11 +81,12 @@ def _freeze_table(file: File, source: Source, role: str, likely: Sequence[str]) 
     return frozen.model_copy(update={"stored": table.name, "skipped": int(skipped.read_text())})
 
 
-def frozen_view(engine: Engine, files: Sequence[FrozenFile], time_column: str = "timestamp") -> str:
-    """The files' rows under their own column names, with ROW and what their folders stand for."""
-    paths = ", ".join(convert.path_literal(home.snapshots() / file.stored) for file in files)
-    rows = f"read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
-    headers = engine.types(f"FROM {rows}")
+def frozen_rows(
+    engine: Engine, files: Sequence[FrozenFile], time_column: str = "timestamp"
+) -> Stored:
+    """The files' rows under their own column names, with what their folders stand for."""
+    paths = [home.snapshots() / file.stored for file in files]
+    headers = {header for path in paths for header in pq.read_schema(path).names}
     for header in headers:
         if header.lower() in ("file_index", "file_row_number", ROW):
             raise DataError(
@@ -92,19 +94,9 @@ def frozen_view(engine: Engine, files: Sequence[FrozenFile], time_column: str = 
             )
     present = set(map(plain, headers))
     implied = {
-        key: [f.partition.get(key) for f in files] for file in files for key in file.partition
+        key: [f.partition.get(key) for f in files]
+        for key in dict.fromkeys(key for file in files for key in file.partition)
     }
     if any(file.day for file in files):
         implied[time_column] = [f"{file.day:%Y-%m-%d}" if file.day else None for file in files]
-    added = "".join(
-        f", {_by_file(values)} AS {quoted(key)}"
-        for key, values in implied.items()
-        if plain(key) not in present
-    )
-    row = f"(file_index::BIGINT << {ROW_BITS}) + file_row_number + 1"
-    return engine.view(f"SELECT *{added}, {row} AS {ROW} FROM {rows}")
-
-
-def _by_file(values: Sequence[str | None]) -> str:
-    listed = ", ".join("NULL" if value is None else text(value) for value in values)
-    return f"[{listed}][file_index::INT + 1]"
+    return engine.parquet(paths, {k: v for k, v in implied.items() if plain(k) not in present})

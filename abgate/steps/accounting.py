@@ -1,14 +1,17 @@
 """Accounts for every row of the log, and describes those that are used."""
 
+import json
+from datetime import timedelta
+
 from abgate.decision import Baseline
 from abgate.files import publish, scratch_file
 from abgate.inputs import Inputs
 from abgate.run import Run
-from evaluation.engine import number, quoted, text
+from evaluation.engine import ROW, ROW_BITS, number
 from evaluation.ope.clusters import cluster_unit
 from evaluation.ope.weightings import has_lists, request_of
 from evaluation.profiles.observations import Observation, counted
-from evaluation.tables import ROW, ROW_BITS, as_written, name, row_weight
+from evaluation.tables import as_written, name, row_weight
 
 
 def describe_log(run: Run, inputs: Inputs, computable: bool) -> Baseline:
@@ -31,15 +34,15 @@ def describe_log(run: Run, inputs: Inputs, computable: bool) -> Baseline:
     reward, weight = "reward", row_weight(logs)
     if span := inputs.log_source.ranges.get("reward"):
         reward = f"least(greatest(reward, {number(span[0])}), {number(span[1])})"
-    seconds = "epoch(max(timestamp)) - epoch(min(timestamp))" if logs.has("timestamp") else "NULL"
+    times = "min(timestamp), max(timestamp)" if logs.has("timestamp") else "NULL, NULL"
     users = "count(DISTINCT user_id)" if logs.has("user_id") else "NULL"
     requests = f"count(DISTINCT ({request_of(logs)}))" if has_lists(logs) else "NULL"
-    total, baseline.impressions, duration, baseline.users, baseline.requests = inputs.row(
-        f"SELECT fsum({weight} * {reward}), fsum({weight}), {seconds}, {users}, {requests} "
+    total, baseline.impressions, first, last, baseline.users, baseline.requests = inputs.engine.row(
+        f"SELECT fsum({weight} * {reward}), fsum({weight}), {times}, {users}, {requests} "
         f"FROM {logs.view}"
     )
     baseline.value = total / baseline.impressions
-    baseline.days = duration / 86_400 if duration else None
+    baseline.days = (last - first) / timedelta(days=1) if first != last else None
     baseline.position_bias, baseline.independent_unit = inputs.position_bias, cluster_unit(logs)
     return baseline
 
@@ -49,18 +52,18 @@ def set_aside_bad_rows(run: Run, inputs: Inputs) -> list[Observation]:
     if inputs.row_fault is None:
         return []
     logs, target = inputs.matured, run.folder / "bad_rows.jsonl"
-    stored = inputs.types(logs.view)
-    cells = ", ".join(
-        f"{quoted(c)} := {as_written(c) if f'written {c}' in stored else name(c)}::VARCHAR"
-        for c in logs.types
-    )
-    rows = f"""
-        SELECT [{", ".join(map(text, logs.files))}][({ROW} >> {ROW_BITS}) + 1] AS file,
-            {ROW} % {1 << ROW_BITS} AS row, {inputs.row_fault} AS reason,
-            struct_pack({cells}) AS values
-        FROM {logs.view} WHERE {inputs.row_fault} IS NOT NULL ORDER BY {ROW}"""
+    stored = inputs.engine.types(logs.view)
+    cells = (as_written(c) if f"written {c}" in stored else name(c) for c in logs.types)
+    rows = inputs.engine.stream(f"""
+        SELECT {ROW}, {inputs.row_fault}, {", ".join(f"{cell}::VARCHAR" for cell in cells)}
+        FROM {logs.view} WHERE {inputs.row_fault} IS NOT NULL ORDER BY {ROW}""")
     with scratch_file(run.folder) as scratch:
-        inputs.rows(f"COPY ({rows}) TO {text(scratch)} (FORMAT json)")
+        with scratch.open("w", encoding="utf-8") as lines:
+            for row, reason, *values in rows:
+                file, place = divmod(row, 1 << ROW_BITS)
+                kept = {"file": logs.files[file], "row": place, "reason": reason}
+                named = dict(zip(logs.types, values, strict=True))
+                print(json.dumps(kept | {"values": named}, ensure_ascii=False), file=lines)
         publish(scratch, target)
     count = logs.count() - inputs.sound.count()
     statement = f"{logs.title}: {counted(count, 'bad row')} left out, and kept in {target}."

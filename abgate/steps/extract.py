@@ -3,6 +3,7 @@
 from datetime import timedelta
 from pathlib import Path
 
+from abgate.engines import open_engine
 from abgate.run import FrozenFile, Request, Run, Snapshot
 from abgate.sources.paths import Bounds
 from abgate.sources.scoring import score_log
@@ -13,24 +14,25 @@ from abgate.steps.looks import count_look
 from abgate.steps.tracking import step
 from abgate.study.model import Candidate
 from abgate.study.tables import CallablePolicy, Source
+from evaluation.engine import Engine
 
 Files = dict[str, list[FrozenFile]]
 
 
 def extract(run: Run, request: Request) -> None:
-    with step(run, "Freezing the inputs"):
+    with step(run, "Freezing the inputs"), open_engine(request.study) as engine:
         if run.has("snapshot"):
             return
         run.write("request", request)
-        run.snapshot = snapshot = Snapshot(files=_freeze_shared(request), versions=[])
+        run.snapshot = snapshot = Snapshot(files=_freeze_shared(engine, request), versions=[])
         for index, name in enumerate(request.candidates):
             candidate = request.study.candidates[name]
-            own = _freeze_candidate(candidate, request.study_path.parent, _bounds(request))
+            own = _freeze_candidate(engine, candidate, request.study_path.parent, _bounds(request))
             hashes = {role: [file.sha256 for file in frozen] for role, frozen in own.items()}
             snapshot.versions.append(version_of(candidate, hashes))
             snapshot.files |= {f"candidates/{index}/{role}": files for role, files in own.items()}
             if isinstance(policy := candidate.policy, CallablePolicy) and request.study.logs:
-                snapshot.files[f"candidates/{index}/policy"] = [score_log(run, index, policy)]
+                snapshot.files[f"candidates/{index}/policy"] = score_log(run, index, policy)
         snapshot.looks = [count_look(run, index) for index in range(len(request.candidates))]
         run.write("snapshot", snapshot)
 
@@ -44,7 +46,7 @@ def _bounds(request: Request) -> Bounds | None:
     return since, until + max((events.wait for events in logs.events.values()), default=timedelta())
 
 
-def _freeze_shared(request: Request) -> Files:
+def _freeze_shared(engine: Engine, request: Request) -> Files:
     study, folder, bounds = request.study, request.study_path.parent, _bounds(request)
     sources: dict[str, Source | None] = {"logs": study.logs, "logging_policy": study.logging_policy}
     if study.logs:
@@ -57,17 +59,19 @@ def _freeze_shared(request: Request) -> Files:
     # Only the log's day folders are skipped: the last event tells how complete the events are.
     return {
         role: freeze_source(
-            source, folder, role, bounds if role == "logs" or source.query else None
+            engine, source, folder, role, bounds if role == "logs" or source.query else None
         )
         for role, source in sources.items()
         if source
     }
 
 
-def _freeze_candidate(candidate: Candidate, folder: Path, bounds: Bounds | None) -> Files:
+def _freeze_candidate(
+    engine: Engine, candidate: Candidate, folder: Path, bounds: Bounds | None
+) -> Files:
     """All of its files are read whatever the window, since together they are its version."""
     files = {
-        role: freeze_source(source, folder, role, bounds if source.query else None)
+        role: freeze_source(engine, source, folder, role, bounds if source.query else None)
         for role, source in candidate.sources().items()
     }
     return files | {

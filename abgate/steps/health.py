@@ -23,7 +23,7 @@ def report_health(run: Run) -> str:
         if checks.off_policy:
             # The mean of 1 / propensity estimates how many items production can show.
             sql = f"SELECT avg(least(1 / propensity, 1e100)) FROM {inputs.logs.view}"
-            detail["items_explored"] = inputs.value(sql)
+            detail["items_explored"] = inputs.engine.value(sql)
         before = note_state(request.id, run.study.name, "health", request.as_of, state, detail)
         if state != (before or HEALTHY) or (faults and not request.scheduled):
             news = "the log is BLOCKED" if faults else "the log is sound again"

@@ -93,6 +93,7 @@ class Candidate(Model):
 class Study(Section):
     format: int = Field(1, ge=1)
     name: Name
+    engine: Literal["duckdb", "spark"] = "duckdb"
     logs: Logs | None = None
     logging_policy: Source | None = None
     ratings: RatingsSpec | None = None

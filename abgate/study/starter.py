@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from abgate.files import write_atomically
-from abgate.sources.snapshot import freeze_source, frozen_view
+from abgate.sources.snapshot import freeze_source, frozen_rows
 from abgate.study.load import parse_section
 from abgate.study.schema import study_schema
 from abgate.study.tables import Source
 from abgate.templating import render
-from evaluation.engine import Engine
+from evaluation.duck import DuckEngine
 from evaluation.errors import DataError
 from evaluation.schemas import LOGS, plain
-from evaluation.tables import ROW, typed_table
+from evaluation.tables import typed_table
 
 # What teams call each column, the likeliest first.
 _USUAL_NAMES = {
@@ -36,13 +36,15 @@ def write_starter(logs: str, study: Path, **reading: str | None) -> dict[str, st
             raise DataError(f"{file} exists, and is left as it is. Name another with --output.")
     given = {key: value for key, value in reading.items() if value}
     source = parse_section(Source, {"path": logs, **given}, "The log")
-    with Engine() as engine:
-        files = freeze_source(source, Path.cwd(), "logs", landmarks=_USUAL_NAMES["item_id"].split())
-        view = frozen_view(engine, files)
-        headers = [header for header in engine.types(view) if header != ROW]
+    with DuckEngine() as engine:
+        files = freeze_source(
+            engine, source, Path.cwd(), "logs", landmarks=_USUAL_NAMES["item_id"].split()
+        )
+        stored = frozen_rows(engine, files)
+        headers = list(stored.types)
         guesses = {ours: _guess(ours, headers) for ours in _USUAL_NAMES}
         found = {ours: theirs for ours, theirs in guesses.items() if theirs}
-        table = typed_table(engine, view, LOGS, title=logs, files=[logs], renames=found)
+        table = typed_table(engine, stored, LOGS, title=logs, files=[logs], renames=found)
         sql = f"SELECT DISTINCT item_id FROM {table.view} WHERE item_id IS NOT NULL ORDER BY ALL"
         items = [item for (item,) in engine.rows(sql)] if table.has("item_id") else []
     lines = (json.dumps({"item_id": item, "probability": 1 / len(items)}) for item in items)

@@ -7,7 +7,7 @@ import numpy as np
 
 from evaluation.engine import text
 from evaluation.ope import lift
-from evaluation.ope.clusters import Accumulator, Clusters
+from evaluation.ope.clusters import Accumulator, Clusters, Indexed, Summaries
 from evaluation.ope.estimators import IPS, Rows
 from evaluation.results import Claim, Estimate, Slice
 from evaluation.tables import Table, name
@@ -32,16 +32,21 @@ def break_down(
     for n, (_, label, values) in enumerate(groupings):
         known = ", ".join(map(text, values))
         columns[f"g{n}"] = f"coalesce(list_position([{known}], {label}), {len(values)}) - 1"
-    sums = [Accumulator(clusters.size, len(values)) for *_, values in groupings]
-    for index, batch in clusters.stream(weighted.view, columns) if groupings else ():
-        terms = lift.paired_terms(
-            IPS, Rows(batch["w"], np.clip(batch["r"], *overall.values), None, mass=batch["mass"])
-        )
-        for n, accumulator in enumerate(sums):
-            accumulator.add(
-                index + batch[f"g{n}"].astype(np.intp) * clusters.size, terms, batch.get("s")
-            )
+    if not groupings:
+        return []
+    size, span = clusters.size, overall.values
 
+    def sum_up(batches: Indexed) -> Summaries:
+        sums = {n: Accumulator(size, len(values)) for n, (*_, values) in enumerate(groupings)}
+        for index, batch in batches:
+            rows = Rows(batch["w"], np.clip(batch["r"], *span), None, mass=batch["mass"])
+            terms = lift.paired_terms(IPS, rows)
+            for n, accumulator in sums.items():
+                cells = index + batch[f"g{n}"].astype(np.intp) * size
+                accumulator.add(cells, terms, batch.get("s"))
+        return sums
+
+    sums = clusters.summarise(weighted.view, columns, sum_up)
     slices = []
     for n, (title, _, values) in enumerate(groupings):
         is_segment = n < len(segments)

@@ -37,6 +37,18 @@ class WeightSummary:
         counts = np.bincount(np.searchsorted((0, *HISTOGRAM_EDGES), weights), None, len(self.bins))
         self.bins = tuple(int(count) for count in counts + self.bins)
 
+    def __add__(self, other: "WeightSummary") -> "WeightSummary":
+        return WeightSummary(
+            self.rows + other.rows,
+            self.impressions + other.impressions,
+            self.total + other.total,
+            self.mass + other.mass,
+            self.squares + other.squares,
+            min(self.least, other.least),
+            max(self.most, other.most),
+            tuple(ours + theirs for ours, theirs in zip(self.bins, other.bins, strict=True)),
+        )
+
     @property
     def same_policy(self) -> bool:
         return max(self.most - 1, 1 - self.least) <= SAME_POLICY_TOLERANCE

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evaluation.engine import number
+from evaluation.engine import ROW, number
 from evaluation.ranking.ratings import list_order
-from evaluation.tables import ROW, Table, listed, row_weight
+from evaluation.tables import Table, listed, row_weight
 
 
 def from_scores(scores: Table, epsilon: float, temperature: float | None) -> Table:
@@ -30,7 +30,8 @@ def logarithms(weights: Table) -> Table:
     """Plackett-Luce weights as scores. One that is not above 0 becomes empty, and so a finding."""
     if weights.missing:
         return weights
-    sql = f"SELECT * REPLACE (CASE WHEN score > 0 THEN ln(score) END AS score) FROM {weights.view}"
+    logarithm = "CASE WHEN score > 0 THEN ln(score) END"
+    sql = f"SELECT * EXCLUDE (score), {logarithm} AS score FROM {weights.view}"
     return replace(weights, view=weights.engine.view(sql))
 
 
@@ -54,10 +55,10 @@ def top_of_lists(recommendations: Table, logs: Table) -> Table:
     """The deterministic policy that shows each user's list in order, from the log's first slot."""
     from_zero = logs.count("position::VARCHAR = '0'") > 0
     view = logs.engine.view(f"""
-        SELECT {ROW}, user_id, item_id, {-from_zero} + row_number() OVER (
+        FROM (SELECT {ROW}, user_id, item_id, {-from_zero} + row_number() OVER (
             PARTITION BY user_id ORDER BY {list_order(recommendations)}) AS position
-        FROM {recommendations.view}
-        QUALIFY position <= (SELECT max(TRY_CAST(position AS BIGINT)) FROM {logs.view})""")
+            FROM {recommendations.view})
+        WHERE position <= (SELECT max(TRY_CAST(position AS BIGINT)) FROM {logs.view})""")
     types = {column: recommendations.types[column] for column in ("user_id", "item_id")}
     return replace(
         recommendations,

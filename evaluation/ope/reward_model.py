@@ -1,22 +1,21 @@
 """Predicts rewards by gradient boosting, never for a user whom the model was fitted on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from evaluation.engine import Engine, text
+from evaluation.engine import ROW, Engine, as_arrays
 from evaluation.features import feature_columns
 from evaluation.intervals import Array
 from evaluation.ope.clusters import cluster_label
 from evaluation.ope.weights import probability_of
 from evaluation.results import ModelQuality
-from evaluation.tables import ROW, Table, listed, name, row_weight, same
+from evaluation.tables import Table, listed, name, row_weight, same
 
 FOLDS = 3
 SAMPLE_ROWS = 200_000
@@ -26,7 +25,7 @@ _CATEGORIES = 255
 # Rows that look alike to the model share a context, which is predicted once.
 _CONTEXT = "model context"
 _PREDICTIONS = pa.schema(
-    {"context": pa.uint64(), "item_id": pa.string(), "predicted_reward": pa.float64()}
+    {"context": pa.int64(), "item_id": pa.string(), "predicted_reward": pa.float64()}
 )
 
 Batch = Mapping[str, NDArray[Any]]
@@ -79,10 +78,10 @@ def fit_rewards(
     context = list(dict.fromkeys([*filter(logs.has, ["position"]), *features.context]))
     unit, cells = cluster_label(logs) or ROW, "".join(f", {name(c)}::VARCHAR" for c in context)
     view = logs.engine.view(f"""
-        SELECT *, hash({unit}, 'fold') % {FOLDS} AS abgate_fold,
-            hash(to_json([abgate_fold::VARCHAR{cells}])) AS {name(_CONTEXT)}
+        SELECT *, (hash({unit}, 'fold') % {FOLDS})::BIGINT AS abgate_fold,
+            (hash(to_json([abgate_fold::VARCHAR{cells}])) % {2**63 - 1})::BIGINT AS {name(_CONTEXT)}
         FROM {logs.view}""")
-    logs = replace(logs, view=view, types={**logs.types, _CONTEXT: "UBIGINT"})
+    logs = replace(logs, view=view, types={**logs.types, _CONTEXT: "BIGINT"})
     inputs = _Inputs(logs, context, features.items)
     sample = logs.engine.arrays(f"""
         SELECT abgate_fold, reward, {row_weight(logs)} AS times, {inputs.listed}
@@ -107,17 +106,18 @@ def fit_rewards(
 
 
 def _predict(engine: Engine, model: "_CrossFit", sql: str) -> Table:
-    file = engine.scratch_file()
-    with pq.ParquetWriter(file, _PREDICTIONS) as writer:
-        for batch in engine.batches(sql):
+    def predicted(batches: Iterator[Any]) -> Iterator[Any]:
+        for batch in map(as_arrays, batches):
             columns = [batch["context"], batch["x0"], model.predict(batch)]
-            writer.write_table(pa.table(columns, schema=_PREDICTIONS))
+            yield pa.record_batch(columns, schema=_PREDICTIONS)
+
+    view = engine.transform(sql, predicted, _PREDICTIONS)
     return Table(
         engine,
-        engine.view(f"SELECT *, context AS {name(_CONTEXT)} FROM read_parquet({text(file)})"),
+        engine.view(f"SELECT *, context AS {name(_CONTEXT)} FROM {view}"),
         title="The reward model",
         files=(),
-        types={_CONTEXT: "UBIGINT", "item_id": "VARCHAR", "predicted_reward": "DOUBLE"},
+        types={_CONTEXT: "BIGINT", "item_id": "VARCHAR", "predicted_reward": "DOUBLE"},
         keys=(_CONTEXT,),
     )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evaluation.intervals import Sums
-from evaluation.ope.clusters import Accumulator, Clusters
+from evaluation.ope.clusters import Accumulator, Clusters, Indexed, Summaries
 from evaluation.ope.coverage import WeightSummary
 from evaluation.ope.estimators import Estimator, Rows
 from evaluation.ope.lift import Span, paired_terms
@@ -41,32 +41,39 @@ def scan_log(
     if any(e.formula.uses_predictions for e in (*estimators, *deciders.values())):
         columns |= {"q": "abgate_q", "v": "abgate_v"}
 
-    weights, extremes = WeightSummary(), []
-    by_estimator = {e: Accumulator(clusters.size) for e in estimators}
-    by_metric = {metric: Accumulator(clusters.size) for metric in deciders}
-    for index, batch in clusters.stream(weighted.view, columns):
-        weights.add(batch["w"], batch["mass"], batch.get("s"))
-        shared = Rows(
-            batch["w"],
-            None,
-            batch["p"],
-            batch.get("q"),
-            batch.get("v"),
-            batch["mass"],
-            batch.get("opens", 1),
-            batch.get("slot", 0),
-            slots,
-        )
-        rows = {m: replace(shared, r=np.clip(batch[a], *spans[m])) for m, a in aliases.items()}
-        for estimator in estimators:
-            by_estimator[estimator].add(index, estimator.terms(rows["reward"]), batch.get("s"))
-        for metric, decider in deciders.items():
-            by_metric[metric].add(index, paired_terms(decider, rows[metric]), batch.get("s"))
-        if "q" in batch:
-            extremes += [edge(batch[key]) for key in "qv" for edge in (np.min, np.max)]
+    size = clusters.size
+
+    def sum_up(batches: Indexed) -> Summaries:
+        sums: Summaries = {
+            key: Accumulator(size) for key in (*range(len(estimators)), *aliases.values())
+        }
+        weights, extremes = WeightSummary(), []
+        for index, batch in batches:
+            weights.add(batch["w"], batch["mass"], times := batch.get("s"))
+            shared = Rows(
+                batch["w"],
+                None,
+                batch["p"],
+                batch.get("q"),
+                batch.get("v"),
+                batch["mass"],
+                batch.get("opens", 1),
+                batch.get("slot", 0),
+                slots,
+            )
+            rows = {m: replace(shared, r=np.clip(batch[a], *spans[m])) for m, a in aliases.items()}
+            for n, estimator in enumerate(estimators):
+                sums[n].add(index, estimator.terms(rows["reward"]), times)
+            for metric, decider in deciders.items():
+                sums[aliases[metric]].add(index, paired_terms(decider, rows[metric]), times)
+            if "q" in batch:
+                extremes += [edge(batch[key]) for key in "qv" for edge in (np.min, np.max)]
+        return sums | {"weights": weights, "extremes": extremes}
+
+    found = clusters.summarise(weighted.view, columns, sum_up)
     return Scan(
-        weights,
-        {estimator: sums.sums() for estimator, sums in by_estimator.items()},
-        {metric: sums.sums() for metric, sums in by_metric.items()},
-        (float(min(extremes, default=0)), float(max(extremes, default=0))),
+        found["weights"],
+        {estimator: found[n].sums() for n, estimator in enumerate(estimators)},
+        {metric: found[alias].sums() for metric, alias in aliases.items()},
+        (float(min(found["extremes"], default=0)), float(max(found["extremes"], default=0))),
     )

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from evaluation.engine import text
+from evaluation.engine import ROW
 from evaluation.ope.weightings import has_lists, request_of
 from evaluation.ranking.clicks import slot_of
 from evaluation.serving import list_chances
-from evaluation.tables import ROW, Table, listed, name, same
+from evaluation.tables import Table, listed, name, same
 
+_REQUESTS_AT_ONCE = 10_000
 _CHANCES = pa.schema({"row": pa.int64(), "marginal": pa.float64(), "prefix": pa.float64()})
 
 
@@ -37,35 +37,44 @@ def with_list_chances(logs: Table, scored: Scored, marginal: str, prefix: str) -
     """The log with those two columns added. Both are NULL where the scores lack the row's key."""
     engine, scores = logs.engine, scored.table
     keys = f"{listed(scores.keys)}, " if scores.keys else ""
-    order = "ORDER BY score DESC, item_id::VARCHAR DESC"
     requests = f"""
-        SELECT rows, slots, shown, items, ranked FROM (
+        SELECT rows, slots, shown, list_transform(best_first, lambda pair: pair.item) AS items,
+            list_transform(best_first, lambda pair: pair.score) AS ranked
+        FROM (
             SELECT {keys}list({ROW}) AS rows, list({slot_of(logs)}) AS slots,
                 list(item_id::VARCHAR) AS shown
             FROM {logs.view} WHERE {slot_of(logs)} >= 0
             GROUP BY {keys}{request_of(logs) if has_lists(logs) else ROW}) l
         JOIN (
-            SELECT {keys}list(item_id::VARCHAR {order}) AS items, list(score {order}) AS ranked
+            SELECT {keys}list_sort(
+                list(struct_pack(score := score, item := item_id::VARCHAR)), 'DESC') AS best_first
             FROM {scores.view} GROUP BY ALL) s ON {same(scores.keys, ("l", logs), ("s", scores))}"""
-    file, chances = engine.scratch_file(), lru_cache(maxsize=100_000)(_chances)
-    with pq.ParquetWriter(file, _CHANCES) as writer:
-        for batch in engine.arrow(requests, 10_000):
-            rows = [row for each in batch.to_pylist() for row in _rows(each, scored, chances)]
-            writer.write_table(pa.Table.from_pylist(rows, _CHANCES))
+    found = engine.transform(
+        requests, partial(_of_requests, scored.epsilon, scored.temperature), _CHANCES
+    )
     view = engine.view(f"""
         SELECT l.*, c.marginal AS {name(marginal)}, c.prefix AS {name(prefix)}
-        FROM {logs.view} l LEFT JOIN read_parquet({text(file)}) c ON c.row = l.{ROW}""")
+        FROM {logs.view} l LEFT JOIN {found} c ON c.row = l.{ROW}""")
     return replace(logs, view=view, types={**logs.types, marginal: "DOUBLE", prefix: "DOUBLE"})
 
 
-def _rows(request: Mapping[str, Any], scored: Scored, chances: Any) -> Iterator[dict[str, Any]]:
+def _of_requests(
+    epsilon: float, temperature: float | None, batches: Iterator[Any]
+) -> Iterator[Any]:
+    chances = lru_cache(100_000)(partial(_chances, epsilon=epsilon, temperature=temperature))
+    for batch in batches:
+        for start in range(0, len(batch), _REQUESTS_AT_ONCE):
+            requests = batch.slice(start, _REQUESTS_AT_ONCE).to_pylist()
+            rows = [row for request in requests for row in _rows(request, chances)]
+            yield pa.RecordBatch.from_pylist(rows, _CHANCES)
+
+
+def _rows(request: Mapping[str, Any], chances: Any) -> Iterator[dict[str, Any]]:
     index = {item: number for number, item in enumerate(request["items"])}
     logged = dict(zip(request["slots"], request["shown"], strict=True))
     length = min(max(logged) + 1, len(index))
     shown = tuple(index.get(logged.get(slot), -1) for slot in range(length))
-    marginals, prefixes = chances(
-        tuple(request["ranked"]), shown, scored.epsilon, scored.temperature
-    )
+    marginals, prefixes = chances(tuple(request["ranked"]), shown)
     for row, slot in zip(request["rows"], request["slots"], strict=True):
         marginal, prefix = (marginals[slot], prefixes[slot]) if slot < length else (0.0, 0.0)
         # With a row above it missing from the log, the list so far is unknown.

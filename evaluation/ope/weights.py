@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from evaluation.tables import ROW, Table, listed, name, row_weight, same
+from evaluation.engine import ROW
+from evaluation.tables import Table, listed, name, row_weight, same
 
 # Keeps a squared weight finite. Any weight near it is blocked on effective sample size.
 MAX_WEIGHT = 1e100
@@ -61,7 +62,7 @@ def weigh(logs: Table, policy: Policy) -> Table:
 def as_production(weighted: Table) -> Table:
     """Weights of exactly 1, for a candidate that differs from production only by rounding."""
     ones = "1::DOUBLE AS abgate_weight, 1::DOUBLE AS abgate_mass"
-    sql = f"SELECT * REPLACE ({ones}) FROM {weighted.view}"
+    sql = f"SELECT * EXCLUDE (abgate_weight, abgate_mass), {ones} FROM {weighted.view}"
     return replace(weighted, view=weighted.engine.view(sql))
 
 

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from evaluation.engine import text
+from evaluation.engine import ROW, text
 from evaluation.intervals import Array
 from evaluation.ope.clusters import cluster_label
 from evaluation.ope.evaluate import PROPENSITY_TOLERANCE
 from evaluation.profiles.observations import EXAMPLES, Observation
-from evaluation.tables import ROW, Table, name, row_weight
+from evaluation.tables import Table, name, row_weight
 
 _NOTHING_TO_SEE = 0.1
 # An item that is expected less often is seen only when it was lucky, so it is left out of the sum.

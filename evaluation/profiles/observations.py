@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from evaluation.engine import ROW
 from evaluation.errors import DataError
-from evaluation.tables import ROW, Table, as_written, listed, name
+from evaluation.tables import Table, as_written, listed, name
 
 EXAMPLES = 5
 # Far above any real reward or score, and low enough for sums of squares to stay finite.

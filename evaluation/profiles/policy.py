@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from evaluation.engine import ROW
 from evaluation.ope.weights import Policy, has_key, probability_of
 from evaluation.profiles.observations import (
     EXAMPLES,
@@ -16,7 +17,7 @@ from evaluation.profiles.observations import (
     shape,
     usable,
 )
-from evaluation.tables import ROW, Table, as_written, listed, name, same
+from evaluation.tables import Table, as_written, listed, name, same
 
 SUM_TOLERANCE = 0.001
 

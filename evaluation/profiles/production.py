@@ -5,11 +5,12 @@ from collections import defaultdict
 import numpy as np
 from scipy import special
 
+from evaluation.engine import ROW
 from evaluation.ope.evaluate import PROPENSITY_TOLERANCE
 from evaluation.ope.weights import Policy, logged_keys, probability_of, weigh
 from evaluation.profiles.observations import EXAMPLES, Observation, counted, described, usable
 from evaluation.profiles.policy import profile_policy
-from evaluation.tables import ROW, Table, listed, same
+from evaluation.tables import Table, listed, same
 
 # Below this expected count, a cell is pooled: the chi-square law would not hold for it.
 _LEAST_EXPECTED = 10

@@ -1,13 +1,23 @@
 """The profile of a candidate's weights: can this log speak for it?"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from evaluation.engine import ROW
 from evaluation.intervals import Array, Jackknife, Sums
-from evaluation.ope.clusters import Accumulator, Clusters, cluster_label, cluster_unit
+from evaluation.ope.clusters import (
+    Accumulator,
+    Clusters,
+    Indexed,
+    Summaries,
+    cluster_label,
+    cluster_unit,
+)
 from evaluation.ope.coverage import WeightSummary
 from evaluation.ope.estimators import Weighting
 from evaluation.ope.evaluate import PROPENSITY_TOLERANCE
@@ -16,7 +26,7 @@ from evaluation.ope.weightings import Setting, request_of, weigh_by
 from evaluation.ope.weights import Policy
 from evaluation.profiles.observations import EXAMPLES, Observation
 from evaluation.ranking.clicks import slot_of
-from evaluation.tables import ROW, Table, row_weight
+from evaluation.tables import Table, row_weight
 
 # The one-sided chance of 3.3 standard errors: sound propensities are blocked once in 1,000.
 _MEAN_WEIGHT_ALPHA = float(special.ndtr(-3.3))
@@ -33,16 +43,9 @@ def profile_weights(
     if isinstance(weighted := weigh_by(weighting, logs, policy, setting), str):
         return []
     clusters = Clusters(logs)
-    summary, accumulator = WeightSummary(), Accumulator(clusters.size)
-    heaviest, largest = _Top(3), _Top(1)
     columns = {"w": "abgate_weight", "m": "abgate_mass", "r": "reward", "row": ROW}
-    for index, batch in clusters.stream(weighted.view, columns):
-        part = abs(batch["w"] * batch["r"])
-        summary.add(batch["w"], batch["m"], batch.get("s"))
-        accumulator.add(index, {"w": batch["m"], "part": part}, batch.get("s"))
-        heaviest.add(batch["w"], batch["row"])
-        largest.add(part * batch.get("s", 1), batch["row"])
-    sums = accumulator.sums()
+    found = clusters.summarise(weighted.view, columns, partial(_sum_up, clusters.size))
+    summary, heaviest, sums = found["summary"], found["heaviest"], found["sums"].sums()
     mean = Jackknife.of(lambda totals: totals["w"] / totals["n"], sums)
     ess, size = summary.coverage().ess, f"{summary.rows:,} rows"
     if weighting in ("slate", "slots"):
@@ -73,8 +76,19 @@ def profile_weights(
             f"The effective sample size is {ess:,.1f} of {size}.",
             examples,
         ),
-        *_dominance(weighted, sums, *largest.rows[0]),
+        *_dominance(weighted, sums, *found["largest"].rows[0]),
     ]
+
+
+def _sum_up(clusters: int, batches: Indexed) -> Summaries:
+    summary, sums, heaviest, largest = WeightSummary(), Accumulator(clusters), _Top(3), _Top(1)
+    for index, batch in batches:
+        part = abs(batch["w"] * batch["r"])
+        summary.add(batch["w"], batch["m"], batch.get("s"))
+        sums.add(index, {"w": batch["m"], "part": part}, batch.get("s"))
+        heaviest += _Top.of(3, batch["w"], batch["row"])
+        largest += _Top.of(1, part * batch.get("s", 1), batch["row"])
+    return {"summary": summary, "sums": sums, "heaviest": heaviest, "largest": largest}
 
 
 def _support(logs: Table, policy: Policy, production: Table | None) -> Iterator[Observation]:
@@ -101,9 +115,8 @@ def _marginal(logs: Table) -> Iterator[Observation]:
 
 def _independent_slots(logs: Table) -> Iterator[Observation]:
     if logs.has("prefix_propensity"):
-        product = (
-            f"product(propensity) OVER (PARTITION BY {request_of(logs)} ORDER BY {slot_of(logs)})"
-        )
+        so_far = f"OVER (PARTITION BY {request_of(logs)} ORDER BY {slot_of(logs)})"
+        product = f"exp(sum(ln(propensity)) {so_far})"
         count = logs.engine.value(f"""
             SELECT count(*) FROM (SELECT {product} / prefix_propensity AS ratio FROM {logs.view})
             WHERE abs(ratio - 1) > {PROPENSITY_TOLERANCE}""")
@@ -126,24 +139,28 @@ def _dominance(weighted: Table, sums: Sums, most: float, row: int) -> Iterator[O
         return
     times = row_weight(weighted)
     user, part, rows = weighted.engine.row(f"""
-        SELECT {cluster_label(weighted)} AS user,
+        SELECT {cluster_label(weighted)} AS unit,
             sum(abs({times} * abgate_weight * reward)) / {total} AS part,
             sum({times}) / {size} AS size
-        FROM {weighted.view} GROUP BY user ORDER BY greatest(part, size) DESC, user LIMIT 1""")
+        FROM {weighted.view} GROUP BY unit ORDER BY greatest(part, size) DESC, unit LIMIT 1""")
     statement = f"User {user} supplies {part:.1%} of the estimate and {rows:.1%} of the rows."
     yield Observation("largest_user", max(part, rows), statement)
 
 
+@dataclass(frozen=True)
 class _Top:
-    """The rows with the largest values so far, the earliest first among equals."""
+    """The rows with the largest values, the earliest first among equals."""
 
-    def __init__(self, count: int) -> None:
-        self._count = count
-        self.rows: list[tuple[float, int]] = []
+    count: int
+    rows: tuple[tuple[float, int], ...] = ()
 
-    def add(self, values: Array, rows: NDArray[np.int64]) -> None:
-        cut = max(len(values) - self._count, 0)
+    @classmethod
+    def of(cls, count: int, values: Array, rows: NDArray[np.int64]) -> "_Top":
+        cut = max(len(values) - count, 0)
         high = np.flatnonzero(values >= np.partition(values, cut)[cut])
-        best = high[np.lexsort((rows[high], -values[high]))[: self._count]]
-        found = [*self.rows, *zip(values[best].tolist(), rows[best].tolist(), strict=True)]
-        self.rows = sorted(found, key=lambda each: (-each[0], each[1]))[: self._count]
+        best = high[np.lexsort((rows[high], -values[high]))[:count]]
+        return cls(count, tuple(zip(values[best].tolist(), rows[best].tolist(), strict=True)))
+
+    def __add__(self, other: "_Top") -> "_Top":
+        both = sorted(self.rows + other.rows, key=lambda each: (-each[0], each[1]))
+        return _Top(self.count, tuple(both[: self.count]))

@@ -32,30 +32,32 @@ class Catalogue:
         tops = self._tops(tables, metric.k)
         if metric.kind in ("coverage@k", "gini@k"):
             values = {role: self._spread(metric.kind, top) for role, top in tops.items()}
-            users = self._engine.value(f"SELECT count(DISTINCT user) FROM {tops['candidate']}")
+            users = self._engine.value(f"SELECT count(DISTINCT person) FROM {tops['candidate']}")
             if None in values.values():
                 return "The lists have no user in common, or no item of the catalogue."
             return Census(values["candidate"] or 0.0, values.get("baseline"), users)
         if metric.kind == "diversity@k" and not (self._items and len(self._items.types) > 1):
             return "It needs item features: give the study `items` with `features`."
         queries = [self._per_user(metric.kind, top) for top in tops.values()]
-        joined = "".join(f" JOIN ({sql}) t{n} USING (user)" for n, sql in enumerate(queries[1:], 1))
+        joined = "".join(
+            f" JOIN ({sql}) t{n} USING (person)" for n, sql in enumerate(queries[1:], 1)
+        )
         columns = "".join(f", t{n}.value AS {role}" for n, role in enumerate(tops))
         found = self._engine.arrays(
-            f"SELECT user{columns} FROM ({queries[0]}) t0{joined} ORDER BY user"
+            f"SELECT person{columns} FROM ({queries[0]}) t0{joined} ORDER BY person"
         )
-        if not len(found["user"]):
+        if not len(found["person"]):
             return "No user has a list that it can be measured on."
         most = np.log2(self._users + 1) if metric.kind == "novelty@k" else 1.0
         models = {role: (found[role], np.ones(len(found[role]))) for role in tops}
-        return Scores.of(found["user"], models, span=(0.0, most))
+        return Scores.of(found["person"], models, span=(0.0, most))
 
     def overlap(self, tables: Mapping[str, Table], k: int) -> float | None:
         """The share of the candidate's top k that is also in the baseline's for that user."""
         tops = self._tops(tables, k)
         share: float | None = self._engine.value(f"""
             SELECT count(b.item) / nullif(count(*), 0)
-            FROM {tops["candidate"]} LEFT JOIN {tops["baseline"]} b USING (user, item)""")
+            FROM {tops["candidate"]} LEFT JOIN {tops["baseline"]} b USING (person, item)""")
         return share
 
     def _tops(self, tables: Mapping[str, Table], k: int) -> dict[str, str]:
@@ -65,16 +67,16 @@ class Catalogue:
         )
         return {
             role: self._engine.store(f"""
-                SELECT user_id::VARCHAR AS user, item_id::VARCHAR AS item
+                SELECT user_id::VARCHAR AS person, item_id::VARCHAR AS item
                 FROM {with_places(table, k)}
-                WHERE place <= {k} AND user_id::VARCHAR IN ({everyone})""")
+                WHERE user_id::VARCHAR IN ({everyone})""")
             for role, table in tables.items()
         }
 
     def _spread(self, kind: str, top: str) -> float | None:
         """The share of the catalogue that is shown, or the Gini index of how often."""
         counts = self._engine.arrays(f"""
-            SELECT count(user) AS shown FROM {self._known} LEFT JOIN {top} USING (item)
+            SELECT count(person) AS shown FROM {self._known} LEFT JOIN {top} USING (item)
             GROUP BY item ORDER BY shown""")["shown"]
         if not counts.any():
             return None
@@ -93,8 +95,8 @@ class Catalogue:
             else f"-log2((coalesce(raters, 0) + 1) / {self._users + 1})"
         )
         return (
-            f"SELECT user, avg({value}) AS value "
-            f"FROM {top} LEFT JOIN {self._raters} USING (item) GROUP BY user"
+            f"SELECT person, avg({value}) AS value "
+            f"FROM {top} LEFT JOIN {self._raters} USING (item) GROUP BY person"
         )
 
 
@@ -108,8 +110,9 @@ def _diversity(items: Table, top: str) -> str:
         columns += f", {scaled if numeric else sql} AS f{n}"
         distance = f"abs(a.f{n} - b.f{n})" if numeric else f"(a.f{n} != b.f{n})::DOUBLE"
         distances.append(f"coalesce({distance}, 0)")
+    shown = f"""(FROM {top} LEFT JOIN (
+        SELECT item_id::VARCHAR AS item{columns} FROM {items.view}) USING (item))"""
     return f"""
-        WITH shown AS (FROM {top} LEFT JOIN (
-            SELECT item_id::VARCHAR AS item{columns} FROM {items.view}) USING (item))
-        SELECT a.user, avg(({" + ".join(distances)}) / {len(distances)}) AS value
-        FROM shown a JOIN shown b ON a.user = b.user AND a.item < b.item GROUP BY a.user"""
+        SELECT a.person, avg(({" + ".join(distances)}) / {len(distances)}) AS value
+        FROM {shown} a JOIN {shown} b ON a.person = b.person AND a.item < b.item
+        GROUP BY a.person"""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evaluation.engine import number
+from evaluation.engine import ROW, number
 from evaluation.errors import DataError
-from evaluation.tables import ROW, Table, row_weight
+from evaluation.tables import Table, row_weight
 
 
 def slot_of(logs: Table, position: str = "position") -> str:
@@ -20,9 +20,8 @@ def examination(logs: Table, curve: Sequence[float], position: str = "position")
     """SQL for the chance that a position is looked at, relative to the best one. 0 past the end."""
     chances = ", ".join(number(chance / max(curve)) for chance in curve)
     slot = slot_of(logs, position)
-    return (
-        f"CASE WHEN {slot} BETWEEN 0 AND {len(curve) - 1} THEN [{chances}][{slot} + 1] ELSE 0 END"
-    )
+    chance = f"list_extract([{chances}], {slot} + 1)"
+    return f"CASE WHEN {slot} BETWEEN 0 AND {len(curve) - 1} THEN {chance} ELSE 0 END"
 
 
 def position_curve(logs: Table, given: Sequence[float] | None) -> list[float]:
@@ -47,9 +46,11 @@ def position_curve(logs: Table, given: Sequence[float] | None) -> list[float]:
     )
     explores = logs.has("propensity") and logs.count("propensity < 1")
     rates = explores and logs.engine.rows(f"""
-        SELECT weighted_avg(CASE WHEN item_id IN ({everywhere}) THEN reward / propensity ELSE 0 END,
-            {row_weight(logs)})
-        FROM {logs.view} GROUP BY {slot} ORDER BY {slot}""")
+        SELECT sum(times * gain) / sum(times) FROM (
+            SELECT {slot} AS slot, {row_weight(logs)} AS times,
+                CASE WHEN item_id IN ({everywhere}) THEN reward / propensity ELSE 0 END AS gain
+            FROM {logs.view})
+        GROUP BY slot ORDER BY slot""")
     if (
         not rates
         or len(rates) <= last

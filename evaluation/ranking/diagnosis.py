@@ -1,19 +1,23 @@
 """What the averages hide: the unrated items, the stage that loses, the likeness to production."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from evaluation.ranking.evaluate import Scorer
 from evaluation.ranking.findings import ByRole, Diagnosis, StageLosses, UnratedEffect
-from evaluation.ranking.lists import Lists, Unrated
+from evaluation.ranking.lists import Array, Lists, Unrated
 from evaluation.ranking.metrics import RANKING
 from evaluation.ranking.names import Metric
 from evaluation.ranking.scores import Scores
+from evaluation.ranking.shards import Shard
 
 _CUTOFFS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 # Beyond this share of the catalogue, a random list would already have that much recall.
 _LARGE_SHARE = 0.2
+
+# By name, several counts of each user's relevant items.
+Counts = dict[str, list[Array]]
 
 
 def diagnose(scorer: Scorer, metrics: Sequence[Metric], unrated: Unrated) -> Diagnosis | None:
@@ -38,51 +42,67 @@ def diagnose(scorer: Scorer, metrics: Sequence[Metric], unrated: Unrated) -> Dia
         for label, effect in effects.items()
         if len(winners := effect.winners()) == 2
     ]
-    lists = {
-        f"{role} {stage}": scorer.lists(role, stage)
-        for role, model in scorer.models.items()
-        for stage in model
-    }
-    longest = max(int(each.length.max()) for each in lists.values())
+    longest = max(
+        scorer.on_shards(lambda shard: max(int(x.length.max()) for x in shard.lists.values()))
+    )
     cutoffs = sorted({c for c in (*_CUTOFFS, longest, k) if c <= max(longest, 1)})
-    recall = {name: [_recall(each, c) for c in cutoffs] for name, each in lists.items()}
-    relevant = next(iter(lists.values())).relevant
-    recall["ceiling"] = [float(np.minimum(c / relevant[relevant > 0], 1).mean()) for c in cutoffs]
-    stages = {
-        role: _losses(scorer.lists(role, "retrieved"), scorer.lists(role, "recommendations"), k)
-        for role, model in scorer.models.items()
-        if len(model) == 2
-    }
+    recall = _means(scorer, lambda shard: _recalls(shard, cutoffs))
+    staged = [role for role, model in scorer.models.items() if len(model) == 2]
+    losses = _means(scorer, lambda shard: {role: _losses(shard, role, k) for role in staged})
+    stages = {role: StageLosses(*shares) for role, shares in losses.items()}
     overlap = scorer.catalogue.overlap(final, k) if len(final) == 2 else None
     return Diagnosis(k, size, overlap, effects, stages, cutoffs, recall, warnings)
 
 
-def _recall(lists: Lists, k: int) -> float:
-    counted = lists.relevant > 0
-    return float(
-        np.mean(lists.per_user(lists.found, lists.hits(k))[counted] / lists.relevant[counted])
-    )
+def _means(scorer: Scorer, counts: Callable[[Shard], Counts]) -> dict[str, list[float]]:
+    """Each count as a share of the user's relevant items, averaged over the users who have any."""
+
+    def sum_up(shard: Shard) -> tuple[int, dict[str, Array]]:
+        relevant = next(iter(shard.lists.values())).relevant
+        counted = relevant > 0
+        return int(counted.sum()), {
+            name: (np.array(each)[:, counted] / relevant[counted]).sum(axis=1)
+            for name, each in counts(shard).items()
+        }
+
+    users, sums = zip(*scorer.on_shards(sum_up), strict=True)
+    return {
+        name: (np.sum([part[name] for part in sums], 0) / sum(users)).tolist() for name in sums[0]
+    }
 
 
-def _losses(retrieved: Lists, final: Lists, k: int) -> StageLosses:
-    shown = final.per_user(final.found, final.hits(k))
+def _found(lists: Lists, k: float) -> Array:
+    return lists.per_user(lists.found, lists.hits(k))
+
+
+def _recalls(shard: Shard, cutoffs: Sequence[int]) -> Counts:
+    found = {" ".join(name): [_found(x, c) for c in cutoffs] for name, x in shard.lists.items()}
+    relevant = next(iter(shard.lists.values())).relevant
+    return found | {"ceiling": [np.minimum(c, relevant) for c in cutoffs]}
+
+
+def _losses(shard: Shard, role: str, k: int) -> list[Array]:
+    final = shard.lists[role, "recommendations"]
+    shown = _found(final, k)
     # A ranker may add items of its own, and those were not lost.
-    offered = np.maximum(retrieved.per_user(retrieved.found, retrieved.hits(np.inf)), shown)
-    fitting, counted = np.minimum(offered, k), final.relevant > 0
-    parts = final.relevant - offered, offered - fitting, fitting - shown, shown
-    return StageLosses(*(float(np.mean(part[counted] / final.relevant[counted])) for part in parts))
+    offered = np.maximum(_found(shard.lists[role, "retrieved"], np.inf), shown)
+    fitting = np.minimum(offered, k)
+    return [final.relevant - offered, offered - fitting, fitting - shown, shown]
 
 
 def _unrated_effect(scorer: Scorer, metric: Metric, chosen: Unrated) -> UnratedEffect:
-    ratings = scorer.ratings.ideal.rating
-    fill = chosen if isinstance(chosen, float) else float(min(ratings.min(), 0) + ratings.max()) / 2
+    best = scorer.ratings.most
+    fill = chosen if isinstance(chosen, float) else (min(scorer.ratings.least, 0) + best) / 2
     named: dict[str, Unrated] = {"zero": "zero", "exclude": "exclude"}
     # A fill changes gains, so metrics that only count hits are the same as under zero.
     if "dcg" in metric.kind:
         named |= {"user_mean": "user_mean", f"fill {fill:g}": fill}
     measured = {name: scorer.measure(metric, treatment) for name, treatment in named.items()}
     scores = {name: each for name, each in measured.items() if isinstance(each, Scores)}
-    disliked, loved = scores["zero"], scorer.ranking(metric, lambda x: x.as_if_loved(metric.k))
+    disliked, loved = (
+        scores["zero"],
+        scorer.ranking(metric, lambda x: x.as_if_loved(metric.k, best)),
+    )
     roles = [role for role in scorer.models if disliked.value(role) is not None]
 
     def extreme(choose: np.ufunc) -> ByRole:
@@ -93,12 +113,13 @@ def _unrated_effect(scorer: Scorer, metric: Metric, chosen: Unrated) -> UnratedE
             for role in roles
         }
 
-    def rated_share(lists: Lists) -> float | None:
-        slots = np.minimum(lists.length, metric.k).sum()
-        return float((lists.found.rank <= metric.k).sum() / slots) if slots else None
+    def rated_and_shown(shard: Shard) -> list[tuple[int, int]]:
+        lists = (shard.lists[role, metric.stage] for role in roles)
+        return [((x.found.rank <= metric.k).sum(), x.length.clip(0, metric.k).sum()) for x in lists]
 
+    slots = zip(roles, np.sum(scorer.on_shards(rated_and_shown), axis=0), strict=True)
     return UnratedEffect(
-        {role: rated_share(scorer.lists(role, metric.stage)) for role in roles},
+        {role: float(rated / shown) if shown else None for role, (rated, shown) in slots},
         {name: {role: each.value(role) for role in roles} for name, each in scores.items()},
         extreme(np.minimum),
         extreme(np.maximum),

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evaluation.ranking.catalogue import Catalogue
-from evaluation.ranking.lists import Lists, Unrated
+from evaluation.ranking.lists import Array, Lists, Unrated
 from evaluation.ranking.metrics import POOLED, RANKING
 from evaluation.ranking.names import BEYOND_ACCURACY, ERROR_POWERS, Metric
 from evaluation.ranking.ratings import Ratings
 from evaluation.ranking.scores import Census, Scores
+from evaluation.ranking.shards import Shard
 from evaluation.results import MetricResult
 from evaluation.tables import Table
 
@@ -33,7 +35,6 @@ class Scorer:
         """With a `depth`, lists are read no further, which is faster."""
         self.ratings, self.models = ratings, {"candidate": candidate, "baseline": baseline}
         self._items, self._depth = items, depth
-        self._lists: dict[tuple[str, str], Lists] = {}
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -43,10 +44,11 @@ class Scorer:
     def tables(self, stage: str) -> dict[str, Table]:
         return {role: model[stage] for role, model in self.models.items() if stage in model}
 
-    def lists(self, role: str, stage: str) -> Lists:
-        if (role, stage) not in self._lists:
-            self._lists[role, stage] = self.ratings.lists(self.models[role][stage], self._depth)
-        return self._lists[role, stage]
+    @cached_property
+    def on_shards(self) -> Callable[[Callable[[Shard], Any]], list[Any]]:
+        """Calls a function on each shard of the users, wherever the engine keeps it."""
+        lists = {(r, stage): t for r, model in self.models.items() for stage, t in model.items()}
+        return self.ratings.shards(lists, self._depth)
 
     def measure(self, metric: Metric, unrated: Unrated) -> Measured:
         tables = self.tables(metric.stage)
@@ -66,30 +68,27 @@ class Scorer:
         return self.ranking(metric, lambda lists: lists.treated(treatment))
 
     def ranking(self, metric: Metric, treat: Callable[[Lists], Lists]) -> Scores | str:
-        models = {}
-        for role in self.tables(metric.stage):
-            lists = self.lists(role, metric.stage)
-            if metric.reranked:
-                if "retrieved" not in self.models[role]:
-                    continue
-                lists = lists.within(self.lists(role, "retrieved"))
-            if metric.kind in POOLED:
-                models[role] = POOLED[metric.kind](treat(lists), metric.k)
-                continue
-            counted = lists.relevant > 0
-            with np.errstate(all="ignore"):
-                values = RANKING[metric.kind](treat(lists), metric.k)
-            models[role] = np.where(counted, values, 0.0), counted.astype(float)
-        ideal = self.ratings.ideal
+        roles = [
+            role
+            for role in self.tables(metric.stage)
+            if not metric.reranked or "retrieved" in self.models[role]
+        ]
+        found = np.zeros((len(roles), 2, len(self.ratings.user_ids)))
+        for users, values in self.on_shards(
+            lambda shard: (shard.users, [_of_users(shard, role, metric, treat) for role in roles])
+        ):
+            found[:, :, users] = values
+        models = {role: (sums, counts) for role, (sums, counts) in zip(roles, found, strict=True)}
+        ratings = self.ratings
         if not any(counts.any() for _, counts in models.values()):
             return (
-                f"No user has a rating that counts (relevant is {lists.relevant_from:g} or more)."
+                f"No user has a rating that counts (relevant is {ratings.relevant_from:g} or more)."
             )
         best_seen = max(float(values.max()) for values, _ in models.values())
-        most = {"dcg@k": best_seen, "ips_dcg@k": float(ideal.rating.max())}.get(metric.kind, 1.0)
-        heaviest = float(ideal.weight.max()) if metric.is_weighted else 1.0
+        most = {"dcg@k": best_seen, "ips_dcg@k": ratings.most}.get(metric.kind, 1.0)
+        heaviest = ratings.heaviest if metric.is_weighted else 1.0
         return Scores.of(
-            self.ratings.user_ids,
+            ratings.user_ids,
             models,
             span=(0.0, most),
             heaviest=heaviest,
@@ -100,25 +99,39 @@ class Scorer:
         for table in tables.values():
             if not table.has("score"):
                 return f"{table.title} has no `score` to read as a predicted rating."
-        users, weights, errors = self.ratings.errors(list(tables.values()))
-        if not len(users):
-            return "No rated pair has a score from every model compared."
-        weights = weights if metric.is_weighted else np.ones(len(users))
         power, size = ERROR_POWERS[metric.kind], len(self.ratings.user_ids)
-        counts = np.bincount(users, weights, size).astype(float)
+        found = self.ratings.errors(list(tables.values()), power, metric.is_weighted)
+        if not len(users := found["user_number"]):
+            return "No rated pair has a score from every model compared."
+        counts = np.bincount(users, found["total"], size).astype(float)
         models = {
-            role: (np.bincount(users, weights * error**power, size).astype(float), counts)
-            for role, error in zip(tables, errors, strict=True)
+            role: (np.bincount(users, found[f"sum{n}"], size).astype(float), counts)
+            for n, role in enumerate(tables)
         }
-        worst = max(np.max(errors), np.ptp(self.ratings.ideal.rating))
+        worst = max(found["worst"].max(), self.ratings.most - self.ratings.least)
         return Scores.of(
             self.ratings.user_ids,
             models,
             span=(0.0, float(worst**power)),
             power=power,
-            heaviest=float(weights.max()),
+            heaviest=float(found["heaviest"].max()),
             pooled=metric.is_weighted,
         )
+
+
+def _of_users(
+    shard: Shard, role: str, metric: Metric, treat: Callable[[Lists], Lists]
+) -> tuple[Array, Array]:
+    """Each user's term of the metric, and how much they count in it."""
+    lists = shard.lists[role, metric.stage]
+    if metric.reranked:
+        lists = lists.within(shard.lists[role, "retrieved"])
+    if metric.kind in POOLED:
+        return POOLED[metric.kind](treat(lists), metric.k)
+    counted = lists.relevant > 0
+    with np.errstate(all="ignore"):
+        values = RANKING[metric.kind](treat(lists), metric.k)
+    return np.where(counted, values, 0.0), counted.astype(float)
 
 
 def result_of(metric: Metric, measured: Measured, alpha: float) -> MetricResult:

@@ -84,15 +84,13 @@ class Lists:
             return replace(self, fill=self.per_user(self.ideal, self.ideal.rating) / counts)
         return replace(self, fill=np.full(users, 0.0 if unrated == "zero" else unrated))
 
-    def as_if_loved(self, k: int) -> Self:
-        """Every unrated item in the top k has the highest rating that anyone gave."""
+    def as_if_loved(self, k: int, rating: float) -> Self:
+        """Every unrated item in the top k has that rating."""
         open_slots = np.arange(min(k, self.length.max(initial=0))) < self.length[:, None]
         rated = self.found.where(self.found.rank <= k)
         open_slots[rated.user, rated.rank - 1] = False
         user, slot = np.nonzero(open_slots)
-        loved = Items(
-            user, slot + 1, np.full(len(user), self.ideal.rating.max()), np.ones(len(user))
-        )
+        loved = Items(user, slot + 1, np.full(len(user), rating), np.ones(len(user)))
         return replace(
             self, found=self.found.plus(loved), ideal=self.ideal.plus(loved).best_first()
         )

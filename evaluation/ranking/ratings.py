@@ -1,15 +1,13 @@
 """Held-out ratings, numbered by user and ready to be joined to any model's lists."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
-from evaluation.engine import number
+from evaluation.engine import Arrays, number
 from evaluation.errors import DataError
-from evaluation.intervals import Array
-from evaluation.ranking.lists import Items, Lists
+from evaluation.ranking.shards import ListName, Shard
 from evaluation.tables import Table, same
 
 _MOST_PRESELECTED = 200
@@ -36,9 +34,9 @@ def relevance_threshold(ratings: Table, given: float | None) -> float:
 
 
 def with_places(recommendations: Table, depth: int | None = None) -> str:
-    """SQL for each user's items with their `place`, from 1, and perhaps none below `depth`."""
+    """SQL for each user's items with their `place`, from 1, down to `depth`."""
     rows = recommendations.view
-    if depth and depth <= _MOST_PRESELECTED:
+    if depth and depth <= _MOST_PRESELECTED and recommendations.engine.has_top_n:
         # Finding each user's cut-off first leaves far fewer rows to sort.
         merit = "-rank" if recommendations.has("rank") else "score"
         rows = f"""(
@@ -46,9 +44,9 @@ def with_places(recommendations: Table, depth: int | None = None) -> str:
                 SELECT user_id, max({merit}, {depth})[-1] AS cut_off FROM {rows} GROUP BY user_id
             ) USING (user_id) WHERE {merit} >= cut_off)"""
     return f"""(
-        SELECT user_id, item_id, row_number() OVER (
-            PARTITION BY user_id ORDER BY {list_order(recommendations)}) AS place
-        FROM {rows})"""
+        FROM (SELECT user_id, item_id, row_number() OVER (
+            PARTITION BY user_id ORDER BY {list_order(recommendations)}) AS place FROM {rows})
+        WHERE {f"place <= {depth}" if depth else "true"})"""
 
 
 class Ratings:
@@ -62,54 +60,55 @@ class Ratings:
         weight = "1 / propensity"
         if popularity_power is not None:
             weight = f"pow(count(*) OVER (PARTITION BY item_id), {number(-popularity_power)})"
-        numbered = table.engine.store(f"""
-            SELECT *, dense_rank() OVER (ORDER BY user_id::VARCHAR) - 1 AS user, {weight} AS weight
-            FROM (SELECT user_id, item_id, max({rating}) AS rating, {propensity} AS propensity
-                FROM {table.view} GROUP BY ALL)""")
+        engine = table.engine
+        users = engine.store(f"""
+            SELECT user_id, row_number() OVER (ORDER BY user_id::VARCHAR) - 1 AS user_number
+            FROM (SELECT DISTINCT user_id FROM {table.view})""")
+        numbered = engine.store(f"""
+            SELECT *, {weight} AS weight FROM (
+                SELECT user_id, item_id, max({rating}) AS rating, {propensity} AS propensity
+                FROM {table.view} GROUP BY ALL) JOIN {users} USING (user_id)""")
         self.table = replace(table, view=numbered)
         self.is_weighted = table.has("propensity") or popularity_power is not None
         self._relevant_from = relevant_from
-        self.user_ids = table.engine.arrays(
-            f"SELECT DISTINCT user, user_id FROM {numbered} ORDER BY user"
-        )["user_id"]
-
-    @cached_property
-    def ideal(self) -> Items:
-        columns = "user, 0 AS rank, rating, weight"
-        sql = f"SELECT {columns} FROM {self.table.view} ORDER BY user, rating DESC"
-        return Items(**self.table.engine.arrays(sql)).closed_up()
+        self.user_ids = engine.arrays(f"FROM {users} ORDER BY user_number")["user_id"]
+        self.least, self.most, self.heaviest = engine.row(
+            f"SELECT min(rating), max(rating), max(weight) FROM {numbered}"
+        )
 
     @cached_property
     def relevant_from(self) -> float:
         return relevance_threshold(self.table, self._relevant_from)
 
-    def lists(self, recommendations: Table, depth: int | None = None) -> Lists:
-        table = self.table
-        pair = ("r", table), ("m", recommendations)
-        found = table.engine.arrays(f"""
-            SELECT r.user, m.place AS rank, r.rating, r.weight FROM {table.view} r
-            JOIN {with_places(recommendations, depth)} m
-                ON {same(["user_id", "item_id"], *pair)}
-            ORDER BY r.user, m.place""")
-        lengths = table.engine.arrays(f"""
-            SELECT coalesce(m.length, 0) AS length
-            FROM (SELECT DISTINCT user, user_id FROM {table.view}) r
-            LEFT JOIN (
-                SELECT user_id, count(*) AS length FROM {recommendations.view} GROUP BY ALL
-            ) m ON {same(["user_id"], *pair)}
-            ORDER BY r.user""")["length"]
-        return Lists(
-            Items(**found), self.ideal, lengths, np.zeros(len(lengths)), self.relevant_from
+    def shards(
+        self, models: Mapping[ListName, Table], depth: int | None
+    ) -> Callable[[Callable[[Shard], Any]], list[Any]]:
+        """A way to call a function on all users, a shard at a time."""
+        columns, joins = "", ""
+        for n, lists in enumerate(models.values()):
+            ours = "r", self.table
+            columns += f", coalesce(m{n}.place, 0) AS place{n}"
+            columns += f", coalesce(c{n}.length, 0) AS length{n}"
+            joins += f"""
+                LEFT JOIN {with_places(lists, depth)} m{n}
+                    ON {same(["user_id", "item_id"], ours, (f"m{n}", lists))}
+                LEFT JOIN (SELECT user_id, count(*) AS length FROM {lists.view} GROUP BY ALL) c{n}
+                    ON {same(["user_id"], ours, (f"c{n}", lists))}"""
+        return self.table.engine.shards(
+            f"SELECT r.user_number, r.rating, r.weight{columns} FROM {self.table.view} r {joins}",
+            "user_number",
+            partial(Shard, list(models), self.relevant_from),
         )
 
-    def errors(self, models: list[Table]) -> tuple[Any, Array, list[Array]]:
-        """For each pair that every model scored: its user, its weight and each model's error."""
-        table = self.table
-        joins = "".join(
-            f" JOIN {model.view} m{index} ON "
-            + same(["user_id", "item_id"], ("r", table), (f"m{index}", model))
-            for index, model in enumerate(models)
-        )
-        columns = "".join(f", abs(m{i}.score - r.rating) AS e{i}" for i in range(len(models)))
-        pairs = table.engine.arrays(f"SELECT r.user, r.weight{columns} FROM {table.view} r{joins}")
-        return pairs["user"], pairs["weight"], [pairs[f"e{n}"] for n in range(len(models))]
+    def errors(self, models: Sequence[Table], power: int, weighted: bool) -> Arrays:
+        """Each user's sums and extremes, over the pairs that every model scored."""
+        weight, joins, sums = "r.weight" if weighted else "1::DOUBLE", "", ""
+        errors = [f"abs(m{n}.score - r.rating)" for n in range(len(models))]
+        for n, model in enumerate(models):
+            on = same(["user_id", "item_id"], ("r", self.table), (f"m{n}", model))
+            joins += f" JOIN {model.view} m{n} ON {on}"
+            sums += f", sum({weight} * pow({errors[n]}, {power})) AS sum{n}"
+        return self.table.engine.arrays(f"""
+            SELECT r.user_number, sum({weight}) AS total, max({weight}) AS heaviest,
+                max(greatest(0, {", ".join(errors)})) AS worst{sums}
+            FROM {self.table.view} r{joins} GROUP BY r.user_number""")

@@ -17,7 +17,7 @@ HOUR = pd.Timedelta(hours=1)
 
 def rows_used(decision, *columns):
     with Inputs(Run(Path(decision["report"]).parent)) as inputs:
-        return inputs.rows(
+        return inputs.engine.rows(
             f"SELECT {', '.join(columns)} FROM {inputs.logs.view} ORDER BY abgate_row"
         )
 

@@ -155,3 +155,10 @@ def test_steps_read_the_snapshot_and_not_the_files(work, monkeypatch):
     monkeypatch.setattr(tracking, "listeners", [remove_inputs])
     assert work.judge()["verdict"] == "pass"
     assert not list(work.folder.iterdir())
+
+
+def test_files_that_disagree_on_the_decimal_mark_are_refused(work):
+    work.save("logs/a.csv", LOG[:100])
+    LOG[100:].to_csv(work.folder / "logs/b.csv", index=False, sep=";", decimal=",")
+    with pytest.raises(abgate.DataError, match=r"commas \(0,1\) and decimal points \(0\.1\)"):
+        work.decide("logs")

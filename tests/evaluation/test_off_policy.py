@@ -5,7 +5,7 @@ from scipy import stats
 
 import evaluation
 from evaluation import schemas
-from evaluation.engine import Engine
+from evaluation.duck import DuckEngine
 from evaluation.frames import frame_table
 from evaluation.looks import look_share
 from evaluation.ope import clusters
@@ -78,7 +78,7 @@ def test_row_order_and_batching_change_nothing(monkeypatch, ids, most_clusters):
     monkeypatch.setattr(clusters, "MAX_CLUSTERS", most_clusters)
     log = shop.log()[[*ids, "item_id", "reward", "propensity"]]
     expected = figures(evaluation.off_policy(log, BETTER))
-    monkeypatch.setattr(Engine.arrow, "__defaults__", (700,))
+    monkeypatch.setattr("evaluation.duck.BATCH_ROWS", 700)
     shuffled = evaluation.off_policy(log.sample(frac=1, random_state=1), BETTER[::-1])
     assert figures(shuffled) == pytest.approx(expected, rel=1e-9)
 
@@ -188,7 +188,7 @@ def test_an_error_names_the_row_and_hints_at_the_cause():
 
 
 def test_the_engine_downloads_no_extension():
-    with Engine() as engine:
+    with DuckEngine() as engine:
         assert engine.value("SELECT current_setting('autoinstall_known_extensions')") is False
 
 
@@ -197,7 +197,7 @@ def test_a_reward_model_never_sees_the_user_that_it_predicts():
     log = shop.log(12_000).assign(user_id=lambda rows: rows.index % 120)
     log["reward"] = np.random.default_rng(0).random(120)[log.user_id]
     log["badge"] = "u" + log.user_id.astype(str)
-    with Engine() as engine:
+    with DuckEngine() as engine:
         logs = frame_table(engine, log, schemas.LOGS.plus(["badge"]), "logs")
         policy = frame_table(engine, BETTER, schemas.POLICY, "policy")
         assert fit_rewards(logs, policy, Features(["badge"]), (0, 1)).quality.held_out_r2 < 0.05
@@ -226,8 +226,8 @@ def test_the_shares_of_all_looks_sum_to_one():
 
 @pytest.mark.parametrize(("values", "repeats"), [("n", False), ("n % 4999", True), ("7", True)])
 def test_repeats_are_found_across_several_passes(monkeypatch, values, repeats):
-    monkeypatch.setattr("evaluation.engine._HASHES_AT_ONCE", 1000)
-    monkeypatch.setattr("evaluation.engine.BATCH_ROWS", 10)
-    with Engine() as engine:
+    monkeypatch.setattr("evaluation.duck._HASHES_AT_ONCE", 1000)
+    monkeypatch.setattr("evaluation.duck.BATCH_ROWS", 10)
+    with DuckEngine() as engine:
         view = engine.view(f"SELECT {values} AS value FROM range(5000) t(n)")
         assert engine.may_repeat(view, "value") == repeats

@@ -1,0 +1,18 @@
+"""Opens the engine that a study names."""
+
+from importlib.util import find_spec
+
+from abgate.study.model import Study
+from evaluation.duck import DuckEngine
+from evaluation.engine import Engine
+from evaluation.errors import DataError
+
+
+def open_engine(study: Study) -> Engine:
+    if study.engine == "duckdb":
+        return DuckEngine()
+    if not (find_spec("pyspark") and find_spec("sqlglot")):
+        raise DataError("`engine: spark` needs the spark extra: run `pip install '.[spark]'`.")
+    from evaluation.spark.engine import SparkEngine
+
+    return SparkEngine()

@@ -1,0 +1,162 @@
+"""The engine for one machine: DuckDB joins and counts, and streams the rest to numpy."""
+
+import glob
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow.parquet as pq
+
+from evaluation.engine import (
+    BATCH_ROWS,
+    ROW,
+    ROW_BITS,
+    Arrays,
+    Engine,
+    R,
+    Stored,
+    T,
+    as_arrays,
+    quoted,
+    text,
+)
+
+_HASHES_AT_ONCE = 64_000_000
+DEFAULT_MEMORY = "2GB"
+_LIMITS = {"ABGATE_THREADS": "threads", "ABGATE_MEMORY": "memory_limit"}
+
+
+def path_literal(path: Path) -> str:
+    """A path for DuckDB's readers, which take every path as a glob."""
+    return text(glob.escape(str(path)))
+
+
+def read_parquet(paths: Sequence[Path]) -> str:
+    listed = ", ".join(map(path_literal, paths))
+    return f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
+
+
+def text_or_null(value: str | None) -> str:
+    return "NULL::VARCHAR" if value is None else text(value)
+
+
+class DuckEngine(Engine):
+    """One in-memory database that spills to a temporary folder and never uses the network."""
+
+    has_top_n = True
+
+    def __init__(self, threads: int | None = None) -> None:
+        super().__init__()
+        self._spill = TemporaryDirectory(prefix="abgate-")
+        limits: dict[str, Any] = {"memory_limit": DEFAULT_MEMORY} | {
+            setting: os.environ[variable]
+            for variable, setting in _LIMITS.items()
+            if os.environ.get(variable)
+        }
+        self._db = duckdb.connect(
+            config={
+                **limits,
+                **({"threads": threads} if threads else {}),
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "temp_directory": self._spill.name,
+            }
+        )
+        self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+    def close(self) -> None:
+        self._db.close()
+        self._spill.cleanup()
+
+    def frame(self, frame: object, view: str | None = None) -> Stored:
+        """A pandas frame or an Arrow table. It replaces any earlier one of the same `view`."""
+        self._db.register(view := view or next(self._names), frame)
+        return self._stored(view)
+
+    def parquet(
+        self, paths: Sequence[Path], by_file: Mapping[str, Sequence[str | None]] | None = None
+    ) -> Stored:
+        added = "".join(
+            f", [{', '.join(map(text_or_null, values))}][file_index::INT + 1] AS {quoted(key)}"
+            for key, values in (by_file or {}).items()
+        )
+        row = f"(file_index::BIGINT << {ROW_BITS}) + file_row_number + 1"
+        return self._stored(
+            self.view(f"SELECT *{added}, {row} AS {ROW} FROM {read_parquet(paths)}")
+        )
+
+    def _stored(self, view: str) -> Stored:
+        types = {header: kind for header, kind in self.types(view).items() if header != ROW}
+        return Stored(types, lambda selected: self.view(f"SELECT {selected} FROM {view}"))
+
+    def view(self, sql: str) -> str:
+        view = next(self._names)
+        self._db.execute(f"CREATE TEMP VIEW {view} AS {sql}")
+        return view
+
+    def store(self, sql: str) -> str:
+        table = next(self._names)
+        self._db.execute(f"CREATE TEMP TABLE {table} AS {sql}")
+        return table
+
+    def types(self, view: str) -> dict[str, str]:
+        return {column: kind for column, kind, *_ in self.run(f"DESCRIBE {view}")}
+
+    def run(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._db.execute(sql).fetchall()
+
+    def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
+        return iter(self._db.execute(sql).fetchone, None)
+
+    def arrow(self, sql: str) -> Any:
+        """The query as a stream of Arrow batches. Any other query on this engine ends it."""
+        return self._db.sql(sql).to_arrow_reader(BATCH_ROWS)
+
+    def arrays(self, sql: str) -> Arrays:
+        return as_arrays(self.arrow(sql).read_all())
+
+    def reduce(
+        self, sql: str, summarise: Callable[[Iterator[Any]], T], merge: Callable[[T, T], T]
+    ) -> T:
+        return summarise(self.arrow(sql))
+
+    def transform(
+        self, sql: str, function: Callable[[Iterator[Any]], Iterator[Any]], schema: Any
+    ) -> str:
+        file = Path(self._spill.name, next(self._names))
+        with pq.ParquetWriter(file, schema) as writer:
+            for batch in function(self.arrow(sql)):
+                writer.write_batch(batch)
+        return self.view(f"FROM {read_parquet([file])}")
+
+    def shards(
+        self, sql: str, by: str, prepare: Callable[[Arrays], T]
+    ) -> Callable[[Callable[[T], Any]], list[Any]]:
+        whole = prepare(self.arrays(sql))
+        return lambda function: [function(whole)]
+
+    def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        return list(map(function, items))
+
+    def may_repeat(self, view: str, columns: str) -> bool:
+        """Sorting hashes is faster than grouping."""
+        rows = self.value(f"SELECT count(*) FROM {view}")
+        passes = -(-rows // _HASHES_AT_ONCE)
+        for part in range(passes):
+            hashes, filled = np.empty(rows // passes * 5 // 4 + BATCH_ROWS, np.uint64), 0
+            hashed = f"(SELECT hash({columns}) AS h FROM {view})"
+            for batch in self.arrow(f"FROM {hashed} WHERE (h >> 20) % {passes} = {part}"):
+                start, filled = filled, filled + len(batch)
+                # A part overflows only if many rows have one hash.
+                if filled > len(hashes):
+                    return True
+                hashes[start:filled] = batch["h"].to_numpy()
+            hashes[:filled].sort()
+            if (hashes[: max(filled - 1, 0)] == hashes[1:filled]).any():
+                return True
+        return False

@@ -1,0 +1,1 @@
+"""The engine for a cluster. It needs the `spark` extra."""

@@ -1,0 +1,215 @@
+"""Each study runs on both engines, and the whole decisions must agree."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import abgate
+from evaluation.ope.estimators import FORMULAS
+from tests import shop
+from tests.abgate.test_candidates import MODEL
+from tests.abgate.test_lists import APPEAL, LISTWISE, fixed, shuffled
+
+pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="needs java on PATH")
+
+AWKWARD = "it's \\ `a`.${b} \"%\\"
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    """So that every result is merged from several parts."""
+    monkeypatch.setattr("evaluation.spark.reading.PIECE_ROWS", 2000)
+
+
+def leaves(value, path=""):
+    if isinstance(value, dict | list | tuple):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(inner, f"{path}/{key}")
+    else:
+        yield path, value
+
+
+def on_both(work, *args, **sections):
+    def figures(decision):
+        folder = str(Path(decision["report"]).parent)
+        return {
+            path: value.replace(folder, "") if isinstance(value, str) else value
+            for path, value in leaves(decision)
+            if path not in ("/id", "/as_of")
+        }
+
+    duck, spark = (work.decide(*args, engine=name, **sections) for name in ("duckdb", "spark"))
+    assert figures(spark) == {
+        path: pytest.approx(value, rel=1e-9, abs=1e-12) if isinstance(value, float) else value
+        for path, value in figures(duck).items()
+    }
+    return duck, spark
+
+
+def verdicts(decision):
+    return [candidate["verdict"] for candidate in decision["candidates"].values()]
+
+
+def in_files(work, log, folder="logs"):
+    for part, rows in enumerate(np.array_split(np.arange(len(log)), 2)):
+        (work.folder / folder).mkdir(exist_ok=True)
+        file = work.folder / folder / f"{part}.parquet"
+        log.iloc[rows].to_parquet(file, index=False, row_group_size=1000)
+    return folder
+
+
+def test_every_item_estimator_with_a_fitted_model_segments_and_guardrails(work):
+    log = shop.log(9000)
+    log[AWKWARD] = np.where(log.user_id % 2, AWKWARD, "web")
+    log["plan"] = np.where(log.user_id % 3, "7d", "30d")
+    log["revenue"] = log.reward * (1 + log.request_id % 7)
+    log.loc[:600, "user_id"] = 0
+    by_item = [n for n, f in FORMULAS.items() if f.weighting == "item" and not f.per_request]
+    _, spark = on_both(
+        work,
+        {"path": in_files(work, log), "segments": [AWKWARD], "features": ["plan"]},
+        logging_policy=shop.PRODUCTION,
+        ope={"estimators": [*by_item, {"name": "dros", "lambda": "auto", "label": "tuned"}]},
+        gate={"estimator": "dr", "guardrails": [{"metric": "revenue", "max_drop": 0.1}]},
+    )
+    assert verdicts(spark) == ["pass"]
+    assert all(each["value"] for each in spark["candidates"]["new"]["ope"].values())
+
+
+def test_all_four_verdicts_with_users_in_hash_buckets(work, monkeypatch):
+    monkeypatch.setattr("evaluation.ope.clusters.MAX_CLUSTERS", 256)
+    log = shop.log(12_000)
+    candidates = {
+        "scores": {"policy": {"path": shop.policy(shop.CLICK_RATE), "temperature": 0.1}},
+        "column": {"policy": {"column": "worse"}},
+        "same": {
+            "policy": shop.policy(shop.PRODUCTION).assign(user_id=1),
+            "fallback": "production",
+        },
+        "unlogged": {"policy": np.array([0.1, 0.1, 0.1, 0.1, 0.6])},
+    }
+    candidates["scores"]["policy"]["columns"] = {"score": "probability"}
+    logs = in_files(work, log.assign(worse=shop.WORSE[log.item_id]))
+    _, spark = on_both(work, logs, candidates=candidates)
+    assert verdicts(spark) == ["pass", "fail", "inconclusive", "blocked"]
+
+
+def test_a_log_without_ids_that_is_sampled_and_has_no_propensities(work, monkeypatch):
+    monkeypatch.setattr("evaluation.ope.clusters.MAX_CLUSTERS", 256)
+    log = shop.log()[["item_id", "reward", "timestamp"]]
+    log["sampling_weight"] = np.where(log.reward, 1, 1e7 / 3e6)
+    _, spark = on_both(work, {"path": in_files(work, log), "propensities": "estimated"})
+    assert verdicts(spark) == ["inconclusive"]
+
+
+def test_text_files_events_bad_rows_and_a_function(work):
+    log = shop.log().assign(age=30)
+    clicks = log.loc[log.reward == 1, ["user_id", "item_id", "timestamp"]]
+    clicks["timestamp"] += pd.Timedelta(minutes=1)
+    log = log.drop(columns="reward")
+    log.loc[5, "propensity"] = 7
+    for device, rows in (("web", log[:2500]), ("app", log[2500:].assign(note="x"))):
+        (folder := work.folder / f"logs/device={device}").mkdir(parents=True)
+        rows.to_csv(folder / "log.csv.gz", sep=";", decimal=",", index=False)
+    (work.folder / "model.py").write_text(MODEL.replace('"age"}', '"age", "device"}'))
+    (work.folder / "shares.txt").write_text(" ".join(map(str, shop.BETTER)))
+    logs = {"path": "logs", "features": ["age"], "segments": ["device"]}
+    logs |= {"events": {"reward": {"path": clicks, "within_hours": 48}}}
+    decisions = on_both(
+        work,
+        logs | {"window": {"since": "2026-03-01"}},
+        {"callable": "model:policy", "artifact": "shares.txt", "trained_until": "2026-03-02"},
+        ope={"estimators": ["ips"]},
+        validation={"max_bad_rows": 0.01},
+    )
+    assert verdicts(decisions[1]) == ["pass"]
+    duck, spark = (Path(d["report"]).with_name("bad_rows.jsonl").read_text() for d in decisions)
+    assert duck == spark and json.loads(spark)["row"] == 6
+
+
+def test_every_list_estimator(work):
+    production = pd.concat(shop.policy([1 / 6] * 6).assign(position=n) for n in (1, 2, 3))
+    scores = pd.DataFrame({"item_id": range(6), "score": APPEAL})
+    _, spark = on_both(
+        work,
+        {"path": in_files(work, shuffled(2000)), "position_bias": "estimated"},
+        logging_policy=production,
+        items={"path": scores.assign(kind=list("aabbcc")), "category": "kind"},
+        candidates={
+            "fixed": {"policy": fixed(5, 4, 3)},
+            "scored": {"policy": {"path": scores, "temperature": 0.2}},
+        },
+        ope={"estimators": [*LISTWISE, "item_position", "mips"]},
+    )
+    assert all(each["value"] for each in spark["candidates"]["fixed"]["ope"].values())
+    assert spark["candidates"]["scored"]["ope"]["rips"]["value"]
+
+
+def test_offline_metrics_of_two_stages(work):
+    rng = np.random.default_rng(0)
+
+    def pairs(each, **columns):
+        items = rng.random((300, 40)).argsort()[:, :each].ravel()
+        frame = pd.DataFrame({"user_id": np.repeat(np.arange(300), each), "item_id": items})
+        return frame.assign(**{name: draw(len(frame)) for name, draw in columns.items()})
+
+    def tied(size):
+        return rng.integers(1, 6, size)
+
+    retrieved = pairs(20, score=rng.random)
+    metrics = ["ndcg@5", "retrieved.recall@20", "reranked.map@5", "bpref", "rated_precision@5"]
+    metrics += ["ips_dcg@5", "ips_rmse", "coverage@5", "gini@5", "novelty@5", "diversity@5"]
+    decisions = on_both(
+        work,
+        shop.ABSENT,
+        ratings=pairs(8, rating=tied),
+        items={"path": shop.policy(rng.random(40)), "features": ["probability"]},
+        baseline={"recommendations": pairs(10, score=tied).astype({"user_id": str})},
+        candidates={"new": {"retrieved": retrieved, "recommendations": retrieved[::2]}},
+        offline={"metrics": metrics, "relevant_from": 4, "popularity_power": 0.5},
+        gate={"goal": {"metric": "ndcg@5"}},
+    )
+    assert all(each["value"] for each in decisions[1]["candidates"]["new"]["offline"].values())
+    files = (Path(d["report"]).parent / "candidates/0/per_user.parquet" for d in decisions)
+    pd.testing.assert_frame_equal(*map(pd.read_parquet, files), rtol=1e-9)
+
+
+def test_lists_as_the_policy_and_the_log_as_ratings(work):
+    log = shuffled(1500).assign(user_id=lambda rows: rows.request_id % 50)
+    lists = pd.concat(fixed(5, 4, 3).assign(user_id=user) for user in range(50))
+    predictions = pd.DataFrame({"item_id": range(6), "predicted_reward": APPEAL})
+    model = {"recommendations": lists.rename(columns={"position": "rank"})}
+    _, spark = on_both(
+        work,
+        {"path": log, "position_bias": [1, 0.6, 0.3]},
+        ratings={"from": "logs"},
+        candidates={"new": model | {"predictions": predictions}},
+        offline={"metrics": ["ips_recall@2"]},
+    )
+    assert verdicts(spark) == ["pass"]
+
+
+def test_faults_are_found_in_the_same_rows(work):
+    log = shop.log(600)
+    broken = pd.concat([log, log[:2]], ignore_index=True).astype({"reward": str})
+    broken.loc[3, ["reward", "propensity"]] = "much", -1e-7
+    assert verdicts(on_both(work, broken)[1]) == ["blocked"]
+    by_user = pd.DataFrame({"user_id": [1, 2], "item_id": "x", "probability": [1, 0.5]})
+    assert verdicts(on_both(work, log, by_user)[1]) == ["blocked"]
+
+
+def test_bad_input_on_an_executor_is_reported_as_such(work):
+    (work.folder / "log.csv").write_bytes("item_id,reward\né,1".encode("cp1252"))
+    with pytest.raises(abgate.DataError, match=r"log\.csv is not utf-8 text"):
+        work.decide("log.csv", engine="spark")
+
+
+def test_the_missing_extra_is_named(work, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyspark", None)
+    with pytest.raises(abgate.DataError, match="needs the spark extra"):
+        work.decide(engine="spark")
