@@ -1,11 +1,11 @@
 """A run's folder. Each step reads earlier steps' files from it and writes its own."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -86,6 +86,7 @@ def run_id(as_of: datetime, *identity: str) -> str:
 @dataclass
 class Run:
     folder: Path
+    open_inputs: Any = field(default=None, compare=False, repr=False)
 
     @cached_property
     def request(self) -> Request:

@@ -8,6 +8,7 @@ from uuid import uuid4
 from abgate import home
 from abgate.decision import Decision
 from abgate.evidence import Checked, SharedChecks
+from abgate.inputs import inputs_of
 from abgate.run import Request, Run, run_id
 from abgate.steps.extract import extract
 from abgate.steps.gate import gate
@@ -49,6 +50,7 @@ def judge(run: Run, request: Request) -> Decision:
     extract(run, request)
     validate_data(run)
     for index in range(len(request.candidates)):
-        for candidate_step in (validate_candidate, evaluate_off_policy, evaluate_offline, gate):
-            candidate_step(run, index)
+        with inputs_of(run):
+            for candidate_step in (validate_candidate, evaluate_off_policy, evaluate_offline, gate):
+                candidate_step(run, index)
     return write_report(run)

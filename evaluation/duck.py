@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -26,6 +27,8 @@ from evaluation.engine import (
 )
 
 _HASHES_AT_ONCE = 64_000_000
+_JOINED_AT_ONCE = 12_000_000
+_BLOCK_BITS = 16
 DEFAULT_MEMORY = "2GB"
 _LIMITS = {"ABGATE_THREADS": "threads", "ABGATE_MEMORY": "memory_limit"}
 
@@ -99,7 +102,7 @@ class DuckEngine(Engine):
         self._db.execute(f"CREATE TEMP VIEW {view} AS {sql}")
         return view
 
-    def store(self, sql: str) -> str:
+    def keep(self, sql: str) -> str:
         table = next(self._names)
         self._db.execute(f"CREATE TEMP TABLE {table} AS {sql}")
         return table
@@ -113,9 +116,9 @@ class DuckEngine(Engine):
     def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
         return iter(self._db.execute(sql).fetchone, None)
 
-    def arrow(self, sql: str) -> Any:
+    def arrow(self, sql: str, batch_rows: int | None = None) -> Any:
         """The query as a stream of Arrow batches. Any other query on this engine ends it."""
-        return self._db.sql(sql).to_arrow_reader(BATCH_ROWS)
+        return self._db.sql(sql).to_arrow_reader(batch_rows or BATCH_ROWS)
 
     def arrays(self, sql: str) -> Arrays:
         return as_arrays(self.arrow(sql).read_all())
@@ -142,6 +145,19 @@ class DuckEngine(Engine):
 
     def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(map(function, items))
+
+    def slices(self, view: str) -> list[str]:
+        """Rows stay in their order, so a join can skip most of a file that is in the same order."""
+        rows = self.value(f"SELECT count(*) FROM {view}")
+        if rows <= _JOINED_AT_ONCE:
+            return [view]
+        starts = self.rows(f"""
+            SELECT min(first) FROM (
+                SELECT min({ROW}) AS first, sum(count(*)) OVER (ORDER BY first) - count(*) AS before
+                FROM {view} GROUP BY {ROW} >> {_BLOCK_BITS})
+            GROUP BY before // {_JOINED_AT_ONCE} ORDER BY 1""")
+        edges = [*(start for (start,) in starts), 2**63 - 1]
+        return [f"(FROM {view} WHERE {ROW} >= {a} AND {ROW} < {b})" for a, b in pairwise(edges)]
 
     def may_repeat(self, view: str, columns: str) -> bool:
         """Sorting hashes is faster than grouping."""

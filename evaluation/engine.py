@@ -53,6 +53,7 @@ class Engine(ABC):
     def __init__(self) -> None:
         self._names = (f"t{index}" for index in count())
         self._answers: dict[str, list[tuple[Any, ...]]] = {}
+        self._tables: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -74,8 +75,8 @@ class Engine(ABC):
         """Name a query without running it."""
 
     @abstractmethod
-    def store(self, sql: str) -> str:
-        """Run a query once, keep its rows, and return their name."""
+    def keep(self, sql: str) -> str:
+        """Run a query, keep its rows, and return their name."""
 
     @abstractmethod
     def types(self, view: str) -> dict[str, str]: ...
@@ -114,6 +115,16 @@ class Engine(ABC):
     def may_repeat(self, view: str, columns: str) -> bool:
         """False only if no two rows agree on `columns`, for an engine that can tell quickly."""
         return True
+
+    def slices(self, view: str) -> list[str]:
+        """The rows of `view` as queries, each small enough to join without spilling to disk."""
+        return [view]
+
+    def store(self, sql: str) -> str:
+        """The name of the query's rows, which are computed only the first time."""
+        if sql not in self._tables:
+            self._tables[sql] = self.keep(sql)
+        return self._tables[sql]
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         """A small result. Tables never change, so a query that is asked again is not run again."""

@@ -28,6 +28,10 @@ class Table:
     def count(self, condition: str = "true") -> int:
         return int(self.engine.value(f"SELECT count(*) FROM {self.view} WHERE {condition}"))
 
+    def distinct(self, column: str) -> str:
+        """The name of a table of the column's values."""
+        return self.engine.store(f"SELECT DISTINCT {name(column)} FROM {self.view}")
+
     def where(self, condition: str) -> Self:
         return replace(self, view=self.engine.view(f"FROM {self.view} WHERE {condition}"))
 

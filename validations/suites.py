@@ -1,8 +1,9 @@
 """Runs a profile through Great Expectations, one expectation for each observation."""
 
 import os
-import warnings
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -50,9 +51,8 @@ def validate(
 def _great_expectations() -> tuple[Any, Any]:
     """Imported on first use: it takes seconds."""
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
-    # It imports PySpark if that is installed.
-    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
-    import great_expectations as gx
+    with _without_spark_connect():
+        import great_expectations as gx
     from great_expectations.data_context.types import base
 
     context = gx.get_context(
@@ -65,6 +65,18 @@ def _great_expectations() -> tuple[Any, Any]:
     )
     asset = context.data_sources.add_pandas("profiles").add_dataframe_asset("profile")
     return gx, asset.add_batch_definition_whole_dataframe("whole")
+
+
+@contextmanager
+def _without_spark_connect() -> Iterator[None]:
+    """Great Expectations would import it, and under `python -c` that exits with status 0."""
+    modules: dict[str, Any] = sys.modules
+    hidden = modules.setdefault("pyspark.sql.connect", None) is None
+    try:
+        yield
+    finally:
+        if hidden:
+            del modules["pyspark.sql.connect"]
 
 
 def _finding(suite: str, seen: Observation, bounds: Bounds, result: Any) -> Finding:

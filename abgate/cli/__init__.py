@@ -1,6 +1,7 @@
 """The command line. A command's code is imported only when it runs, so that --help is instant."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -14,6 +15,8 @@ PASSED, UNEXPECTED, BAD_INPUT, NOT_PASSED = 0, 1, 2, 3
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     module, function = options.pop("handler").split(":")
+    # The default has a quarter of the time for imports go to looking for garbage.
+    gc.set_threshold(100_000)
     try:
         code: int = getattr(import_module(f"abgate.cli.{module}"), function)(**options)
     except DataError as error:

@@ -1,9 +1,12 @@
 """A run's frozen inputs as tables under our column names."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
 from abgate.inputs.log import LogInputs, time_literal
+from abgate.run import Run
 from abgate.study.model import Model
 from abgate.study.tables import CallablePolicy, ColumnPolicy, LogRatings, ScorePolicy, Source
 from evaluation import schemas
@@ -21,6 +24,10 @@ _MARGINAL, _PREFIX = "candidate's probability", "candidate's prefix probability"
 
 
 class Inputs(LogInputs):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._candidates: dict[int, tuple[Table, Policy] | None] = {}
+
     @cached_property
     def setting(self) -> Setting:
         category = self._study.items.category if self._study.items else None
@@ -64,6 +71,11 @@ class Inputs(LogInputs):
 
     def candidate(self, index: int) -> tuple[Table, Policy] | None:
         """The log to judge it on, and its policy. Any `scored_lists` must be valid."""
+        if index not in self._candidates:
+            self._candidates[index] = self._candidate(index)
+        return self._candidates[index]
+
+    def _candidate(self, index: int) -> tuple[Table, Policy] | None:
         candidate, logs = self._run.candidate(index), self.logs_for(index)
         spec, role = candidate.policy, f"candidates/{index}/policy"
         policy = Policy(falls_back=candidate.fallback is not None)
@@ -84,7 +96,7 @@ class Inputs(LogInputs):
             table = derived.top_of_lists(self.lists(index)["recommendations"], logs)
         else:
             return None
-        return logs, replace(policy, table=table)
+        return logs, replace(policy, table=table, reused=True)
 
     def predictions(self, index: int) -> Table | None:
         source, role = self._run.candidate(index).predictions, f"candidates/{index}/predictions"
@@ -99,3 +111,17 @@ class Inputs(LogInputs):
             for stage, source in model.sources().items()
             if stage in Model.model_fields
         }
+
+
+@contextmanager
+def inputs_of(run: Run) -> Iterator[Inputs]:
+    """Steps that are called within this block share its tables, and what they computed on them."""
+    if run.open_inputs:
+        yield run.open_inputs
+        return
+    run.open_inputs = inputs = Inputs(run)
+    try:
+        yield inputs
+    finally:
+        run.open_inputs = None
+        inputs.engine.close()

@@ -1,7 +1,6 @@
 """Opens a run's frozen files as tables under our column names."""
 
 from collections.abc import Sequence
-from typing import Self
 
 from abgate.engines import open_engine
 from abgate.run import Run
@@ -17,12 +16,6 @@ class Frozen:
     def __init__(self, run: Run) -> None:
         self._run, self._study = run, run.study
         self.engine = open_engine(run.study)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.engine.close()
 
     def _table(self, role: str, source: Source, schema: schemas.Schema) -> Table:
         files = self._run.snapshot.files[role]

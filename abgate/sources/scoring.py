@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from abgate import home
 from abgate.files import scratch_file
-from abgate.inputs import LOGGED_ROW, Inputs
+from abgate.inputs import LOGGED_ROW, Inputs, inputs_of
 from abgate.run import FrozenFile, Run
 from abgate.sources.callables import loaded
 from abgate.sources.store import freeze_file, local
@@ -40,7 +40,7 @@ def score_log(run: Run, index: int, policy: CallablePolicy) -> list[FrozenFile]:
                     writer.write_table(_checked(function(requests, *artifact), rows, target))
             return [freeze_file(local(scratch, f"the output of {target}"))]
 
-    with Inputs(run) as inputs:
+    with inputs_of(run) as inputs:
         if inputs.logs.missing:
             return score(iter(()))
         return inputs.engine.reduce(_requests(inputs, index), home.carried(score), operator.add)

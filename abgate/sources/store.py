@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -70,11 +69,13 @@ def _copy(file: File) -> str:
     with scratch_file(home.snapshots()) as scratch:
         with _reading(file):
             source = file.open()
+        digest = hashlib.sha256()
         with source, scratch.open("wb") as target:
-            shutil.copyfileobj(source, target, 1 << 20)
-        digest = content_hash(local(scratch))
-        publish(scratch, home.snapshots() / digest)
-    return digest
+            while block := source.read(1 << 20):
+                digest.update(block)
+                target.write(block)
+        publish(scratch, home.snapshots() / digest.hexdigest())
+    return digest.hexdigest()
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from abgate.alerts.message import Alert
 from abgate.alerts.send import send_alert
 from abgate.evidence import SharedChecks
-from abgate.inputs import Inputs
+from abgate.inputs import inputs_of
 from abgate.ledger.news import note_state
 from abgate.run import Run
 from abgate.steps.tracking import step
@@ -12,7 +12,7 @@ HEALTHY = "healthy"
 
 
 def report_health(run: Run) -> str:
-    with step(run, "Reporting the log's health"), Inputs(run) as inputs:
+    with step(run, "Reporting the log's health"), inputs_of(run) as inputs:
         request, checks = run.request, run.read("checks", SharedChecks)
         faults = [finding for finding in checks.findings if finding.blocks]
         state = ", ".join(sorted({fault.check for fault in faults})) or HEALTHY

@@ -5,7 +5,7 @@ from dataclasses import replace
 from abgate.decision import WeightCoverage
 from abgate.evidence import Checked, OfflineEvidence, OffPolicyEvidence
 from abgate.files import write_atomically
-from abgate.inputs import Inputs
+from abgate.inputs import Inputs, inputs_of
 from abgate.run import Run
 from abgate.steps.tracking import step
 from abgate.study.model import Study
@@ -26,13 +26,13 @@ _NO_POLICY = (
 
 def evaluate_off_policy(run: Run, index: int) -> None:
     title = f"Estimating the reward of {run.request.candidates[index]}"
-    with step(run, title), Inputs(run) as inputs:
+    with step(run, title), inputs_of(run) as inputs:
         run.write(f"candidates/{index}/off_policy", _off_policy(run, index, inputs))
 
 
 def evaluate_offline(run: Run, index: int) -> None:
     title = f"Computing offline metrics of {run.request.candidates[index]}"
-    with step(run, title), Inputs(run) as inputs:
+    with step(run, title), inputs_of(run) as inputs:
         run.write(f"candidates/{index}/offline", _offline(run, index, inputs))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from abgate.decision import Baseline
 from abgate.evidence import Checked, SharedChecks
-from abgate.inputs import Inputs
+from abgate.inputs import Inputs, inputs_of
 from abgate.run import FrozenFile, Run
 from abgate.steps.accounting import describe_log, set_aside_bad_rows
 from abgate.steps.tracking import step
@@ -35,7 +35,7 @@ _OFF_POLICY_SUITES = ("log", "logging policy", "scores", "policy", "coverage", "
 
 def validate_data(run: Run) -> None:
     """Check what all candidates share: the log, the logging policy, ratings and the baseline."""
-    with step(run, "Validating the data"), Inputs(run) as inputs:
+    with step(run, "Validating the data"), inputs_of(run) as inputs:
         of_log = _profile_log(run, inputs) if run.study.logs else {}
         of_ratings: Profiles = {}
         if inputs.ratings:
@@ -54,7 +54,7 @@ def validate_data(run: Run) -> None:
 
 
 def validate_candidate(run: Run, index: int) -> None:
-    with step(run, f"Validating {run.request.candidates[index]}"), Inputs(run) as inputs:
+    with step(run, f"Validating {run.request.candidates[index]}"), inputs_of(run) as inputs:
         shared = run.read("checks", SharedChecks)
         of_lists = _profile_lists(run, inputs, index, shared.offline)
         of_policy: Profiles = {}

@@ -79,7 +79,8 @@ class Clusters:
 def _few_hashes(logs: Table, label: str) -> NDArray[np.uint64] | None:
     """The clusters' hashes in order, unless there are too many."""
     # The rough count only saves work: the exact one decides, so that engines agree.
-    roughly = logs.engine.value(f"SELECT approx_count_distinct({label}) FROM {logs.view}")
+    ids = f"{cluster_unit(logs)}_id"
+    roughly = logs.engine.value(f"SELECT approx_count_distinct({ids}) FROM {logs.view}")
     if roughly > 4 * MAX_CLUSTERS:
         return None
     labels = f"SELECT DISTINCT {label} AS label FROM {logs.view} LIMIT {MAX_CLUSTERS + 1}"

@@ -34,7 +34,8 @@ class WeightSummary:
         self.squares += float(np.square(sampled).sum())
         self.least = float(weights.min(initial=self.least))
         self.most = float(weights.max(initial=self.most))
-        counts = np.bincount(np.searchsorted((0, *HISTOGRAM_EDGES), weights), None, len(self.bins))
+        up_to = [np.count_nonzero(weights <= edge) for edge in (0, *HISTOGRAM_EDGES)]
+        counts = np.diff([0, *up_to, len(weights)])
         self.bins = tuple(int(count) for count in counts + self.bins)
 
     def __add__(self, other: "WeightSummary") -> "WeightSummary":

@@ -27,11 +27,9 @@ def unseen_mass(
 
 def never_logged_mass(logs: Table, policy: Table) -> list[tuple[str, float]]:
     """Mass by item, largest first, on items that are in no row of the log."""
-    items = f"(SELECT DISTINCT item_id FROM {logs.view})"
+    items = logs.distinct("item_id")
     absent = f"ANTI JOIN {items} i ON {same(['item_id'], ('p', policy), ('i', logs))}"
-    if not logs.engine.rows(
-        f"FROM (SELECT DISTINCT item_id FROM {policy.view}) p {absent} LIMIT 1"
-    ):
+    if not logs.engine.rows(f"FROM {policy.distinct('item_id')} p {absent} LIMIT 1"):
         return []
     return _mass_by_item(logs, policy, policy.keys, absent)
 

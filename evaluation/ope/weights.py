@@ -11,13 +11,17 @@ MAX_WEIGHT = 1e100
 
 @dataclass(frozen=True)
 class Policy:
-    """A candidate's probabilities: a keyed table, or a log column for the logged item alone."""
+    """A candidate's probabilities: a keyed table, or a log column for the logged item alone.
+
+    A policy that is `reused` weighs the log several times, so a costly join is worth keeping.
+    """
 
     table: Table | None = None
     column: str | None = None
     falls_back: bool = False
     prefix_column: str | None = None
     slate_column: str | None = None
+    reused: bool = False
 
 
 def probability_of(table: Table, alias: str) -> str:
@@ -49,6 +53,14 @@ def weigh(logs: Table, policy: Policy) -> Table:
         on = same((*table.keys, "item_id"), ("l", logs), ("p", table))
         join = f"LEFT JOIN {table.view} p ON {on}"
         probability = f"coalesce({probability_of(table, 'p')}, 0)"
+        if policy.reused and table.count() >= logs.count():
+            found = f"SELECT l.{ROW}, {probability} AS matched"
+            matches = " UNION ALL ".join(
+                "SELECT * FROM "
+                + logs.engine.store(f"{found} FROM {part} l JOIN {table.view} p ON {on}")
+                for part in logs.engine.slices(logs.view)
+            )
+            join, probability = f"LEFT JOIN ({matches}) p USING ({ROW})", "coalesce(p.matched, 0)"
     if policy.falls_back:
         answered = has_key(logs, table) if table else f"l.{name(str(policy.column))} IS NOT NULL"
         probability = f"CASE WHEN {answered} THEN {probability} ELSE l.propensity END"

@@ -133,14 +133,16 @@ def chances(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
         yield offending("propensity_range", table, column, bad, "is not in (0, 1]")
 
 
-def repeated(check: str, table: Table, columns: Sequence[str], having: str = "true") -> Observation:
-    """Rows that share `columns` with an earlier row."""
+def repeated(
+    check: str, table: Table, columns: Sequence[str], having: str = "true", cleared: bool = False
+) -> Observation:
+    """Rows that share `columns` with an earlier row, unless it is `cleared` that none does."""
     groups = (
         f"SELECT count(*) - 1 AS extra, min({ROW}) AS one, max({ROW}) AS other, {listed(columns)} "
         f"FROM {table.view} GROUP BY {listed(columns)} HAVING count(*) > 1 AND {having}"
     )
     count = 0
-    if table.engine.may_repeat(table.view, listed(columns)):
+    if not cleared and table.engine.may_repeat(table.view, listed(columns)):
         count = int(table.engine.value(f"SELECT coalesce(sum(extra), 0) FROM ({groups})"))
     shown = table.engine.rows(f"{groups} ORDER BY one LIMIT {EXAMPLES}") if count else []
     return Observation(

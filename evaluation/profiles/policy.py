@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from evaluation.engine import ROW
 from evaluation.ope.weights import Policy, has_key, probability_of
+from evaluation.profiles.grouped import SUM_TOLERANCE, Proven, prove
 from evaluation.profiles.observations import (
     EXAMPLES,
     Observation,
@@ -19,8 +20,6 @@ from evaluation.profiles.observations import (
 )
 from evaluation.tables import Table, as_written, listed, name, same
 
-SUM_TOLERANCE = 0.001
-
 
 def profile_policy(logs: Table, policy: Policy) -> list[Observation]:
     if (table := policy.table) is None:
@@ -28,15 +27,17 @@ def profile_policy(logs: Table, policy: Policy) -> list[Observation]:
         for column in filter(None, (policy.prefix_column, policy.slate_column)):
             profile += _profile_column(logs, column, falls_back=False)
         return profile
-    profile = _profile_keyed(logs, table)
+    readable = usable([*shape(table), *key_columns(logs, table)])
+    proven = prove(logs, table) if readable else Proven()
+    profile = _profile_keyed(logs, table, proven.sound)
     if usable(profile) and table.has("probability"):
         scored = table.has("score")
         profile += (
             numeric(table, ["score"]) if scored else [_probability_range(table, "probability")]
         )
     if usable(profile):
-        profile += [_sums(table), shared_ids(table, logs, "item_id")]
-        profile.append(_covered_keys(logs, table, policy.falls_back))
+        profile += [_sums(table, proven.sound), shared_ids(table, logs, "item_id")]
+        profile.append(_covered_keys(logs, table, policy.falls_back, proven.covers))
     return profile
 
 
@@ -64,8 +65,8 @@ def profile_items(items: Table) -> list[Observation]:
 
 def shared_ids(table: Table, other: Table, column: str) -> Observation:
     shared = table.engine.rows(
-        f"SELECT 1 FROM (SELECT DISTINCT {name(column)} FROM {table.view}) a "
-        f"SEMI JOIN {other.view} b ON {same([column], ('a', table), ('b', other))} LIMIT 1"
+        f"SELECT 1 FROM {table.distinct(column)} a SEMI JOIN {other.distinct(column)} b "
+        f"ON {same([column], ('a', table), ('b', other))} LIMIT 1"
     )
     return Observation(
         "shared_ids",
@@ -80,11 +81,12 @@ def _both_sides(table: Table, other: Table, columns: list[str]) -> tuple[str, ..
     return tuple(f"{side.title} has {sample(side, columns)}" for side in (other, table))
 
 
-def _profile_keyed(logs: Table, table: Table) -> list[Observation]:
+def _profile_keyed(logs: Table, table: Table, cleared: bool = False) -> list[Observation]:
     profile = [*shape(table), *key_columns(logs, table)]
     if usable(profile):
         columns = [*table.keys, "item_id"]
-        profile += [*filled(table, columns), repeated("duplicate_items", table, columns)]
+        profile += filled(table, columns)
+        profile.append(repeated("duplicate_items", table, columns, cleared=cleared))
     return profile
 
 
@@ -111,13 +113,13 @@ def _profile_column(logs: Table, column: str, falls_back: bool) -> list[Observat
     return [_probability_range(logs, column, blank), _fallback(logs, logs.count(blank))]
 
 
-def _sums(table: Table) -> Observation:
+def _sums(table: Table, cleared: bool) -> Observation:
     keys = f", {listed(table.keys)}" if table.keys else ""
     wrong = (
         f"SELECT sum({probability_of(table, 'p')}) AS total, min({ROW}) AS one{keys} "
         f"FROM {table.view} p GROUP BY ALL HAVING abs(total - 1) > {SUM_TOLERANCE}"
     )
-    count = table.engine.value(f"SELECT count(*) FROM ({wrong})")
+    count = 0 if cleared else table.engine.value(f"SELECT count(*) FROM ({wrong})")
     shown = table.engine.rows(f"{wrong} ORDER BY one LIMIT {EXAMPLES}") if count else []
     problem = (
         "probabilities do not sum to 1"
@@ -137,9 +139,11 @@ def _sums(table: Table) -> Observation:
     )
 
 
-def _covered_keys(logs: Table, table: Table, falls_back: bool) -> Observation:
+def _covered_keys(
+    logs: Table, table: Table, falls_back: bool, cleared: bool = False
+) -> Observation:
     lacking = f"FROM {logs.view} l WHERE NOT {has_key(logs, table)}"
-    count = logs.engine.value(f"SELECT count(*) {lacking}")
+    count = 0 if cleared else logs.engine.value(f"SELECT count(*) {lacking}")
     # Positions counted from 0 on one side would still match in part, slot against wrong slot.
     shifted = count and "position" in table.keys and _first(logs) != _first(table)
     if falls_back and not shifted:

@@ -86,8 +86,8 @@ def _sum_up(clusters: int, batches: Indexed) -> Summaries:
         part = abs(batch["w"] * batch["r"])
         summary.add(batch["w"], batch["m"], batch.get("s"))
         sums.add(index, {"w": batch["m"], "part": part}, batch.get("s"))
-        heaviest += _Top.of(3, batch["w"], batch["row"])
-        largest += _Top.of(1, part * batch.get("s", 1), batch["row"])
+        heaviest = heaviest.after(batch["w"], batch["row"])
+        largest = largest.after(part * batch.get("s", 1), batch["row"])
     return {"summary": summary, "sums": sums, "heaviest": heaviest, "largest": largest}
 
 
@@ -154,12 +154,14 @@ class _Top:
     count: int
     rows: tuple[tuple[float, int], ...] = ()
 
-    @classmethod
-    def of(cls, count: int, values: Array, rows: NDArray[np.int64]) -> "_Top":
-        cut = max(len(values) - count, 0)
-        high = np.flatnonzero(values >= np.partition(values, cut)[cut])
-        best = high[np.lexsort((rows[high], -values[high]))[:count]]
-        return cls(count, tuple(zip(values[best].tolist(), rows[best].tolist(), strict=True)))
+    def after(self, values: Array, rows: NDArray[np.int64]) -> "_Top":
+        if len(self.rows) == self.count:
+            least, its_row = self.rows[-1]
+            ahead = (values > least) | ((values == least) & (rows < its_row))
+            values, rows = values[ahead], rows[ahead]
+        best = np.lexsort((rows, -values))[: self.count]
+        found = zip(values[best].tolist(), rows[best].tolist(), strict=True)
+        return self + _Top(self.count, tuple(found))
 
     def __add__(self, other: "_Top") -> "_Top":
         both = sorted(self.rows + other.rows, key=lambda each: (-each[0], each[1]))

@@ -59,15 +59,15 @@ class SparkEngine(Engine):
                     yield from reading.read_piece(pieces[index], types, selected)
 
             indexes = self._spark.range(len(pieces), numPartitions=max(min(tasks, len(pieces)), 1))
-            return self._named(self._keep(indexes.mapInArrow(read, from_arrow_schema(schema))))
+            return self._named(self._persisted(indexes.mapInArrow(read, from_arrow_schema(schema))))
 
         return Stored(types, select)
 
     def view(self, sql: str) -> str:
         return self._named(self._frame(sql))
 
-    def store(self, sql: str) -> str:
-        return self._named(self._keep(self._frame(sql)))
+    def keep(self, sql: str) -> str:
+        return self._named(self._persisted(self._frame(sql)))
 
     def types(self, view: str) -> dict[str, str]:
         kinds = self._spark.table(view).dtypes
@@ -99,14 +99,14 @@ class SparkEngine(Engine):
         self, sql: str, function: Callable[[Iterator[Any]], Iterator[Any]], schema: Any
     ) -> str:
         made = _mapped(self._frame(sql), function, from_arrow_schema(schema))
-        return self._named(self._keep(made))
+        return self._named(self._persisted(made))
 
     def shards(
         self, sql: str, by: str, prepare: Callable[[Arrays], T]
     ) -> Callable[[Callable[[T], Any]], list[Any]]:
-        rows = self._keep(self._frame(sql))
+        rows = self._persisted(self._frame(sql))
         count = max(rows.count() // _SHARD_ROWS + 1, self._spark.sparkContext.defaultParallelism)
-        parts = self._keep(rows.repartition(count, by))
+        parts = self._persisted(rows.repartition(count, by))
 
         def on_each(function: Callable[[T], Any]) -> list[Any]:
             def whole(batches: Iterator[Any]) -> Any:
@@ -131,7 +131,7 @@ class SparkEngine(Engine):
         frame.createTempView(view := next(self._names))
         return view
 
-    def _keep(self, frame: DataFrame) -> DataFrame:
+    def _persisted(self, frame: DataFrame) -> DataFrame:
         """In executors' memory or on their disks. What a lost one held is computed again."""
         self._kept.append(frame.persist())
         return frame

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import abgate
-from abgate.inputs import Inputs
+from abgate.inputs import inputs_of
 from abgate.run import Run
 from tests import shop
 
@@ -16,7 +16,7 @@ HOUR = pd.Timedelta(hours=1)
 
 
 def rows_used(decision, *columns):
-    with Inputs(Run(Path(decision["report"]).parent)) as inputs:
+    with inputs_of(Run(Path(decision["report"]).parent)) as inputs:
         return inputs.engine.rows(
             f"SELECT {', '.join(columns)} FROM {inputs.logs.view} ORDER BY abgate_row"
         )

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import pytest
 
@@ -47,5 +49,11 @@ def test_the_mean_weight_blocks_only_if_beyond_chance_and_material(mean, noise, 
 
 def test_analytics_are_off():
     gx, _ = suites._great_expectations()
-    context = gx.data_context.data_context.context_factory.project_manager.get_project()
+    context = gx.data_context.data_context.context_factory.project_manager.get_current_project()
     assert context.config.analytics_enabled is False
+
+
+def test_a_script_given_on_the_command_line_survives_the_import():
+    script = "from validations import suites; suites._great_expectations(); print('alive')"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "alive\n", done.stderr

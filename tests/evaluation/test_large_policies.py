@@ -1,0 +1,87 @@
+"""The short cuts for a policy as long as its log must agree with the plain queries."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from evaluation import duck, schemas
+from evaluation.frames import frame_table
+from evaluation.ope.weights import Policy, weigh
+from evaluation.profiles import grouped
+from evaluation.profiles.grouped import Proven, prove
+
+REQUESTS = 3000
+
+
+@pytest.fixture
+def tables(monkeypatch):
+    # Seven is no multiple of any key's rows, so that keys straddle batches.
+    monkeypatch.setattr(duck, "BATCH_ROWS", 7)
+    monkeypatch.setattr(grouped, "_STRETCH", 5)
+
+    def opened(log, policy):
+        logs = frame_table(engine, log, schemas.LOGS, "logs")
+        return logs, frame_table(engine, policy, schemas.POLICY, "policy").keyed(logs, None, ())
+
+    with duck.DuckEngine() as engine:
+        yield opened
+
+
+def data(items=4, requests=REQUESTS):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"request_id": rng.permutation(requests), "propensity": 0.1, "reward": 1})
+    log["item_id"] = rng.integers(items + 2, size=requests)
+    policy = pd.DataFrame(
+        {
+            "request_id": np.repeat(np.arange(requests), items),
+            "item_id": np.tile(np.arange(items), requests),
+            "probability": rng.dirichlet(np.ones(items), requests).ravel(),
+        }
+    )
+    return log, policy
+
+
+@pytest.mark.parametrize("items", [1, 4, 40])
+def test_a_sound_policy_is_cleared(tables, items):
+    assert prove(*tables(*data(items, 50))) == Proven(sound=True, covers=True)
+
+
+def test_ids_stored_as_text_on_one_side_are_cleared(tables):
+    log, policy = data(requests=50)
+    assert prove(*tables(log.astype({"request_id": str}), policy)) == Proven(True, True)
+
+
+@pytest.mark.parametrize("items", [4, 40])
+@pytest.mark.parametrize("row", [0, 6, 7, -1])
+@pytest.mark.parametrize("fault", ["sum", "blank", "repeat"])
+def test_a_fault_in_any_place_is_not_cleared(tables, items, row, fault):
+    log, policy = data(items, 50)
+    label = policy.index[row]
+    if fault == "repeat":
+        policy.loc[label, "item_id"] = items - 1 if label % items == 0 else 0
+    else:
+        policy.loc[label, "probability"] += 0.002 if fault == "sum" else np.nan
+    assert not prove(*tables(log, policy)).sound
+
+
+def test_a_key_that_comes_twice_is_not_cleared(tables):
+    log, policy = data(requests=50)
+    assert not prove(*tables(log, pd.concat([policy, policy.head(4)]))).sound
+
+
+@pytest.mark.parametrize("absent", range(12))
+def test_any_missing_key_is_noticed(tables, absent):
+    log, policy = data(requests=12)
+    assert prove(*tables(log, policy[policy.request_id != absent])) == Proven(True, covers=False)
+
+
+def test_a_join_in_slices_gives_each_row_its_probability(tables, monkeypatch):
+    monkeypatch.setattr(duck, "_JOINED_AT_ONCE", 700)
+    monkeypatch.setattr(duck, "_BLOCK_BITS", 6)
+    log, policy = data()
+    logs, table = tables(log, policy)
+    assert len(logs.engine.slices(logs.view)) == 5
+    weighted = weigh(logs, Policy(table, reused=True))
+    found = logs.engine.rows(f"SELECT abgate_probability FROM {weighted.view} ORDER BY abgate_row")
+    expected = log.merge(policy, how="left").probability.fillna(0)
+    assert [probability for (probability,) in found] == expected.tolist()
