@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 
+from abgate.progress import status
 from abgate.study.model import Study
 from evaluation.duck import DuckEngine
 from evaluation.engine import Engine
@@ -9,6 +10,11 @@ from evaluation.errors import DataError
 
 
 def open_engine(study: Study) -> Engine:
+    status.engine = engine = _engine_of(study)
+    return engine
+
+
+def _engine_of(study: Study) -> Engine:
     if study.engine == "duckdb":
         return DuckEngine()
     if not (find_spec("pyspark") and find_spec("sqlglot")):

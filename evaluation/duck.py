@@ -3,9 +3,11 @@
 import glob
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 from typing import Any
 
 import duckdb
@@ -70,10 +72,14 @@ class DuckEngine(Engine):
                 "temp_directory": self._spill.name,
             }
         )
-        self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self._db.execute("""
+            SET TimeZone = 'UTC';
+            SET enable_progress_bar = true; SET enable_progress_bar_print = false""")
+        self._queries, self._closing = 0, Lock()
 
     def close(self) -> None:
-        self._db.close()
+        with self._closing:
+            self._db.close()
         self._spill.cleanup()
 
     def frame(self, frame: object, view: str | None = None) -> Stored:
@@ -104,13 +110,14 @@ class DuckEngine(Engine):
 
     def keep(self, sql: str) -> str:
         table = next(self._names)
-        self._db.execute(f"CREATE TEMP TABLE {table} AS {sql}")
+        self.run(f"CREATE TEMP TABLE {table} AS {sql}")
         return table
 
     def types(self, view: str) -> dict[str, str]:
-        return {column: kind for column, kind, *_ in self.run(f"DESCRIBE {view}")}
+        return {column: kind for column, kind, *_ in self.stream(f"DESCRIBE {view}")}
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
+        self._queries += 1
         return self._db.execute(sql).fetchall()
 
     def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
@@ -118,6 +125,7 @@ class DuckEngine(Engine):
 
     def arrow(self, sql: str, batch_rows: int | None = None) -> Any:
         """The query as a stream of Arrow batches. Any other query on this engine ends it."""
+        self._queries += 1
         return self._db.sql(sql).to_arrow_reader(batch_rows or BATCH_ROWS)
 
     def arrays(self, sql: str) -> Arrays:
@@ -145,6 +153,12 @@ class DuckEngine(Engine):
 
     def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(map(function, items))
+
+    def progress(self) -> tuple[int, float] | None:
+        with self._closing, suppress(duckdb.ConnectionException):
+            if (percent := self._db.query_progress()) >= 0:
+                return self._queries, percent / 100
+        return None
 
     def slices(self, view: str) -> list[str]:
         """Rows stay in their order, so a join can skip most of a file that is in the same order."""

@@ -112,6 +112,10 @@ class Engine(ABC):
     @abstractmethod
     def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]: ...
 
+    @abstractmethod
+    def progress(self) -> tuple[int, float] | None:
+        """The number of the running query, and the share of it done. For any thread to ask."""
+
     def may_repeat(self, view: str, columns: str) -> bool:
         """False only if no two rows agree on `columns`, for an engine that can tell quickly."""
         return True

@@ -64,4 +64,4 @@ def test_a_page_s_links_studies_and_code(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     for block in blocks(page, "python"):
         exec(block, {})
-        assert capsys.readouterr().out.splitlines() == re.findall(r"^#> (.*)", block, re.MULTILINE)
+        assert capsys.readouterr().out.splitlines() == re.findall(r"^# > (.*)", block, re.MULTILINE)

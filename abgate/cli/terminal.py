@@ -14,7 +14,7 @@ from rich.text import Text
 
 from abgate.decision import Decision
 from abgate.gate.wording import figure, interval, level
-from abgate.steps import tracking
+from abgate.progress import status
 from validations.findings import Finding
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "blocked": "magenta"}
@@ -35,22 +35,24 @@ def printable(text: str) -> str:
 
 @contextmanager
 def progress(first: str) -> Iterator[None]:
-    """A spinner on standard error, if that is a terminal, that names the present step."""
+    """A spinner on standard error, if that is a terminal, that follows the present step."""
     # A copy of the descriptor, since the embedded Airflow's log takes over the original.
     with os.fdopen(os.dup(2), "w") as stream:
-        spinner = Spinner("dots", Text(first))
-        tracking.listeners.append(lambda title: spinner.update(text=Text(title)))
-        try:
-            with Live(
-                spinner,
-                console=Console(file=stream),
-                transient=True,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            ):
-                yield
-        finally:
-            tracking.listeners.pop()
+        spinner, screen = Spinner("dots"), Console(file=stream)
+
+        def updated() -> Spinner:
+            spinner.update(text=Text(str(status)))
+            return spinner
+
+        status.begin(first)
+        with Live(
+            get_renderable=updated,
+            console=screen,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        ):
+            yield
 
 
 def verdict_text(verdict: str) -> Text:

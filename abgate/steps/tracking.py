@@ -1,14 +1,13 @@
 """Announces each step, and keeps the cause when one fails."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from pydantic import BaseModel
 
+from abgate.progress import reported
 from abgate.run import Run
 from evaluation.errors import DataError
-
-listeners: list[Callable[[str], None]] = []
 
 
 class Failure(BaseModel):
@@ -19,10 +18,9 @@ class Failure(BaseModel):
 
 @contextmanager
 def step(run: Run, title: str) -> Iterator[None]:
-    for listener in listeners:
-        listener(title)
     try:
-        yield
+        with reported(title):
+            yield
     except Exception as error:
         bad_input = isinstance(error, DataError)
         message = str(error) if bad_input else f"{type(error).__name__}: {error}"

@@ -71,7 +71,7 @@ def shared_ids(table: Table, other: Table, column: str) -> Observation:
     return Observation(
         "shared_ids",
         not shared,
-        f"{table.title} and {other.title} have {'a' if shared else 'no'} {column} in common.",
+        f"{table.title} and {other.title} have {'some' if shared else 'no'} {column} in common.",
         () if shared else _both_sides(table, other, [column]),
         fault=True,
     )

@@ -124,6 +124,15 @@ class SparkEngine(Engine):
         indexes = self._spark.range(len(items), numPartitions=max(tasks, 1))
         return [result for part in _collected(_summaries(indexes, run)) for result in part]
 
+    def progress(self) -> tuple[int, float] | None:
+        if "_spark" not in vars(self):
+            return None
+        tracker = self._spark.sparkContext.statusTracker()
+        stages = list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())))
+        if not (tasks := sum(stage.numTasks for stage in stages)):
+            return None
+        return stages[0].stageId, sum(stage.numCompletedTasks for stage in stages) / tasks
+
     def _frame(self, sql: str) -> DataFrame:
         return self._spark.sql(to_spark(sql))
 

@@ -28,7 +28,7 @@ def test_a_pass_is_recorded_reported_mailed_and_cleared(work, mail):
     assert [c["verdict"] for c in decision["candidates"].values()] == ["pass", "inconclusive"]
     assert recorded() == [decision]
     assert "Task instance" in Path(decision["report"]).with_name("airflow.log").read_text()
-    assert len(done.stderr.splitlines()) == 2
+    assert [line.split()[0] for line in done.stderr.splitlines()] == ["Recorded", "The", "Launch"]
 
     [message] = mail.messages
     assert message.recipients == ["team@example.com"]
@@ -85,7 +85,7 @@ def test_with_no_connection_the_alert_is_saved_and_nothing_is_contacted(work, mo
     )
     done = command("run", work.study(alerts=ALERTS), prelude=watch)
     assert done.returncode == 0, "99 means that it opened a connection"
-    saved = Path(done.stdout.split("only saved: ")[1].strip())
+    saved = Path(done.stdout.split("only saved: ")[1].splitlines()[0])
     assert saved.with_name("report.html").exists()
     assert "PASS" in message_from_bytes(saved.read_bytes(), policy=policy.default)["Subject"]
     assert not (work.folder / "theirs.db").exists()

@@ -25,13 +25,14 @@ KILLED_AT_EVERY_WRITE = """
 import os, signal, sys
 from datetime import UTC, datetime
 from pathlib import Path
-import great_expectations, abgate.tuning
+import abgate.tuning, validations.suites
 from abgate import home
 from abgate.ledger.decisions import find_records
 from abgate.run import Request, Run
 from abgate.steps.record import record
 from abgate.study.load import load_study
 
+validations.suites._great_expectations()
 path, real_sync = Path(sys.argv[1]), os.fsync
 request = Request(id="run", study_path=path, study=load_study(path), candidates=["new"],
                   as_of=datetime.now(UTC), dag_id="dag", dag_run_id="run")

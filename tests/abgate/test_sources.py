@@ -146,13 +146,11 @@ def test_only_new_files_are_copied(work, home):
 
 
 def test_steps_read_the_snapshot_and_not_the_files(work, monkeypatch):
-    from abgate.steps import tracking
-
     def remove_inputs(title):
         for file in work.folder.iterdir() if title == "Validating the data" else ():
             file.unlink()
 
-    monkeypatch.setattr(tracking, "listeners", [remove_inputs])
+    monkeypatch.setattr("abgate.progress.status.begin", remove_inputs)
     assert work.judge()["verdict"] == "pass"
     assert not list(work.folder.iterdir())
 
