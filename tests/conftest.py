@@ -4,6 +4,16 @@ import pytest
 
 pytest_plugins = ["tests.fixtures"]
 
+# Tests run side by side, and threads that spin while they wait would slow each other.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+LONGEST = ("test_team.py", "test_spark.py")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.name not in LONGEST)
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():

@@ -1,5 +1,6 @@
 """Runs a profile through Great Expectations, one expectation for each observation."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -51,7 +52,7 @@ def validate(
 def _great_expectations() -> tuple[Any, Any]:
     """Imported on first use: it takes seconds."""
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
-    with _without_spark_connect():
+    with _without_spark_connect(), _without_garbage_collection():
         import great_expectations as gx
     from great_expectations.data_context.types import base
 
@@ -77,6 +78,17 @@ def _without_spark_connect() -> Iterator[None]:
     finally:
         if hidden:
             del modules["pyspark.sql.connect"]
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """It would take a quarter of the time, and find next to nothing."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _finding(suite: str, seen: Observation, bounds: Bounds, result: Any) -> Finding:

@@ -11,6 +11,7 @@ import pytest
 
 import abgate
 from evaluation.ope.estimators import FORMULAS
+from evaluation.spark import session
 from tests import shop
 from tests.abgate.test_candidates import MODEL
 from tests.abgate.test_lists import APPEAL, LISTWISE, fixed, shuffled
@@ -24,6 +25,13 @@ AWKWARD = "it's \\ `a`.${b} \"%\\"
 def small_pieces(monkeypatch):
     """So that every result is merged from several parts."""
     monkeypatch.setattr("evaluation.spark.reading.PIECE_ROWS", 2000)
+
+
+@pytest.fixture(autouse=True)
+def light_spark(monkeypatch):
+    """On small tables, compiling takes longer than it saves."""
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+    monkeypatch.setitem(session._ON_ONE_MACHINE, "spark.sql.shuffle.partitions", "2")
 
 
 def leaves(value, path=""):

@@ -70,6 +70,7 @@ def team(tmp_path_factory, postgres, browser):
         "AIRFLOW_CONN_SMTP_DEFAULT": mail.uri,
         "AIRFLOW_CONN_DEPLOY": webhook.uri,
         "AIRFLOW__CORE__AUTH_MANAGER": "tests.service.auth.PerDagAuthManager",
+        "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "600",
         "PYTHONPATH": str(ROOT),
     }
     users = ["--user", "vic:viewer", "--user", "uma:user", "--user", "outsider:viewer"]
@@ -111,6 +112,14 @@ def team(tmp_path_factory, postgres, browser):
         process.wait(120)
         mail.stop()
         webhook.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def pages_closed(browser):
+    """An open page of Airflow's keeps polling, and slows every later test."""
+    yield
+    for context in browser.contexts:
+        context.close()
 
 
 def mails(team, subject):
@@ -323,7 +332,7 @@ def test_an_asset_starts_a_run_and_a_loosened_rerun_withdraws_its_clearance(team
         ("Thresholds", "alpha", "0.2"),
     ):
         form.get_by_role("button", name=section).click()
-        form.locator(f"#element_{field}").fill(value)
+        form.locator(f"input[name=element_{field}]").fill(value)
     form.get_by_test_id("trigger-dag-submit").click()
     page = api.get(link_in(team, "fresh: new PASS, review needed")).text
     assert "alpha is 0.2 instead of 0.05. That is looser" in page and "since is 2026-03-02" in page
