@@ -59,4 +59,4 @@ def ranking_data(folder: Path) -> Path:
         _write(engine, pairs(SCORED, 3, "hash(n) / 2e19 AS score"), folder / "scores.parquet")
         ratings = pairs(RATED, 14, "(1 + hash('r' || n) % 5)::BIGINT AS rating")
         _write(engine, ratings, folder / "ratings.parquet")
-    return folder
+    return folder / "ratings.parquet"
