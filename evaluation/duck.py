@@ -72,8 +72,9 @@ class DuckEngine(Engine):
                 "temp_directory": self._spill.name,
             }
         )
+        # With a buffer of several batches, DuckDB works ahead while numpy takes one.
         self._db.execute("""
-            SET TimeZone = 'UTC';
+            SET TimeZone = 'UTC'; SET streaming_buffer_size = '64MB';
             SET enable_progress_bar = true; SET enable_progress_bar_print = false""")
         self._queries, self._closing = 0, Lock()
 

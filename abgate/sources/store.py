@@ -3,7 +3,8 @@
 import hashlib
 import os
 import time
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,11 +16,8 @@ from evaluation.errors import DataError
 
 
 def content_hash(file: File) -> str:
-    with _reading(file), file.open() as stream:
-        digest = hashlib.sha256()
-        while block := stream.read(1 << 20):
-            digest.update(block)
-        return digest.hexdigest()
+    _read(file, (digest := hashlib.sha256()).update)
+    return digest.hexdigest()
 
 
 def local(path: Path, name: str | None = None) -> File:
@@ -36,9 +34,7 @@ def is_kept(name: str) -> bool:
 
 def freeze_file(file: File) -> FrozenFile:
     """Copy a file into the store, unless the store has its content already."""
-    digest = _fetch(file) if file.store else content_hash(file)
-    if not is_kept(digest) and _copy(file) != digest:
-        raise DataError(f"{file.path} changed while it was read. Run again when it is written.")
+    digest = _fetch(file) if file.store else _keep(file)
     size = (home.snapshots() / digest).stat().st_size
     return FrozenFile(name=file.name, sha256=digest, size=size, stored=digest)
 
@@ -52,6 +48,18 @@ def prune(days: float) -> tuple[int, int]:
     return len(stale), sum(stale.values())
 
 
+def _keep(file: File) -> str:
+    checksum = _read(file, (digest := hashlib.sha256()).update)
+    if not is_kept(name := digest.hexdigest()):
+        with scratch_file(home.snapshots()) as scratch:
+            if _copy(file, scratch) != checksum:
+                raise DataError(
+                    f"{file.path} changed while it was read. Run again when it is written."
+                )
+            publish(scratch, home.snapshots() / name)
+    return name
+
+
 def _fetch(file: File) -> str:
     """Download an object, unless its store says that it is as it was when last downloaded."""
     with _reading(file):
@@ -60,22 +68,32 @@ def _fetch(file: File) -> str:
     memo = hashlib.sha256(repr((file.path, tag)).encode()).hexdigest() + ".object"
     if tag and is_kept(memo) and is_kept(digest := (home.snapshots() / memo).read_text()):
         return digest
-    digest = _copy(file)
+    with scratch_file(home.snapshots()) as scratch:
+        _copy(file, scratch, (hasher := hashlib.sha256()).update)
+        publish(scratch, home.snapshots() / (digest := hasher.hexdigest()))
     write_atomically(home.snapshots() / memo, digest)
     return digest
 
 
-def _copy(file: File) -> str:
-    with scratch_file(home.snapshots()) as scratch:
-        with _reading(file):
-            source = file.open()
-        digest = hashlib.sha256()
-        with source, scratch.open("wb") as target:
-            while block := source.read(1 << 20):
-                digest.update(block)
-                target.write(block)
-        publish(scratch, home.snapshots() / digest.hexdigest())
-    return digest.hexdigest()
+def _copy(file: File, target: Path, *takers: Callable[[bytes], object]) -> int:
+    with target.open("wb") as copy:
+        return _read(file, copy.write, *takers)
+
+
+def _read(file: File, *takers: Callable[[bytes], object]) -> int:
+    """Returns a checksum, which tells two readings apart at a tenth of a hash's cost."""
+    checksum = 0
+    for block in _blocks(file):
+        checksum = zlib.crc32(block, checksum)
+        for take in takers:
+            take(block)
+    return checksum
+
+
+def _blocks(file: File) -> Iterator[bytes]:
+    with _reading(file), file.open() as stream:
+        while block := stream.read(1 << 20):
+            yield block
 
 
 @contextmanager

@@ -50,6 +50,10 @@ def prove(logs: Table, policy: Table) -> Proven:
     (keys := keys[:filled]).sort()
     if _repeats(keys):
         return Proven()
+    # Where the log has each key once and no other, as it usually does, the hashes add up alike.
+    total = engine.value(f"SELECT sum(hash({key})) FROM {logs.view}")
+    if logs.count() == filled and (total - int(keys.sum())) % 2**64 == 0:
+        return Proven(True, True)
     logged = engine.arrow(f"SELECT hash({key}) FROM {logs.view}", _LOOKED_UP_AT_ONCE)
     return Proven(True, all(_among(np.sort(batch[0].to_numpy()), keys) for batch in logged))
 

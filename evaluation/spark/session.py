@@ -1,5 +1,6 @@
 """Starts Spark, or joins the one that is running, with the settings that our queries rely on."""
 
+import logging
 import os
 import shutil
 import sys
@@ -33,6 +34,8 @@ _ON_ONE_MACHINE = {
 def start_session() -> SparkSession:
     """`ABGATE_SPARK` names the cluster's master. Without it, Spark runs on this machine."""
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+    # It announces the end of each thread's connection, and a task's log would fill with that.
+    logging.getLogger("py4j").setLevel(logging.WARNING)
     if (running := SparkSession.getActiveSession()) is None:
         if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
             raise DataError("`engine: spark` needs Java 17 or later. Install it, or set JAVA_HOME.")

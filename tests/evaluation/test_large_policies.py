@@ -75,6 +75,12 @@ def test_any_missing_key_is_noticed(tables, absent):
     assert prove(*tables(log, policy[policy.request_id != absent])) == Proven(True, covers=False)
 
 
+def test_as_many_keys_as_rows_may_still_be_the_wrong_ones(tables):
+    log, policy = data(requests=12)
+    assert not prove(*tables(log.replace({"request_id": {3: 12}}), policy)).covers
+    assert prove(*tables(log.replace({"request_id": {3: 4}}), policy)).covers
+
+
 def test_a_join_in_slices_gives_each_row_its_probability(tables, monkeypatch):
     monkeypatch.setattr(duck, "_JOINED_AT_ONCE", 700)
     monkeypatch.setattr(duck, "_BLOCK_BITS", 6)
