@@ -1,6 +1,6 @@
 """Runs a study on a standalone Spark cluster on loopback, and kills one of its two workers mid-run.
 
-    python -m benchmarks.cluster FOLDER [--rows 10000000]
+    python -m benchmarks.cluster FOLDER [--rows 5000000]
 
 It fails unless the verdict and the figures are DuckDB's. FOLDER receives the data and the logs.
 """
@@ -113,7 +113,7 @@ def _on_the_cluster(study: Path, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--rows", type=int, default=5_000_000)
     options = parser.parse_args()
     study = off_policy_data(options.folder.resolve(), options.rows)
     folder = Path(mkdtemp(prefix="cluster-", dir=options.folder.resolve()))

@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed FOLDER [--peers PYTHON] [--repeats 3] [--only TEXT]
 
-FOLDER receives about 4 GB of data. PYTHON has pytrec-eval-terrier, RecTools, ranx and pyarrow.
+FOLDER receives about 3 GB of data. PYTHON has pytrec-eval-terrier, RecTools, ranx and pyarrow.
 """
 
 import argparse
