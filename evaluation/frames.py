@@ -170,8 +170,8 @@ def frame_table(
     if not frame.columns.is_unique:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise DataError(f"{title} has two columns named {twice!r}. Rename or drop one.")
-    numbered = frame.rename(columns=str).assign(**{ROW: np.arange(1, len(frame) + 1)})
-    source = engine.frame(numbered)
+    numbers = pd.Series(np.arange(1, len(frame) + 1), frame.index, copy=False)
+    source = engine.frame(frame.rename(columns=str).assign(**{ROW: numbers}))
     return typed_table(engine, source, schema, title=title, files=[title], renames=columns or {})
 
 

@@ -89,7 +89,7 @@ def test_an_input_that_changes_while_it_is_copied(work, monkeypatch):
     study, real_copy = work.study(), store._copy
 
     def append_then_copy(*arguments):
-        with open(file.path, "a") as log:  # noqa: PTH123
+        with open(arguments[0].path, "a") as log:  # noqa: PTH123
             log.write("6000,1,2026-03-11,1,0.3,1\n")
         return real_copy(*arguments)
 
