@@ -1,6 +1,7 @@
 """The command line. A command's code is imported only when it runs, so that --help is instant."""
 
 import argparse
+import atexit
 import gc
 import sys
 from collections.abc import Sequence
@@ -15,8 +16,9 @@ PASSED, UNEXPECTED, BAD_INPUT, NOT_PASSED = 0, 1, 2, 3
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     module, function = options.pop("handler").split(":")
-    # The default has a quarter of the time for imports go to looking for garbage.
+    # By default, looking for garbage takes a quarter of the time for imports, and delays the exit.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         code: int = getattr(import_module(f"abgate.cli.{module}"), function)(**options)
     except DataError as error:
