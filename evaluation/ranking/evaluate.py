@@ -143,9 +143,8 @@ def result_of(metric: Metric, measured: Measured, alpha: float) -> MetricResult:
 def per_user_frame(measured: Mapping[Metric, Measured]) -> pd.DataFrame:
     """The candidate's value of each metric, by user id as text. NaN where a user does not count."""
     columns = {
-        metric.label: pd.Series(scores.per_user(), scores.users)
+        metric.label: pd.Series(scores.per_user(), pd.Index(scores.users).astype(str))
         for metric, scores in measured.items()
         if isinstance(scores, Scores)
     }
-    frame = pd.DataFrame(columns)
-    return frame.set_axis(frame.index.astype(str).rename("user_id")).sort_index()
+    return pd.DataFrame(columns).rename_axis("user_id").sort_index()

@@ -27,6 +27,13 @@ def test_a_user_with_no_list_scores_zero():
     assert result.per_user["ndcg@3"].to_dict() == {"u": 1, "v": 0}
 
 
+def test_a_user_with_a_number_for_an_id_has_one_row_for_all_metrics():
+    recommended = lists(u="a", v="b").assign(user_id=[7, 10])
+    rated = ratings((7, "a"), (10, "a"))
+    result = evaluation.offline(rated, recommended, metrics=["ndcg@3", "popularity@3"])
+    assert result.per_user.T.to_dict("list") == {"10": [0, 0], "7": [1, 1]}
+
+
 def test_a_repeated_interaction_counts_once():
     assert value(ratings(("u", "a"), ("u", "a")), lists(u="abc"), "precision@3") == 1 / 3
 
