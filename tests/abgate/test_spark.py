@@ -130,7 +130,7 @@ def test_text_files_events_bad_rows_and_a_function(work):
     logs |= {"events": {"reward": {"path": clicks, "within_hours": 48}}}
     decisions = on_both(
         work,
-        logs | {"window": {"since": "2026-03-01"}},
+        logs | {"window": {"since": "2026-03-01", "until": "2026-04-01"}},
         {"callable": "model:policy", "artifact": "shares.txt", "trained_until": "2026-03-02"},
         ope={"estimators": ["ips"]},
         validation={"max_bad_rows": 0.01},
