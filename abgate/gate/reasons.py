@@ -135,7 +135,7 @@ def caveats_of(case: Case, look: Look) -> list[str]:
     if study.logs and weighting != "slate" and (weighting != "item" or case.baseline.requests):
         caveats.append(ASSUMPTIONS[weighting])
     if study.logs and study.logs.position_bias == "estimated":
-        caveats.append("The estimated position bias is right: the intervals leave out its error.")
+        caveats.append("The items seen in every position show the position bias of all items.")
     if unit := case.baseline.independent_unit:
         caveats.append(f"Each {unit} is independent of the others.")
     if look.number > 1 and not study.is_sequential:

@@ -15,7 +15,7 @@ from evaluation.profiles.events import profile_events
 from evaluation.profiles.log import fault_of_row
 from evaluation.profiles.observations import Observation, usable
 from evaluation.profiles.policy import profile_scores
-from evaluation.ranking.clicks import position_curve
+from evaluation.ranking.clicks import Replicate, position_curve
 from evaluation.tables import Table
 
 
@@ -137,10 +137,19 @@ class LogInputs(Frozen):
         source = self._study.logging_policy
         return self._keyed("logging_policy", source, schemas.POLICY, self.sound) if source else None
 
-    @cached_property
+    @property
     def position_bias(self) -> list[float] | None:
-        given = self.log_source.position_bias
-        return position_curve(self.logs, None if given == "estimated" else given) if given else None
+        return self._curve[0]
+
+    @property
+    def curve_replicates(self) -> list[Replicate]:
+        return self._curve[1]
+
+    @cached_property
+    def _curve(self) -> tuple[list[float] | None, list[Replicate]]:
+        if not (given := self.log_source.position_bias):
+            return None, []
+        return position_curve(self.logs, None if given == "estimated" else given)
 
     @cached_property
     def _waits(self) -> dict[str, timedelta]:

@@ -9,13 +9,17 @@ from abgate.inputs import Inputs, inputs_of
 from abgate.run import Run
 from abgate.steps.tracking import step
 from abgate.study.model import Study
-from evaluation.ope.evaluate import Question, evaluate_policy
+from abgate.study.tables import LogRatings
+from evaluation.curve_error import NO_SAMPLING_ERROR, widened_answer, widened_rule
+from evaluation.ope.evaluate import Answer, Question, evaluate_policy
 from evaluation.ope.reward_model import Features
+from evaluation.ranking.clicks import Replicate, ratings_from
 from evaluation.ranking.diagnosis import diagnose
 from evaluation.ranking.evaluate import Measured, Scorer, per_user_frame, result_of
 from evaluation.ranking.names import Metric, names_a_metric, parse_metric, parse_unrated
 from evaluation.ranking.ratings import Ratings
-from evaluation.results import Comparison, Estimate
+from evaluation.results import Claim, Comparison, Estimate
+from evaluation.tables import Table
 
 _INVALID = "Its inputs did not pass validation."
 _NO_POLICY = (
@@ -67,6 +71,12 @@ def _off_policy(run: Run, index: int, inputs: Inputs) -> OffPolicyEvidence:
     rewards = inputs.predictions(index) or features
     if isinstance(answer := evaluate_policy(logs, policy, question, rewards, inputs.setting), str):
         return without_evidence(answer)
+
+    def answer_of(asked: Question, replicate: Replicate) -> Answer | str:
+        setting = replace(inputs.setting, position_bias=replicate.curve)
+        return evaluate_policy(replicate.rows_of(logs), policy, asked, rewards, setting)
+
+    answer = widened_answer(answer, question, inputs.curve_replicates, answer_of)
     return OffPolicyEvidence(
         estimates={label: _labelled(e, study) for label, e in answer.estimates.items()},
         comparisons=answer.comparisons,
@@ -95,8 +105,7 @@ def _offline(run: Run, index: int, inputs: Inputs) -> OfflineEvidence:
     metrics, diagnosis = list(map(parse_metric, study.offline_metrics())), None
     measured: dict[Metric, Measured]
     if run.read(f"candidates/{index}/checks", Checked).offline and inputs.ratings:
-        ratings = Ratings(inputs.ratings, settings.relevant_from, settings.popularity_power)
-        scorer = Scorer(ratings, inputs.lists(index), inputs.lists(None), inputs.items)
+        scorer = _scorer(run, index, inputs, inputs.ratings)
         unrated = parse_unrated(settings.unrated)
         measured = {metric: scorer.measure(metric, unrated) for metric in metrics}
         diagnosis = diagnose(scorer, metrics, unrated)
@@ -111,10 +120,37 @@ def _offline(run: Run, index: int, inputs: Inputs) -> OfflineEvidence:
         metrics={metric.label: result_of(metric, each, alpha) for metric, each in measured.items()},
         diagnosis=diagnosis,
         comparisons=[
-            Comparison(claim, "no evidence", reason=found)
-            if isinstance(found := measured[parse_metric(claim.metric)], str)
-            else found.compare(claim, alpha)
+            _offline_rule(run, index, inputs, claim, measured[parse_metric(claim.metric)])
             for claim in study.claims()
             if names_a_metric(claim.metric)
         ],
     )
+
+
+def _scorer(run: Run, index: int, inputs: Inputs, ratings: Table) -> Scorer:
+    settings = run.study.offline
+    numbered = Ratings(ratings, settings.relevant_from, settings.popularity_power)
+    return Scorer(numbered, inputs.lists(index), inputs.lists(None), inputs.items)
+
+
+def _offline_rule(
+    run: Run, index: int, inputs: Inputs, claim: Claim, measured: Measured
+) -> Comparison:
+    study, metric, alpha = run.study, parse_metric(claim.metric), run.alpha(index)
+
+    def compared(evidence: Measured, alpha: float) -> Comparison:
+        if isinstance(evidence, str):
+            return Comparison(claim, "no evidence", reason=evidence)
+        return evidence.compare(claim, alpha)
+
+    found = compared(measured, alpha)
+    uses_curve = metric.is_weighted and isinstance(study.ratings, LogRatings)
+    if found.value is None or not (uses_curve and inputs.curve_replicates):
+        return found
+    unrated = parse_unrated(study.offline.unrated)
+    scorers = (
+        _scorer(run, index, inputs, ratings_from(each.rows_of(inputs.logs), each.curve))
+        for each in inputs.curve_replicates
+    )
+    others = [compared(scorer.measure(metric, unrated), NO_SAMPLING_ERROR) for scorer in scorers]
+    return widened_rule(found, others, alpha)

@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 
 from evaluation.ope.estimators import Weighting
 from evaluation.ope.weights import MAX_WEIGHT, Policy, has_key, probability_of, weigh
-from evaluation.ranking.clicks import examination, slot_of
+from evaluation.ranking.clicks import MAX_SLOTS, examination, slot_of
 from evaluation.tables import Table, listed, name, same
 
-MAX_SLOTS = 200
 NO_LISTS = f"It needs a request_id and a position from 1 to {MAX_SLOTS} in every row of the log."
 ASSUMPTIONS: Mapping[Weighting, str] = {
     "item": "An item's reward depends on its position, but not on the rest of the list.",

@@ -1,11 +1,34 @@
 """Ratings from a log's own rewards, and the position bias that distorts them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from evaluation.engine import ROW, number
 from evaluation.errors import DataError
+from evaluation.intervals import Array
+from evaluation.ope.clusters import cluster_label
 from evaluation.tables import Table, row_weight
+
+MAX_SLOTS = 200
+# Each group costs another pass over the log for every figure that rests on an estimated curve.
+_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Replicate:
+    """The curve as estimated without one group of users."""
+
+    curve: list[float]
+    group: int
+
+    def rows_of(self, logs: Table) -> Table:
+        return logs.where(f"{_group_of(logs)} != {self.group}")
+
+
+def _group_of(logs: Table) -> str:
+    return f"(hash({cluster_label(logs) or ROW}) % {_GROUPS})::BIGINT"
 
 
 def slot_of(logs: Table, position: str = "position") -> str:
@@ -24,9 +47,12 @@ def examination(logs: Table, curve: Sequence[float], position: str = "position")
     return f"CASE WHEN {slot} BETWEEN 0 AND {len(curve) - 1} THEN {chance} ELSE 0 END"
 
 
-def position_curve(logs: Table, given: Sequence[float] | None) -> list[float]:
+def position_curve(
+    logs: Table, given: Sequence[float] | None
+) -> tuple[list[float], list[Replicate]]:
     """The given curve if it covers the log's positions, or else one estimated from the log.
 
+    An estimate comes with the replicates that show its error.
     Weighting by 1 / propensity gives each position the same mix of items. That needs a log whose
     order was randomised, so only items that were seen in every position are used.
     """
@@ -40,27 +66,36 @@ def position_curve(logs: Table, given: Sequence[float] | None) -> list[float]:
             "that are whole numbers from 0 or 1."
         )
     if given:
-        return list(given)
-    everywhere = (
-        f"SELECT item_id FROM {logs.view} GROUP BY ALL HAVING count(DISTINCT {slot}) > {last}"
-    )
+        return list(given), []
     explores = logs.has("propensity") and logs.count("propensity < 1")
-    rates = explores and logs.engine.rows(f"""
-        SELECT sum(times * gain) / sum(times) FROM (
-            SELECT {slot} AS slot, {row_weight(logs)} AS times,
-                CASE WHEN item_id IN ({everywhere}) THEN reward / propensity ELSE 0 END AS gain
-            FROM {logs.view})
-        GROUP BY slot ORDER BY slot""")
-    if (
-        not rates
-        or len(rates) <= last
-        or not all(rate and 0 < rate < float("inf") for (rate,) in rates)
-    ):
+    rates = _rates_by_slot(logs, last + 1) if explores and last < MAX_SLOTS else None
+    if rates is None or not (np.isfinite(rates) & (rates > 0)).all():
         raise DataError(
             f"The position bias cannot be estimated from {logs.title}: it needs a randomised "
-            "order, with propensities and a reward in every position. Give the curve instead."
+            f"order of up to {MAX_SLOTS} positions, with propensities and rewards from several "
+            "users in each. Give the curve instead."
         )
-    return [rate / rates[0][0] for (rate,) in rates]
+    whole, *others = (rates / rates[:, :1]).tolist()
+    return whole, [Replicate(curve, group) for group, curve in enumerate(others)]
+
+
+def _rates_by_slot(logs: Table, slots: int) -> Array:
+    """A row for the whole log, then one without each group."""
+    slot, times = slot_of(logs), row_weight(logs)
+    everywhere = (
+        f"SELECT item_id FROM {logs.view} GROUP BY ALL HAVING count(DISTINCT {slot}) = {slots}"
+    )
+    sums = np.zeros((2, 1 + _GROUPS, slots))
+    for group, place, gain, rows in logs.engine.rows(f"""
+        SELECT part, slot, sum(times * gain), sum(times) FROM (
+            SELECT {_group_of(logs)} AS part, {slot} AS slot, {times} AS times,
+                CASE WHEN item_id IN ({everywhere}) THEN reward / propensity ELSE 0 END AS gain
+            FROM {logs.view})
+        GROUP BY part, slot"""):
+        sums[:, 1 + group, place] = gain, rows
+    gains, counts = sums.sum(axis=1, keepdims=True) - sums
+    with np.errstate(all="ignore"):
+        return np.asarray(gains / counts)
 
 
 def ratings_from(logs: Table, curve: Sequence[float] | None) -> Table:
