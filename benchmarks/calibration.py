@@ -4,7 +4,7 @@
 
 A check can only block. So each trial is first put to the gate's rule in memory, and any that the
 rule would pass or fail then goes through `abgate.evaluate`, files and Great Expectations included.
-The verdict that counts is that one.
+The verdict that counts is that one. Every trial of the other rules goes that way.
 """
 
 import argparse
@@ -28,6 +28,7 @@ from estimators.bandits import cressieread
 import abgate
 from abgate.study.load import parse_study
 from benchmarks.scenarios import Scenario, scenarios
+from benchmarks.study_scenarios import study_scenarios
 from benchmarks.world import table
 from evaluation import schemas
 from evaluation.duck import DuckEngine
@@ -39,6 +40,12 @@ from evaluation.ope.weightings import Setting
 from evaluation.ope.weights import Policy
 
 _PEERS = ("IPS interval above the logged mean", "vw-estimators Cressie-Read")
+_COLUMNS = {
+    "threshold": ("pass", "fail"),
+    "other rules": ("pass", "fail", "blocked"),
+    "power": ("pass", *_PEERS),
+    "wrong propensities": ("pass", "blocked"),
+}
 
 
 def run_trial(scenario: Scenario, trial: int) -> set[str]:
@@ -63,24 +70,18 @@ def run_trial(scenario: Scenario, trial: int) -> set[str]:
             # One candidate at its share of alpha stands for that look at the whole study.
             gate = {**scenario.gate, "alpha": alpha, "sequential": False}
             alone = replace(scenario, candidates=[scenario.candidates[index]], gate=gate)
-            happened.add(_through_the_product(alone, log))
-        if scenario.kind == "power":
+            happened.add(_verdict(_with_tables(alone, log)))
+        if scenario.has_peers:
             happened |= _peers(scenario, log, answers[0])
     return happened
 
 
 def _study(scenario: Scenario) -> dict[str, Any]:
-    predictions = None if scenario.predictions is None else "predictions.parquet"
     ranges = {metric: list(span) for metric, span in scenario.ranges.items()}
     return {
         "name": "calibration",
         "logs": {"path": "log.parquet", "segments": ["segment"], "ranges": ranges},
-        "logging_policy": "production.parquet" if scenario.verified else None,
-        "candidates": {
-            str(index): {"policy": "policy.parquet", "predictions": predictions}
-            for index in range(len(scenario.candidates))
-        },
-        "ope": {"estimators": []},
+        "candidates": {str(n): {"policy": "policy.csv"} for n in range(len(scenario.candidates))},
         "gate": dict(scenario.gate),
     }
 
@@ -106,25 +107,43 @@ def _in_memory(scenario: Scenario, log: pd.DataFrame, question: Question) -> Ite
             yield answer
 
 
-def _through_the_product(scenario: Scenario, log: pd.DataFrame) -> str:
+def _with_tables(scenario: Scenario, log: pd.DataFrame) -> dict[str, Any]:
+    study = _study(scenario)
+    study["logs"]["path"] = log
+    study["logging_policy"] = table(scenario.world.production) if scenario.verified else None
+    study["candidates"] = {"new": {"policy": table(scenario.candidates[0])}}
+    if scenario.predictions is not None:
+        study["candidates"]["new"]["predictions"] = table(scenario.predictions, "predicted_reward")
+    return study
+
+
+def run_study_trial(name: str, trial: int) -> set[str]:
+    rng = np.random.default_rng([zlib.crc32(name.encode()), trial])
+    return {_verdict(study_scenarios()[name].study(rng))}
+
+
+def _verdict(study: dict[str, Any]) -> str:
+    """What `abgate.evaluate` says of the one candidate. Frames in the study become files."""
     with (
         TemporaryDirectory() as folder,
         patch.dict(os.environ, ABGATE_HOME=folder, ABGATE_LEDGER=""),
     ):
-        log.to_parquet(Path(folder, "log.parquet"))
-        table(scenario.candidates[0]).to_parquet(Path(folder, "policy.parquet"))
-        table(scenario.world.production).to_parquet(Path(folder, "production.parquet"))
-        if scenario.predictions is not None:
-            predictions = table(scenario.predictions, "predicted_reward")
-            predictions.to_parquet(Path(folder, "predictions.parquet"))
-        Path(folder, "study.yaml").write_text(yaml.safe_dump(_study(scenario)))
-        return abgate.evaluate(Path(folder, "study.yaml")).candidates["0"].verdict
+
+        def saved(value: Any, key: str) -> Any:
+            if isinstance(value, pd.DataFrame):
+                value.to_parquet(Path(folder, f"{key}.parquet"))
+                return f"{key}.parquet"
+            if isinstance(value, dict):
+                return {part: saved(each, f"{key}-{part}") for part, each in value.items()}
+            return value
+
+        content = saved({"name": "calibration", "ope": {"estimators": []}, **study}, "table")
+        Path(folder, "study.yaml").write_text(yaml.safe_dump(content))
+        return abgate.evaluate(Path(folder, "study.yaml")).candidates["new"].verdict
 
 
 def _peers(scenario: Scenario, log: pd.DataFrame, answer: Answer) -> set[str]:
     """The usual rules, each with a one-sided 5% bound held against the logged mean."""
-    if scenario.gate or scenario.ranges:
-        return set()
     interval = cressieread.Interval(rmin=0, rmax=log["reward"].max())
     theirs = scenario.candidates[0][log["segment"], log["item_id"]]
     for row in zip(
@@ -143,28 +162,22 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     options = parser.parse_args()
     os.environ.update(ABGATE_THREADS="1", OMP_NUM_THREADS="1")
-    columns = {
-        "threshold": ("pass", "fail"),
-        "power": ("pass", *_PEERS),
-        "wrong propensities": ("pass", "blocked"),
-    }
+    trials = [(str(s.kind), s.name, partial(run_trial, s), s.has_peers) for s in scenarios()]
+    trials += [("other rules", n, partial(run_study_trial, n), False) for n in study_scenarios()]
     with ProcessPoolExecutor(options.workers) as pool:
-        for kind, shown in columns.items():
+        for kind, shown in _COLUMNS.items():
             print(f"\n| {kind} | {' | '.join(shown)} |\n|---|{'---:|' * len(shown)}")
-            for scenario in scenarios():
-                if scenario.kind == kind and options.only in f"{kind}: {scenario.name}":
-                    trials = pool.map(
-                        partial(run_trial, scenario), range(options.trials), chunksize=10
-                    )
-                    counts = Counter(event for happened in trials for event in happened)
-                    peerless = scenario.gate or scenario.ranges
+            for its_kind, name, trial, has_peers in trials:
+                if its_kind == kind and options.only in f"{kind}: {name}":
+                    results = pool.map(trial, range(options.trials), chunksize=10)
+                    counts = Counter(event for happened in results for event in happened)
                     cells = [
-                        ""
-                        if peerless and event in _PEERS
-                        else f"{counts[event] / options.trials:.1%}"
+                        f"{counts[event] / options.trials:.1%}"
+                        if has_peers or event not in _PEERS
+                        else ""
                         for event in shown
                     ]
-                    print(f"| {scenario.name} | {' | '.join(cells)} |", flush=True)
+                    print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

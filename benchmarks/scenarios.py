@@ -26,6 +26,11 @@ class Scenario:
     stated: Array | None = None
     windows: Sequence[tuple[int, int]] = ()
 
+    @property
+    def has_peers(self) -> bool:
+        """The usual rules have no settings, so they are compared with the default gate alone."""
+        return self.kind == "power" and not (self.gate or self.ranges)
+
 
 def scenarios() -> list[Scenario]:
     return [*_at_the_threshold(), *_scarce_items(), *_power(), *_wrong_propensities()]

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from scipy import stats
 
-from benchmarks.calibration import run_trial
+from benchmarks.calibration import run_study_trial, run_trial
 from benchmarks.scenarios import scenarios
 
 SCENARIOS = {scenario.name: scenario for scenario in scenarios()}
@@ -37,6 +37,12 @@ def test_every_threshold_scenario_has_its_truth_at_the_threshold():
 def test_errors_stay_within_sampling_error_of_alpha(name):
     counts = tally(name, 100)
     assert max(counts["pass"], counts["fail"]) <= stats.binom.ppf(0.999, 100, 0.05)
+
+
+def test_the_error_of_an_estimated_curve_is_allowed_for():
+    name = "`item_position`, an estimated curve, a reordering, `logging_policy`"
+    verdicts = Counter(verdict for trial in range(20) for verdict in run_study_trial(name, trial))
+    assert verdicts["inconclusive"] >= 20 - stats.binom.ppf(0.999, 20, 2 * 0.05)
 
 
 def test_real_winners_pass_more_often_than_under_the_usual_rules():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import abgate
+from benchmarks.study_scenarios import study_scenarios
 from tests import shop
 
 LISTWISE = ["sips", "snsips", "iips", "sniips", "rips", "snrips", "pseudo_inverse"]
@@ -104,11 +105,11 @@ def test_whole_list_weights_are_blocked_where_item_weights_are_not(work):
     assert verdicts[1]["failed"]["effective_sample_size"]["severity"] == "warning"
 
 
-@pytest.mark.parametrize("known", [True, False])
-def test_crediting_any_slot_narrows_the_interval_with_an_estimated_curve(work, known):
+@pytest.mark.parametrize("known, curve", [(True, "estimated"), (False, CURVE.tolist())])
+def test_crediting_any_slot_narrows_the_interval(work, known, curve):
     production = pd.concat(shop.policy([1 / 6] * 6).assign(position=n) for n in (1, 2, 3))
     decision = work.decide(
-        {"path": shuffled(), "position_bias": "estimated"},
+        {"path": shuffled(), "position_bias": curve},
         fixed(5, 4, 3),
         logging_policy=production if known else shop.ABSENT,
         ope={"estimators": ["iips", "item_position"]},
@@ -119,6 +120,36 @@ def test_crediting_any_slot_narrows_the_interval_with_an_estimated_curve(work, k
     )
     assert credited["lower"] < APPEAL[[5, 4, 3]] @ CURVE < credited["upper"]
     assert credited["upper"] - credited["lower"] < 0.9 * (exact["upper"] - exact["lower"])
+
+
+def test_an_estimated_curve_gives_wider_intervals_than_the_same_curve_given(work):
+    drawn = study_scenarios()["`ips_dcg@3` on clicks, an estimated curve"]
+    study = drawn.study(np.random.default_rng(0))
+    log = study["logs"]["path"].assign(request_id=0, device=lambda rows: rows.user_id % 2)
+    study["gate"] = {
+        "estimator": "item_position",
+        "guardrails": [{"metric": "ips_dcg@3", "max_drop": 0}],
+    }
+
+    def decide(curve):
+        logs = {"path": log, "position_bias": curve, "segments": ["device"]}
+        return work.decide(**study | {"logs": logs})
+
+    def widths(decision):
+        new = decision["candidates"]["new"]
+        shown = [new["ope"]["item_position"], *new["rules"], *(s["lift"] for s in new["slices"])]
+        return np.array([each["upper"] - each["lower"] for each in shown])
+
+    estimated = decide("estimated")
+    given = decide(estimated["baseline"]["position_bias"])
+    assert len(widths(given)) == 5 and (widths(estimated) > widths(given)).all()
+
+
+def test_a_curve_is_not_estimated_from_one_request_s_click(work):
+    log = shuffled()
+    log.loc[log.query("position == 3 and reward == 1").index[1:], "reward"] = 0
+    with pytest.raises(abgate.DataError, match="rewards from several users in each"):
+        work.judge({"path": log, "position_bias": "estimated"}, fixed(5, 4, 3))
 
 
 def test_scores_fill_a_list_without_repeating_an_item(work):
