@@ -51,6 +51,11 @@ def _at_the_threshold() -> Iterator[Scenario]:
     yield _level("30 clicks in all", replace(World.ordinary(0.01), rows=3000))
     yield _level("A bot with a third of the rows", replace(usual, bot=1 / 3))
     yield _level("Negative rewards", replace(dense, reward="signed"))
+    sampled = replace(usual, rows=50_000, kept=0.05)
+    yield _level("5% of the unclicked rows kept", sampled)
+    for name in ("snips", "sndr"):
+        title = f"5% of the unclicked rows kept, `logging_policy`, `{name}` deciding"
+        yield _level(title, sampled, gate={"estimator": name}, verified=True)
     for margin in (0.05, -0.05):
         gate = {"goal": {"min_lift": margin}}
         yield Scenario(f"Margin {margin:+.0%}", "threshold", usual, [usual.candidate(margin)], gate)

@@ -21,7 +21,8 @@ class World:
     """`rate` is the chance of a click and `production` the logger, by segment and item.
 
     `taste` is how far a user's own rates stray from the segment's. `bot` is the share of the rows
-    that come from one user, who clicks one item and nothing else.
+    that come from one user, who clicks one item and nothing else. `kept` is the share of the rows
+    with no reward that the log keeps.
     """
 
     rate: Array
@@ -31,6 +32,7 @@ class World:
     reward: Literal["click", "revenue", "signed", "watch time"] = "click"
     taste: float = 0.0
     bot: float = 0.0
+    kept: float = 1.0
 
     @classmethod
     def ordinary(cls, click_rate: float = 0.05) -> Self:
@@ -92,7 +94,7 @@ class World:
             likes = rng.random((users, ITEMS))[user, item] < 0.2
             rate = rate * (1 + self.taste * (5 * likes - 1))
         rate = np.where(is_bot, item == rng.integers(ITEMS), rate)
-        return pd.DataFrame(
+        log = pd.DataFrame(
             {
                 "user_id": user,
                 "segment": segment,
@@ -101,6 +103,10 @@ class World:
                 "reward": self._rewards(rng, rate),
             }
         )
+        if self.kept == 1:
+            return log
+        chance = np.where(log["reward"] == 0, self.kept, 1)
+        return log.assign(sampling_weight=1 / chance).loc[rng.random(self.rows) < chance]
 
     def _rewards(self, rng: np.random.Generator, rate: Array) -> Array:
         if self.reward == "watch time":

@@ -18,6 +18,10 @@ _EXPOSURE_BIASED = (
     "This pass is exposure-biased: production chose which items were rated, so offline metrics "
     "favour what resembles it."
 )
+_PARTLY_CORRECTED = (
+    " Its weights correct that only as far as the propensities are right, and not for items that "
+    "are almost never rated."
+)
 
 
 def explain(verdict: Verdict, case: Case) -> tuple[list[str], Plan]:
@@ -61,8 +65,9 @@ def _passed(case: Case) -> tuple[list[str], Plan]:
     step, plan = next_step.after_pass(goal, case.baseline, study.launch.traffic_share, title)
     labels = []
     if names_a_metric(goal.claim.metric):
-        corrected = " Its weights correct that only as far as the propensities are right."
-        labels = [_EXPOSURE_BIASED + corrected * parse_metric(goal.claim.metric).is_weighted]
+        labels = [
+            _EXPOSURE_BIASED + _PARTLY_CORRECTED * parse_metric(goal.claim.metric).is_weighted
+        ]
     return [*_rules(case, "met"), *_harms(case), *labels, step], plan
 
 
