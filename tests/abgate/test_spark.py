@@ -140,7 +140,9 @@ def test_text_files_events_bad_rows_and_a_function(work):
     assert duck == spark and json.loads(spark)["row"] == 6
 
 
-def test_every_list_estimator(work):
+def test_every_list_estimator(work, monkeypatch):
+    # Each group that the curve is estimated without repeats the same queries.
+    monkeypatch.setattr("evaluation.ranking.clicks._GROUPS", 2)
     production = pd.concat(shop.policy([1 / 6] * 6).assign(position=n) for n in (1, 2, 3))
     scores = pd.DataFrame({"item_id": range(6), "score": APPEAL})
     _, spark = on_both(
@@ -221,3 +223,13 @@ def test_the_missing_extra_is_named(work, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyspark", None)
     with pytest.raises(abgate.DataError, match="needs the spark extra"):
         work.decide(engine="spark")
+
+
+def test_the_dag_runs_on_spark(work):
+    done = shop.command("run", study := work.study(engine="spark"), "--json")
+    assert done.returncode == 0, done.stderr
+    assert "Spark" in Path(json.loads(done.stdout)["report"]).with_name("airflow.log").read_text()
+    study.write_text(study.read_text().replace("engine: spark", "engine: duckdb"))
+    lower = json.loads(done.stdout)["candidates"]["new"]["lift"]["lower"]
+    assert lower == pytest.approx(abgate.evaluate(study).candidates["new"].lift.lower, rel=1e-9)
+    assert shop.command("check", "shop", "new").returncode == 0
