@@ -119,11 +119,7 @@ def _offline(run: Run, index: int, inputs: Inputs) -> OfflineEvidence:
     return OfflineEvidence(
         metrics={metric.label: result_of(metric, each, alpha) for metric, each in measured.items()},
         diagnosis=diagnosis,
-        comparisons=[
-            _offline_rule(run, index, inputs, claim, measured[parse_metric(claim.metric)])
-            for claim in study.claims()
-            if names_a_metric(claim.metric)
-        ],
+        comparisons=_offline_rules(run, index, inputs, measured),
     )
 
 
@@ -133,24 +129,32 @@ def _scorer(run: Run, index: int, inputs: Inputs, ratings: Table) -> Scorer:
     return Scorer(numbered, inputs.lists(index), inputs.lists(None), inputs.items)
 
 
-def _offline_rule(
-    run: Run, index: int, inputs: Inputs, claim: Claim, measured: Measured
-) -> Comparison:
-    study, metric, alpha = run.study, parse_metric(claim.metric), run.alpha(index)
-
-    def compared(evidence: Measured, alpha: float) -> Comparison:
-        if isinstance(evidence, str):
-            return Comparison(claim, "no evidence", reason=evidence)
-        return evidence.compare(claim, alpha)
-
-    found = compared(measured, alpha)
-    uses_curve = metric.is_weighted and isinstance(study.ratings, LogRatings)
-    if found.value is None or not (uses_curve and inputs.curve_replicates):
+def _offline_rules(
+    run: Run, index: int, inputs: Inputs, measured: dict[Metric, Measured]
+) -> list[Comparison]:
+    study, alpha = run.study, run.alpha(index)
+    rules = [(c, parse_metric(c.metric)) for c in study.claims() if names_a_metric(c.metric)]
+    found = [_compared(claim, measured[metric], alpha) for claim, metric in rules]
+    replicated: dict[int, list[Comparison]] = {
+        n: []
+        for n, (_, metric) in enumerate(rules)
+        if metric.is_weighted and found[n].value is not None
+    }
+    if not (replicated and isinstance(study.ratings, LogRatings) and inputs.curve_replicates):
         return found
     unrated = parse_unrated(study.offline.unrated)
-    scorers = (
-        _scorer(run, index, inputs, ratings_from(each.rows_of(inputs.logs), each.curve))
-        for each in inputs.curve_replicates
-    )
-    others = [compared(scorer.measure(metric, unrated), NO_SAMPLING_ERROR) for scorer in scorers]
-    return widened_rule(found, others, alpha)
+    # Building a scorer is the costly part, so each serves every rule.
+    for each in inputs.curve_replicates:
+        scorer = _scorer(run, index, inputs, ratings_from(each.rows_of(inputs.logs), each.curve))
+        for n, others in replicated.items():
+            claim, metric = rules[n]
+            others.append(_compared(claim, scorer.measure(metric, unrated), NO_SAMPLING_ERROR))
+    for n, others in replicated.items():
+        found[n] = widened_rule(found[n], others, alpha)
+    return found
+
+
+def _compared(claim: Claim, measured: Measured, alpha: float) -> Comparison:
+    if isinstance(measured, str):
+        return Comparison(claim, "no evidence", reason=measured)
+    return measured.compare(claim, alpha)
