@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from evaluation.intervals import critical_value
+from evaluation.intervals import TOO_FEW_USERS, critical_value
 from evaluation.ope.evaluate import Answer, Question
 from evaluation.ranking.clicks import Replicate
 from evaluation.results import Claim, Comparison, Estimate, Slice
@@ -25,7 +25,7 @@ NO_SAMPLING_ERROR = 0.5
 def widened(found: Interval, replicates: Sequence[Interval], alpha: float) -> Interval:
     figures = np.array([_figures(found), *map(_figures, replicates)], np.float64)
     if np.isnan(figures).any() or len(replicates) < 2:
-        reason = found.reason or "Too few users carry weight for an interval."
+        reason = found.reason or TOO_FEW_USERS
         return replace(found, lower=None, upper=None, reason=reason)
     (value, lower, upper), values, bounds = figures[0], figures[1:, :1], figures[1:, 1:]
     degrees = len(replicates) - 1

@@ -17,6 +17,7 @@ Statistic = Callable[[Sums], Any]
 
 POWER = 0.8
 PADDING_ROWS = 2
+TOO_FEW_USERS = "Too few users carry weight for an interval."
 
 
 @dataclass(frozen=True)
@@ -118,5 +119,5 @@ def judge(
         size=size,
         detectable=finite(abs(scale) * detectable),
         baseline_error=finite(baseline.error / level) if baseline and level else None,
-        reason=None if np.isfinite(low - high) else "Too few users carry weight for an interval.",
+        reason=None if np.isfinite(low - high) else TOO_FEW_USERS,
     )
