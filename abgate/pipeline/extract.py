@@ -5,7 +5,7 @@ from pathlib import Path
 
 from abgate.gate.evidence import Snapshot
 from abgate.pipeline.engines import open_engine
-from abgate.pipeline.looks import count_look
+from abgate.pipeline.looks import count_looks
 from abgate.pipeline.run import Run
 from abgate.pipeline.scoring import score_log
 from abgate.pipeline.tracking import step
@@ -44,7 +44,7 @@ def extract(run: Run, request: Request) -> None:
                 snapshot.files[f"candidates/{index}/policy"] = score_log(
                     run, candidate.policy, own.get("artifact", [])
                 )
-        snapshot.looks = [count_look(run, index) for index in range(len(request.candidates))]
+        snapshot.looks = count_looks(run)
         run.snapshot_file.write(snapshot)
 
 

@@ -10,7 +10,11 @@ from abgate.ledger.database import ledger_exists
 from abgate.pipeline.run import Run
 
 
-def count_look(run: Run, index: int) -> Look:
+def count_looks(run: Run) -> list[Look]:
+    return [_count_look(run, index) for index in range(len(run.request.candidates))]
+
+
+def _count_look(run: Run, index: int) -> Look:
     """A DAG run adds its look to the ledger. A trial evaluation only reads what it would be.
 
     The same version on the same data gives the same answer, so it is not a new look.
