@@ -38,8 +38,10 @@ def decision_on(study: dict[str, Any]) -> Decision:
         return abgate.evaluate(Path(folder, "study.yaml"))
 
 
-def read_options(description: str | None, trials: int) -> argparse.Namespace:
+def read_options(description: str | None, trials: int, file: str = "") -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
+    if file:
+        parser.add_argument("file", help=f"the path of {file}")
     parser.add_argument("--trials", type=int, default=trials)
     parser.add_argument("--only", default="", help="scenarios whose kind or name has this text")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
