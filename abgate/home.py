@@ -35,3 +35,7 @@ def runs() -> Path:
 
 def evaluations() -> Path:
     return home() / "evaluations"
+
+
+def tried() -> Path:
+    return home() / "tried"

@@ -34,6 +34,7 @@ from evaluation.ope.estimators import IPS
 from evaluation.ope.evaluate import Answer, Question, evaluate_policy
 from evaluation.ope.policy import Policy, of_table
 from evaluation.ope.reward_model import Features
+from evaluation.stats.looks import Attempt, shares
 from evaluation.workflow.frames import frame_input
 
 _PEERS = ("IPS interval above the logged mean", "vw-estimators Cressie-Read")
@@ -54,8 +55,10 @@ def run_trial(scenario: Scenario, trial: int) -> set[str]:
     content = _study(scenario)
     study = parse_study(content, scenario.name, Path())
     deciding = Methods.of(study, Path()).deciding
-    for look, (start, stop) in enumerate(scenario.windows or [(0, len(whole))], start=1):
-        log, alpha = whole[start:stop], study.alpha(look)
+    windows = scenario.windows or [(0, len(whole))]
+    spent = shares([Attempt("unchanged")] * len(windows), study.planned_looks)
+    for (start, stop), share in zip(windows, spent, strict=True):
+        log, alpha = whole[start:stop], study.gate.alpha * share / len(study.candidates)
         question = Question([IPS], study.claims(), alpha, deciding, scenario.ranges)
         answers = list(_in_memory(scenario, log, question))
         outcomes = [{rule.outcome for rule in answer.comparisons} for answer in answers]

@@ -88,6 +88,8 @@ def _at_the_threshold() -> Iterator[Scenario]:
         title = f"Fourteen daily looks, {name} window"
         yield _level(title, fortnight, gate={"sequential": True}, windows=windows)
 
+    yield _level("Fourteen runs with no schedule, growing window", fortnight, windows=growing)
+
     # The candidate changes one segment alone, and that segment has about ten clicks.
     niche = replace(usual, rate=usual.rate * np.array([0.08, 1, 1, 1])[:, None])
     changed = np.vstack([niche.candidate(0)[:1], niche.production[1:]])

@@ -76,9 +76,9 @@ def launch_gate(served: Served) -> DAG:
 
     @task
     def extract() -> list[int]:
-        from abgate.pipeline.extract import extract
+        from abgate.pipeline.local import begin
 
-        extract(current_run(), gate_request(served))
+        begin(current_run(), gate_request(served))
         return list(range(len(current_run().request.candidates)))
 
     # A skipped review does not skip this. A skipped launch emits no Asset event.

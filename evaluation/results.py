@@ -28,7 +28,8 @@ class Claim:
     """What must be shown of a metric: a lift over the baseline above `threshold`.
 
     An `absolute` claim holds the metric itself against `threshold`. `unlogged_bound` is the worst
-    mean that items missing from the log are declared to have.
+    mean that items missing from the log are declared to have. For a `ratio` of two columns' totals,
+    `metric` is only its name.
     """
 
     metric: str
@@ -37,10 +38,27 @@ class Claim:
     absolute: bool = False
     unlogged_bound: float | None = None
     is_goal: bool = False
+    ratio: tuple[str, str] | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.ratio or (self.metric,)
 
     @property
     def sign(self) -> int:
         return 1 if self.higher_is_better else -1
+
+
+@dataclass(frozen=True)
+class Spread:
+    """What lies between a figure and the bound that decides a pass, in the claim's units.
+
+    With k times the data, `error` falls by the root of k and `padding` by k. `doubt` stays.
+    """
+
+    error: float
+    padding: float = 0.0
+    doubt: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -49,6 +67,7 @@ class Comparison:
 
     `detectable` is how far beyond the threshold the truth must lie for data of this size to show
     it four times in five. `baseline_error` is the relative standard error of the baseline.
+    `note` says why the interval is wider than usual.
     """
 
     claim: Claim
@@ -61,10 +80,12 @@ class Comparison:
     detectable: float | None = None
     baseline_error: float | None = None
     reason: str | None = None
+    spread: Spread | None = None
+    note: str | None = None
 
     @property
     def estimate(self) -> Estimate:
-        return Estimate(self.value, self.lower, self.upper, self.reason)
+        return Estimate(self.value, self.lower, self.upper, self.reason, self.note)
 
 
 @dataclass(frozen=True)
@@ -145,3 +166,16 @@ class Option:
     needs: tuple[str, ...]
     reach: float
     present_reach: float | None = None
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """What a log says of a test on the same service. `visits` counts users by their visits.
+
+    `lasting` is the share of the metric's error that comes from differences between users.
+    """
+
+    rows: float
+    days: float | None
+    visits: dict[int, int]
+    lasting: float

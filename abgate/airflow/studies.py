@@ -104,7 +104,8 @@ def _trigger_form(study: Study) -> dict[str, Param]:
             None,
             type=["null", "string"],
             title=title,
-            description="Such as 2026-03-01, in UTC. Empty keeps the study's window.",
+            description="Such as 2026-03-01, in UTC. Empty keeps the study's window. "
+            "Any other needs a review.",
             section="Window of the log",
         )
     for threshold in thresholds(study):

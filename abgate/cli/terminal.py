@@ -15,10 +15,15 @@ from rich.text import Text
 
 from abgate.gate.decision import Decision
 from abgate.pipeline.progress import status
+from abgate.report.leaderboard import lead_of, placings, split_of
 from abgate.report.wording import figure, interval, level
+from abgate.study.request import Placing
 from validations.findings import Finding
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "blocked": "magenta"}
+_VERSUS = "Against the best other"
+# Of many candidates, the rest are explained only if they pass or are blocked.
+_EXPLAINED = 5
 
 
 def console() -> Console:
@@ -76,38 +81,48 @@ def print_decision(decision: Decision) -> None:
         if baseline.value is not None
         else ""
     )
-    ranked = [(name, decision.candidates[name]) for name in decision.ranking]
     out.print(Text(decision.study, "bold") + logged)
-    print_table(
-        [
-            "Candidate",
-            "Verdict",
-            "Lift",
-            "Interval",
-            "Effective rows",
-        ],
-        [
-            [
-                name,
-                verdict_text(candidate.verdict),
-                interval(candidate.lift) if candidate.trusted else "untrusted",
-                level(candidate.alpha),
-                figure(candidate.coverage.ess) if candidate.coverage.ess is not None else "",
-            ]
-            for name, candidate in ranked
-        ],
-    )
-    for name, candidate in ranked:
-        out.print(Text(name, "bold"))
-        lines, versus = candidate.grounds, candidate.versus
-        if versus and versus.value is not None:
-            lines.append(f"Against {versus.candidate}, its lift is {interval(versus)}.")
-        for line in (*lines, f"Next: {candidate.next_step}"):
-            out.print(Padding.indent(printable(line), 2))
+    if decision.tuning and (board := decision.tuning.leaderboard)[1:]:
+        out.print("On the tuning share:")
+        rows = [[each.candidate, interval(each.lift), _paired(each)] for each in board]
+        print_table(["Candidate", "Lift", _VERSUS], rows)
+    if split := split_of(decision):
+        out.print(split)
+    _print_leaderboard(decision)
+    for place, name in enumerate(decision.ranking):
+        candidate = decision.candidates[name]
+        if place < _EXPLAINED or candidate.verdict in ("pass", "blocked"):
+            out.print(Text(name, "bold"))
+            assumed = candidate.caveats[:1] if candidate.verdict == "pass" else []
+            for line in (*candidate.grounds, *assumed, f"Next: {candidate.next_step}"):
+                out.print(Padding.indent(printable(line), 2))
     out.print()
     for line in _warnings(decision):
         out.print(printable(line))
     out.print(f"Report: {decision.report}", soft_wrap=True)
+
+
+def _print_leaderboard(decision: Decision) -> None:
+    board, rows = placings(decision), []
+    lead = lead_of(board)
+    for placing in board:
+        candidate = decision.candidates[placing.candidate]
+        row: list[str | Text] = [
+            placing.candidate,
+            verdict_text(candidate.verdict),
+            interval(candidate.lift) if candidate.trusted else "untrusted",
+            level(candidate.alpha),
+            figure(candidate.coverage.ess) if candidate.coverage.ess is not None else "",
+        ]
+        rows.append([*row, _paired(placing)] if lead else row)
+    headers = ["Candidate", "Verdict", "Lift", "Interval", "Effective rows"]
+    print_table([*headers, _VERSUS] if lead else headers, rows)
+    if lead:
+        console().print(lead, end="\n\n")
+
+
+def _paired(placing: Placing) -> str:
+    return "" if placing.versus.value is None else interval(placing.versus)
 
 
 def _warnings(decision: Decision) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from abgate.study.request import Override
+from abgate.study.request import Override, Split
 from evaluation.ranking.findings import Diagnosis
 from evaluation.results import Comparison, Estimate, MetricResult, ModelQuality, Slice
 from validations.findings import Finding
@@ -14,10 +14,17 @@ Verdict = Literal["pass", "fail", "inconclusive", "blocked"]
 
 
 class Look(BaseModel):
-    """Which look at this version it is, and how often the name has been tried in any version."""
+    """Which look at this version it is, and how often the name has been tried in any version.
+
+    `share` is this try's part of alpha, and `next_share` that of one more look. `rivals` are the
+    other tries on these rows, which a recorded run shares it with.
+    """
 
     number: int
     tries: int
+    share: float | None = None
+    next_share: float | None = None
+    rivals: int = 0
 
 
 class Baseline(BaseModel):
@@ -124,6 +131,7 @@ class Decision(BaseModel):
     candidates: dict[str, CandidateDecision]
     findings: list[Finding]
     control: Control | None = None
+    tuning: Split | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -1,11 +1,24 @@
 """What the steps before the gate leave in a run's folder."""
 
+from dataclasses import dataclass
+
 from pydantic import BaseModel, Field
 
 from abgate.gate.decision import Baseline, Control, Look, WeightCoverage
 from abgate.sources.frozen import FrozenFile
+from abgate.study.model import Candidate
+from abgate.study.request import Request
 from evaluation.ranking.findings import Diagnosis
-from evaluation.results import Comparison, Estimate, MetricResult, ModelQuality, Option, Slice
+from evaluation.results import (
+    Comparison,
+    Estimate,
+    MetricResult,
+    ModelQuality,
+    Option,
+    Slice,
+    Traffic,
+)
+from evaluation.stats.footprints import Footprint
 from validations.findings import Finding
 
 
@@ -29,6 +42,7 @@ class OffPolicyEvidence(BaseModel):
     model: ModelQuality | None = None
     control: Control | None = None
     option: Option | None = None
+    traffic: Traffic | None = None
 
 
 class OfflineEvidence(BaseModel):
@@ -43,3 +57,21 @@ class Snapshot(BaseModel):
     files: dict[str, list[FrozenFile]]
     versions: list[str]
     looks: list[Look] = Field(default_factory=list)
+
+
+class Footprints(BaseModel):
+    """The rows that each candidate is judged on."""
+
+    candidates: list[Footprint]
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What the wording of a verdict needs, beyond the evidence that decides it."""
+
+    request: Request
+    candidate: Candidate
+    look: Look
+    alpha: float
+    next_alpha: float
+    traffic: Traffic | None

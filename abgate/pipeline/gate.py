@@ -1,10 +1,12 @@
 """Gives one candidate its verdict."""
 
 from abgate.gate.decision import CandidateDecision, Verdict
+from abgate.gate.evidence import Circumstances
 from abgate.gate.verdict import Case, verdict_of
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
-from abgate.report.reasons import caveats_of, explain
+from abgate.report.caveats import caveats_of
+from abgate.report.reasons import explain
 from evaluation.results import Estimate
 
 
@@ -25,13 +27,21 @@ def gate(run: Run, index: int) -> Verdict:
             option=off_policy.option,
         )
         verdict = verdict_of(case)
-        explanation = explain(verdict, case)
+        given = Circumstances(
+            run.request,
+            candidate.spec,
+            candidate.look,
+            candidate.alpha,
+            candidate.next_alpha,
+            off_policy.traffic,
+        )
+        explanation = explain(verdict, case, given)
         decision = CandidateDecision(
             verdict=verdict,
             version=candidate.version,
             reasons=[*explanation.reasons, explanation.next_step],
             trusted=verdict != "blocked",
-            caveats=caveats_of(case, candidate.look),
+            caveats=caveats_of(case, given),
             alpha=candidate.alpha,
             look=candidate.look,
             diagnosis=offline.diagnosis,

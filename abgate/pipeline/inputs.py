@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 
 from abgate.pipeline.engines import open_engine
@@ -28,6 +29,7 @@ from evaluation.workflow.log import Log
 from evaluation.workflow.off_policy import OffPolicyTrial
 from evaluation.workflow.offline import Holdout, OfflineQuestion
 from evaluation.workflow.production import Production
+from evaluation.workflow.shares import Share
 
 _OPEN: dict[Run, "Inputs"] = {}
 
@@ -57,7 +59,9 @@ class Inputs:
         if source is None or not self._run.request.candidates:
             return None
         holdout = given.HoldoutInput(
-            None if isinstance(source, LogRatings) else self._table("ratings", source),
+            None
+            if isinstance(source, LogRatings)
+            else replace(self._table("ratings", source), share=self._share),
             self._lists("baseline", study.baseline),
             study.offline.relevant_from,
             study.offline.popularity_power,
@@ -73,6 +77,11 @@ class Inputs:
             trial = OffPolicyTrial(self.production, self._candidate(candidate), self.items)
             self._trials[candidate.role] = trial
         return self._trials[candidate.role]
+
+    @property
+    def _share(self) -> Share | None:
+        split, tuning = self._run.request.split, self._study.tuning
+        return Share(tuning.share, split.users == "tuning") if split and tuning else None
 
     def _table(self, role: str, source: Source) -> given.TableInput:
         # A model's output is not there until it has been given the log.
@@ -135,7 +144,7 @@ class Inputs:
             predictions=self._table(f"{role}/predictions", spec.predictions)
             if spec.predictions
             else None,
-            trained_until=spec.trained_until,
+            trained_until=spec.training_end,
             lists=self._lists(role, spec),
         )
 
@@ -143,7 +152,7 @@ class Inputs:
         study, as_of = self._study, self._run.request.as_of
         policies, baseline, logger = study.policies(), study.baseline, study.logging_policy
         needs = {
-            "timestamp": any(candidate.trained_until for candidate in study.candidates.values()),
+            "timestamp": any(candidate.training_end for candidate in study.candidates.values()),
             "user_id": isinstance(study.ratings, LogRatings),
         }
         return given.LogInput(
@@ -161,6 +170,7 @@ class Inputs:
                 metric: given.EventsInput(self._table(f"events/{metric}", source), source.wait)
                 for metric, source in logs.events.items()
             },
+            share=self._share,
             max_bad_rows=study.validation.max_bad_rows,
             estimates_propensities=study.estimates_propensities,
             numbered=isinstance(logs.eligible, ListColumn)

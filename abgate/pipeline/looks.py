@@ -1,40 +1,145 @@
 """Counts how often a candidate has been tried, since every try is another chance to be lucky."""
 
-import hashlib
-import json
-from operator import attrgetter
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cache
+from itertools import takewhile
 
 from abgate.gate.decision import Look
-from abgate.ledger import news
-from abgate.ledger.database import ledger_exists
+from abgate.gate.evidence import Footprints
+from abgate.ledger.tries import Try, record_try, recorded_tries, remember_trial, trial_tries
+from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.run import Run
+from abgate.study.logs import LogRatings
+from abgate.study.request import Request
+from evaluation.stats.footprints import Footprint, footprint_of
+from evaluation.stats.looks import Attempt, shares
+from evaluation.workflow.off_policy import after_training
 
 
 def count_looks(run: Run) -> list[Look]:
-    return [_count_look(run, index) for index in range(len(run.request.candidates))]
+    """A DAG run adds its tries to the ledger. A trial evaluation reads what they would be."""
+    request = run.request
+    if not request.candidates:
+        return []
+    run.footprints.write(Footprints(candidates=_footprints(run)))
+    present = _tries_of(run)
+    if request.split and request.split.users == "tuning":
+        return [Look(number=1, tries=1, share=1, next_share=1) for _ in present]
+    for tried in present if request.dag_id else ():
+        record_try(tried, request.as_of)
+    recorded = [each for each in recorded_tries() if each.run != request.id]
+    trials = trial_tries() + ([] if request.dag_id else present)
+    return [
+        _look(tried, _lineage(tried, request, recorded), request.study.planned_looks).model_copy(
+            update={"rivals": _rivals(tried, present, request, recorded, trials)}
+        )
+        for tried in present
+    ]
 
 
-def _count_look(run: Run, index: int) -> Look:
-    """A DAG run adds its look to the ledger. A trial evaluation only reads what it would be.
+def remember_trials(run: Run) -> None:
+    """Those whose lift was shown, since a later choice may rest on it."""
+    for tried, shown in zip(_tries_of(run), run.decision.read().candidates.values(), strict=True):
+        if shown.lift.value is not None:
+            remember_trial(tried)
 
-    The same version on the same data gives the same answer, so it is not a new look.
+
+def _tries_of(run: Run) -> list[Try]:
+    request, rows = run.request, run.footprints.read().candidates
+    return [
+        Try(
+            run=request.id,
+            study=request.study.name,
+            candidate=name,
+            version=version,
+            data=f"{footprint.total:016x}",
+            sample=footprint.sample,
+        )
+        for name, version, footprint in zip(
+            request.candidates, run.snapshot.versions, rows, strict=True
+        )
+    ]
+
+
+def _footprints(run: Run) -> list[Footprint]:
+    """Of the rows and values that decide, so that neither files nor the window's dates count."""
+    study, goal = run.study, run.study.goal()
+    on_log = goal is not None and not study.is_offline(goal.metric)
+    with inputs_of(run) as inputs:
+        rated = Footprint()
+        if not (on_log or isinstance(study.ratings, LogRatings)) and inputs.holdout:
+            rated = footprint_of(inputs.holdout.ratings, ["rating"])
+        if not (study.logs and (production := inputs.production)):
+            return [rated] * len(run.request.candidates)
+        values = sorted({"reward", *study.logs.events, *(goal.columns if goal and on_log else ())})
+        logs = production.log.sound
+
+        @cache
+        def after(until: datetime | None) -> Footprint:
+            if logs.missing:
+                return rated
+            logged = footprint_of(after_training(logs, until), values)
+            return Footprint((logged + rated).total, rated.sample or logged.sample)
+
+        return [after(study.candidates[name].training_end) for name in run.request.candidates]
+
+
+def _lineage(tried: Try, request: Request, recorded: Sequence[Try]) -> list[Try]:
+    """The study's earlier tries under this name, after those that it replaced on the same rows.
+
+    A blocked try could not have passed, so it spends nothing.
     """
-    request, snapshot = run.request, run.snapshot
-    logs = request.study.logs
-    window = logs.window if logs else None
-    data = {
-        role: sorted(file.sha256 for file in snapshot.files.get(role, ()))
-        for role in ("logs", "ratings")
+    ours = [each for each in recorded if each.study == tried.study and each.verdict != "blocked"]
+    own = [each for each in ours if each.candidate == tried.candidate]
+    if request.split:
+        # Whichever candidate won the tuning, it was the study's try.
+        return list({each.run: each for each in (*ours, *own)}.values())
+    first, replaced = own[0] if own else tried, {}
+    for each in takewhile(lambda each: each.run != first.run, ours):
+        if each.candidate not in request.contenders and first.overlaps(each):
+            replaced[each.run] = each.model_copy(update={"verdict": None})
+    return [*replaced.values(), *own]
+
+
+def _look(tried: Try, lineage: Sequence[Try], planned: int | None) -> Look:
+    """The same version on the same data gives the same answer, so it is not a new try."""
+    passed: dict[tuple[str, str], bool] = {}
+    for each in (*lineage, tried):
+        key = each.version, each.data
+        passed[key] = passed.get(key, False) or each.verdict == "pass"
+    attempts = [Attempt(version, outcome) for (version, _), outcome in passed.items()]
+    place = list(passed).index((tried.version, tried.data))
+    found = list(shares([*attempts, Attempt(tried.version)], planned))
+    number = sum(each.version == tried.version for each in attempts[: place + 1])
+    return Look(number=number, tries=len(attempts), share=found[place], next_share=found[-1])
+
+
+def _rivals(
+    tried: Try,
+    present: Sequence[Try],
+    request: Request,
+    recorded: Sequence[Try],
+    trials: Sequence[Try],
+) -> int:
+    """How many other tries on these rows this one may have been picked from."""
+    runs, trials = ([e for e in some if tried.overlaps(e)] for some in (recorded, trials))
+    ours = [each for each in runs if each.study == tried.study]
+    paid = {(each.version, each.data) for each in ours if each.verdict != "blocked"}
+    known = {each.version for each in present} | {version for version, _ in paid}
+    waiting = set(request.contenders) - set(request.candidates)
+    others = [each for each in trials if each.version not in known]
+    versions = {each.version for each in others}
+    # One version of a candidate that the trigger left out has its share already.
+    idle = {each.candidate for each in others if each.study == tried.study} & waiting
+    elsewhere = {
+        (each.study, each.candidate)
+        for each in runs
+        if each.study != tried.study and each.version not in known | versions
     }
-    where = [logs.where] if logs and logs.where else []
-    seen = json.dumps([data, str(window and window.bounds(request.as_of)), *where])
-    version, topic = snapshot.versions[index], f"look at {request.candidates[index]}"
-    state = json.dumps([version, hashlib.sha256(seen.encode()).hexdigest()])
-    if request.dag_id:
-        news.note_state(request.id, request.study.name, topic, request.as_of, state)
-    earlier = news.states(request.study.name, topic) if ledger_exists() else []
-    tries = list(
-        dict.fromkeys([*(row.state for row in sorted(earlier, key=attrgetter("number"))), state])
-    )
-    looks = [each for each in tries if json.loads(each)[0] == version]
-    return Look(number=looks.index(state) + 1, tries=len(tries))
+    # The evaluation that led to the run is no extra try, but each earlier window was.
+    windows = {(e.version, e.data) for e in trials if e.version == tried.version} - paid
+    widest = max(Counter(each.run for each in ours).values(), default=0)
+    dropped = max(widest - len(request.contenders), 0)
+    return len(versions) - len(idle) + len(elsewhere) + max(len(windows) - 1, 0) + dropped

@@ -16,6 +16,7 @@ from evaluation.ope.contest import Contest
 from evaluation.ope.evaluate import Answer, Question
 from evaluation.ope.options import Limits, best_option
 from evaluation.results import Comparison, Estimate, MetricResult, Option
+from evaluation.stats.traffic import traffic_of
 from evaluation.workflow.off_policy import NO_POLICY
 
 _OF_WEIGHTS = {"supported_mass", "mean_weight", "effective_sample_size"}
@@ -51,6 +52,7 @@ def _off_policy(run: Run, candidate: CandidateRun, inputs: Inputs) -> OffPolicyE
             coverage=WeightCoverage(reason=reason),
         )
     trial = inputs.trial(candidate)
+    first = next(iter(answer.comparisons), None)
     table = trial.source.table if trial.source else None
     write_atomically(candidate.totals, pd.DataFrame(answer.totals).to_parquet())
     return OffPolicyEvidence(
@@ -60,6 +62,9 @@ def _off_policy(run: Run, candidate: CandidateRun, inputs: Inputs) -> OffPolicyE
         model=answer.model,
         control=Control(name=trial.control.name, value=answer.control),
         option=_option(run, candidate, trial.contest, question, answer),
+        traffic=traffic_of(trial.logs, first.claim)
+        if first and first.claim.is_goal and first.outcome == "met"
+        else None,
         coverage=WeightCoverage(
             ess=answer.coverage.ess,
             mean_weight=answer.coverage.mean_weight,

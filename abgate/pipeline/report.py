@@ -4,15 +4,18 @@ import math
 from dataclasses import replace
 from importlib.metadata import version
 
+import pandas as pd
 import pyarrow.parquet as pq
 
 from abgate.files import write_atomically
 from abgate.gate.decision import CandidateDecision, Control, Decision, Versus
-from abgate.pipeline.run import Run
+from abgate.pipeline.run import CandidateRun, Run
 from abgate.pipeline.tracking import step
 from abgate.report.render import render_report
 from evaluation.engines.base import as_arrays
 from evaluation.ope.versus import paired_lift
+from evaluation.results import Claim
+from evaluation.stats.intervals import Sums
 from evaluation.stats.significance import holm
 
 
@@ -25,7 +28,7 @@ def write_report(run: Run) -> Decision:
             name: run.candidate(index).verdict.read()
             for index, name in enumerate(request.candidates)
         }
-        _correct_p_values(list(candidates.values()), len(run.study.candidates))
+        _correct_p_values(list(candidates.values()), len(request.contenders))
         ranking = sorted(candidates, key=lambda name: _promise(candidates[name]), reverse=True)
         contenders = [name for name in ranking if candidates[name].trusted]
         for name in contenders if len(contenders) > 1 else ():
@@ -48,6 +51,7 @@ def write_report(run: Run) -> Decision:
             baseline=shared.baseline,
             candidates=candidates,
             findings=shared.findings,
+            tuning=request.split,
         )
         write_atomically(run.report, render_report(decision, run.study, run.snapshot))
         run.decision.write(decision)
@@ -57,17 +61,25 @@ def write_report(run: Run) -> Decision:
 def _versus(run: Run, name: str, other: str) -> Versus:
     both = [run.candidate(run.request.candidates.index(each)) for each in (name, other)]
     goal = run.study.goal()
-    if (
-        goal is None
-        or run.study.is_offline(goal.metric)
-        or not all(each.totals.exists() for each in both)
-    ):
-        return Versus(candidate=other, reason="It needs a goal on a column of the log.")
-    ours, theirs = (as_arrays(pq.read_table(each.totals)) for each in both)
+    ours, theirs = (_totals(run, each, goal) if goal else None for each in both)
+    if not (goal and ours and theirs):
+        reason = "It needs a goal on a column of the log, or one that is a mean over users."
+        return Versus(candidate=other, reason=reason)
     lift = paired_lift(goal, ours, theirs, both[0].alpha)
     return Versus(
         candidate=other, value=lift.value, lower=lift.lower, upper=lift.upper, reason=lift.reason
     )
+
+
+def _totals(run: Run, candidate: CandidateRun, goal: Claim) -> Sums | None:
+    if not run.study.is_offline(goal.metric):
+        return as_arrays(pq.read_table(candidate.totals)) if candidate.totals.exists() else None
+    if run.methods.metrics[goal.metric].kind.pooled or not candidate.per_user.exists():
+        return None
+    if (values := pd.read_parquet(candidate.per_user).get(goal.metric)) is None:
+        return None
+    counts = values.notna().to_numpy(float)
+    return {"rows": counts, "n": counts, "earned": values.fillna(0).to_numpy()}
 
 
 def _correct_p_values(candidates: list[CandidateDecision], tests: int) -> None:

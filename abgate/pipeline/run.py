@@ -9,11 +9,19 @@ from pydantic import BaseModel
 
 from abgate.files import write_atomically
 from abgate.gate.decision import CandidateDecision, Decision, Look
-from abgate.gate.evidence import Checked, OfflineEvidence, OffPolicyEvidence, SharedChecks, Snapshot
+from abgate.gate.evidence import (
+    Checked,
+    Footprints,
+    OfflineEvidence,
+    OffPolicyEvidence,
+    SharedChecks,
+    Snapshot,
+)
 from abgate.study.base import STORED
 from abgate.study.methods import Methods
 from abgate.study.model import Candidate, Study
 from abgate.study.request import Request
+from evaluation.stats.looks import look_share
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -44,6 +52,7 @@ class Run:
         self.folder, self.report = folder, folder / "report.html"
         self.request_file = Document(folder / "request.json", Request)
         self.snapshot_file = Document(folder / "snapshot.json", Snapshot)
+        self.footprints = Document(folder / "footprints.json", Footprints)
         self.checks = Document(folder / "checks.json", SharedChecks)
         self.decision = Document(folder / "decision.json", Decision)
         self.failure = Document(folder / "failure.json", Failure)
@@ -92,4 +101,15 @@ class CandidateRun:
 
     @property
     def alpha(self) -> float:
-        return self._run.study.alpha(self.look.number)
+        look, planned = self.look, self._run.study.planned_looks
+        # A stored look with no share is of a release that spent alpha on planned looks alone.
+        return self._alpha(look.share or (look_share(look.number, planned) if planned else 1.0))
+
+    @property
+    def next_alpha(self) -> float:
+        return self._alpha(self.look.next_share) if self.look.next_share else self.alpha
+
+    def _alpha(self, share: float) -> float:
+        request = self._run.request
+        among = len(request.contenders) + (self.look.rivals if request.dag_id else 0)
+        return request.study.gate.alpha * share / among

@@ -4,55 +4,60 @@ import math
 from collections.abc import Sequence
 
 from abgate.gate.decision import Baseline
+from abgate.gate.evidence import Circumstances
 from abgate.report.wording import figure, percent
 from abgate.study.model import Study
 from evaluation.ope.estimators import FORMULAS
 from evaluation.ope.weightings import SCHEMES
 from evaluation.results import Comparison, Option
-from evaluation.stats.planning import ab_test_size, rounded_up, size_to_settle
+from evaluation.stats.planning import plan_test, rounded_up, size_to_settle
 
 Plan = dict[str, float]
 
-_WEEK = 7
 
-
-def after_pass(goal: Comparison, baseline: Baseline, study: Study) -> tuple[str, Plan]:
-    share, title = study.launch.traffic_share, study.metric_title(goal.claim.metric)
-    size = None if study.is_offline(goal.claim.metric) else ab_test_size(goal)
-    if size is None:
-        return "Run the A/B test. Offline metrics cannot size it: use your online metric.", {}
-    lift, multiple = size
-    plan: Plan = {"lift": lift, "rows_per_arm": rounded_up(goal.size * multiple)}
-    size_of_arm = f"{plan['rows_per_arm']:,} rows"
-    if baseline.users:
-        plan["users_per_arm"] = rounded_up(
-            baseline.users * plan["rows_per_arm"] / baseline.impressions
-        )
-        size_of_arm = f"{plan['users_per_arm']:,} users ({size_of_arm})"
-    sentence = f"Run the A/B test with about {size_of_arm} in each arm"
-    if baseline.days:
-        days = plan["rows_per_arm"] * baseline.days / baseline.impressions / share
-        plan["days"] = max(_WEEK, math.ceil(days))
+def after_pass(goal: Comparison, given: Circumstances) -> tuple[str, Plan]:
+    study, judged = given.request.study, given.request.share_of_users
+    most = study.launch.traffic_share
+    test = plan_test(goal, given.traffic, most / judged) if given.traffic else None
+    if test is None:
+        return "Run the A/B test. This goal cannot size it: use your online metric.", {}
+    plan: Plan = {"lift": test.lift, "rows_per_arm": rounded_up(test.rows)}
+    arm = f"{plan['rows_per_arm']:,} rows"
+    if test.users:
+        # Not rounded up, since there may be no more users to have.
+        plan["users_per_arm"] = round(test.users)
+        arm = f"{plan['users_per_arm']:,} users ({arm})"
+    sentence = f"Run the A/B test with about {arm} in each arm"
+    if test.days:
+        plan |= {"days": test.days, "traffic_share": min(test.share * judged, most)}
+        share = percent(plan["traffic_share"], False)
+        sentence += f", over {test.days:,} days at {share} of the traffic each"
+    sentence += f". That has an 80% chance to confirm a lift of {percent(test.lift)}."
+    if test.hoped_for is not None:
+        plan["lift_expected"] = test.hoped_for
         sentence += (
-            f", over {plan['days']:,} days at {percent(share, False)} of the traffic each"
-            if days > _WEEK
-            else ", spread over a whole week"
+            f" The lift may well be only {percent(test.hoped_for)}, and a longer test does little "
+            "for that, since the same users return. Adjust the test for each user's earlier "
+            "rewards, or let each user see both."
         )
-    harm = lift - min(goal.claim.threshold, 0.0)
+    if goal.claim.ratio:
+        return sentence, plan
+    harm = test.lift - min(goal.claim.threshold, 0.0)
     plan["reward_at_risk"] = plan["rows_per_arm"] * abs(goal.baseline or 0) * harm
     round_risk = float(f"{plan['reward_at_risk']:.2g}")
     return (
-        f"{sentence}. That has an 80% chance to confirm a lift of {percent(lift)}. "
-        f"If the candidate turns out {percent(harm, False)} worse instead, the arm's total "
-        f"{title} is about {figure(round_risk)} lower."
+        f"{sentence} If the candidate turns out {percent(harm, False)} worse instead, the arm's "
+        f"total {study.metric_title(goal.claim.metric)} is about {figure(round_risk)} "
+        f"{'lower' if goal.claim.higher_is_better else 'higher'}."
     ), plan
 
 
 def after_inconclusive(
-    rules: Sequence[Comparison], baseline: Baseline, study: Study
+    rules: Sequence[Comparison], baseline: Baseline, given: Circumstances
 ) -> tuple[str, Plan]:
-    """Plan for whichever unsettled rule needs the most data."""
-    sized = [(rule, size) for rule in rules if (size := size_to_settle(rule))]
+    """Plan for whichever unsettled rule needs the most data, at the next look's share of alpha."""
+    study, alphas = given.request.study, (given.alpha, given.next_alpha)
+    sized = [(rule, size) for rule in rules if (size := size_to_settle(rule, *alphas))]
     if not sized:
         return "More of the same data may not settle this: see the reason above.", {}
     rule, (gap, needed) = max(sized, key=lambda pair: pair[1][1] / pair[0].size)

@@ -1,14 +1,15 @@
-"""Why a verdict is what it is, and what it takes on trust."""
+"""Why a verdict is what it is."""
 
 from dataclasses import dataclass, field, replace
 
-from abgate.gate.decision import Look, Verdict
+from abgate.gate.decision import Verdict
+from abgate.gate.evidence import Circumstances
 from abgate.gate.verdict import Case
 from abgate.report import next_step, wording
+from abgate.report.caveats import tries_of
 from abgate.report.next_step import Plan
 from abgate.study.model import Study
 from evaluation.ope.evaluate import SAME_POLICY
-from evaluation.ope.weightings import SCHEMES
 from evaluation.results import Comparison
 from validations.findings import Finding
 
@@ -24,6 +25,8 @@ _PARTLY_CORRECTED = (
     " Its weights correct that only as far as the propensities are right, and not for items that "
     "are almost never rated."
 )
+# Warnings that a pass may be wrong, which whoever approves it must see.
+_FLATTERING = ("rewards_matured", "repeats_keep_appeal")
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,17 @@ class Explanation:
     plan: Plan = field(default_factory=dict)
 
 
-def explain(verdict: Verdict, case: Case) -> Explanation:
-    explained = {"blocked": _blocked, "fail": _failed, "pass": _passed}.get(verdict, _inconclusive)
-    explanation, study = explained(case), case.study
-    reasons = explanation.reasons
-    reasons = [*reasons, *_control(case)]
+def explain(verdict: Verdict, case: Case, given: Circumstances) -> Explanation:
+    study = case.study
+    if verdict == "blocked":
+        explanation = _blocked(case)
+    elif verdict == "fail":
+        explanation = _failed(case)
+    else:
+        explanation = (_passed if verdict == "pass" else _inconclusive)(case, given)
+    reasons = [*explanation.reasons, *_control(case)]
+    if verdict != "blocked":
+        reasons += [*dict.fromkeys(rule.note for rule in case.rules if rule.note), *tries_of(given)]
     offline = case.goal is None or any(study.is_offline(rule.claim.metric) for rule in case.rules)
     if case.diagnosis and offline and verdict != "blocked":
         reasons = [*reasons, *case.diagnosis.warnings]
@@ -77,14 +86,17 @@ def _failed(case: Case) -> Explanation:
     return Explanation(reasons, f"Do not test it as it is: {'; '.join(gaps)}.")
 
 
-def _passed(case: Case) -> Explanation:
+def _passed(case: Case, given: Circumstances) -> Explanation:
     goal, reasons = case.rules[0], [*_rules(case, "met"), *_harms(case)]
     if metric := case.methods.metrics.get(goal.claim.metric):
         reasons.append(_EXPOSURE_BIASED + (_PARTLY_CORRECTED if metric.kind.weighted else ""))
-    return Explanation(reasons, *next_step.after_pass(goal, case.baseline, case.study))
+    reasons += [
+        f"But: {f.message}" for f in case.findings if f.check in _FLATTERING and not f.passed
+    ]
+    return Explanation(reasons, *next_step.after_pass(goal, given))
 
 
-def _inconclusive(case: Case) -> Explanation:
+def _inconclusive(case: Case, given: Circumstances) -> Explanation:
     study, reasons = case.study, [*_rules(case, "unsettled", "met"), *_harms(case)]
     if case.goal is None:
         step = "Name an offline metric in `gate.goal`, or add `logs`."
@@ -97,7 +109,7 @@ def _inconclusive(case: Case) -> Explanation:
     reasons += [_needs_a_bound(rule, study) for rule in unsettled if _unbounded(rule, study)]
     if all(rule.reason == SAME_POLICY for rule in unsettled):
         return Explanation(reasons, "The log passed its checks. Give a candidate that differs.")
-    step, plan = next_step.after_inconclusive(unsettled, case.baseline, study)
+    step, plan = next_step.after_inconclusive(unsettled, case.baseline, given)
     if case.option is None:
         return Explanation(reasons, step, plan)
     better, its_plan = next_step.of_option(case.option, study)
@@ -154,37 +166,3 @@ def _needs_a_bound(rule: Comparison, study: Study) -> str:
         f"{study.metric_title(rule.claim.metric)}, which makes this rule hard to meet. Give the "
         "study a `logging_policy`, or the rule an `unlogged_bound`."
     )
-
-
-def caveats_of(case: Case, look: Look) -> list[str]:
-    study = case.study
-    data = "These rows" if study.logs else "The ratings"
-    caveats = [f"{data} were not used to train or tune the candidate."]
-    if case.goal and study.is_offline(case.goal.claim.metric):
-        caveats.append(f"Better means on {case.goal.claim.metric}, and not necessarily online.")
-    if study.estimates_propensities:
-        caveats.append(
-            "The estimated propensities are right, which needs production to have chosen by "
-            "position and segment alone. That is seldom so."
-        )
-    elif study.logs and not study.knows_logger:
-        caveats.append(
-            "The logged propensities are right. Without `logging_policy`, mild errors can escape."
-        )
-    weighting = case.methods.deciding.formula.weighting
-    if study.logs and weighting != "slate" and (weighting != "item" or case.baseline.requests):
-        caveats.append(SCHEMES[weighting].assumption)
-    if study.logs and study.logs.position_bias == "estimated":
-        caveats.append("Items that could be in several positions show the position bias of all.")
-        if not study.knows_logger:
-            caveats.append("Production drew every position of a list from the same items.")
-    if study.logs and study.logs.arms:
-        caveats.append("On each day, requests were assigned to the arms at random.")
-    if unit := case.baseline.independent_unit:
-        caveats.append(f"Each {unit} is independent of the others.")
-    if look.number > 1 and not study.is_sequential:
-        caveats.append(
-            "Each look is taken alone. This version has had several, and each is another chance "
-            "of a lucky pass: set `gate.sequential: true`."
-        )
-    return caveats

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from abgate.report import wording
 from abgate.report.charts import Axis, scaled
+from abgate.report.leaderboard import lead_of, placings, split_of
 
 
 def render(template: str, **values: object) -> str:
@@ -34,6 +35,9 @@ def _environment() -> Environment:
         interval=wording.interval,
         measured=wording.measured,
         requirement=wording.requirement,
+        placings=placings,
+        lead_of=lead_of,
+        split_of=split_of,
         count="{:,}".format,
         moment="{:%Y-%m-%d %H:%M} UTC".format,
     )

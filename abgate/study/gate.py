@@ -41,9 +41,26 @@ class Validation(Section):
     max_share: float = Field(0.1, gt=0, le=1)
 
 
+class Tuning(Section):
+    """`share` of the users choose the best `confirm` candidates, and the others decide on them."""
+
+    share: float = Field(0.5, ge=0.05, le=0.95)
+    confirm: int = Field(1, ge=1)
+
+
 class _Rule(Section):
+    """With `per`, it is on one column's total over another's."""
+
     metric: Name
+    per: Name | None = None
     unlogged_bound: float | None = None
+
+    def claim_of(self, higher: bool, threshold: float, **more: Any) -> Claim:
+        name, ratio = self.metric, (self.metric, self.per) if self.per else None
+        title = " per ".join(ratio or [name])
+        return Claim(
+            title, higher, threshold, unlogged_bound=self.unlogged_bound, ratio=ratio, **more
+        )
 
 
 class Goal(_Rule):
@@ -56,7 +73,7 @@ class Goal(_Rule):
         built_in = names_a_metric(self.metric) and not is_plugin(self.metric)
         downward = built_in and parse_metric(self.metric).kind.lower_is_better
         higher = self.better == "higher" if self.better else not downward
-        return Claim(self.metric, higher, self.min_lift, False, self.unlogged_bound, is_goal=True)
+        return self.claim_of(higher, self.min_lift, is_goal=True)
 
 
 class Guardrail(_Rule):
@@ -77,7 +94,7 @@ class Guardrail(_Rule):
             (self.max_value, False, True),
         ]
         return [
-            Claim(self.metric, up, limit if fixed else -limit, fixed, self.unlogged_bound)
+            self.claim_of(up, limit if fixed else -limit, absolute=fixed)
             for limit, up, fixed in limits
             if limit is not None
         ]

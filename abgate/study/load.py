@@ -1,5 +1,7 @@
 """Reads a study file, and words whatever is wrong with it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +12,7 @@ from pydantic_core import ErrorDetails
 from abgate.study.base import Section
 from abgate.study.methods import Methods
 from abgate.study.model import Study
+from abgate.study.variants import with_variants
 from evaluation.errors import DataError
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1_000_000, 20, 100_000
@@ -24,6 +27,13 @@ class _Loader(yaml.SafeLoader):
         first: [resolver for resolver in resolvers if resolver[0] in _KEPT_TAGS]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError):
+            problem = f"the value is no {node.tag.rpartition(':')[2]}, as its tag says"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
@@ -73,9 +83,17 @@ def _check_size(written: bytes, path: Path) -> None:
 
 def parse_study(content: dict[str, Any], origin: str, folder: Path) -> Study:
     """`folder` is where its plug-ins are looked for first."""
+    with _about(origin):
+        content = with_variants(content, folder)
     study = parse_section(Study, content, origin)
-    try:
+    with _about(origin):
         return Methods.of(study, folder).checked_study()
+
+
+@contextmanager
+def _about(origin: str) -> Iterator[None]:
+    try:
+        yield
     except DataError as error:
         raise DataError(f"{origin}: {error}") from None
 

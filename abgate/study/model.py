@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
-from abgate.study.base import Name, Section
-from abgate.study.gate import Gate, Goal, Offline, Ope, Validation
+from abgate.study.base import Line, Name, Section
+from abgate.study.gate import Gate, Goal, Offline, Ope, Tuning, Validation
 from abgate.study.logs import LogRatings, Logs
 from abgate.study.policies import (
     BuiltinPolicy,
@@ -15,14 +15,13 @@ from abgate.study.policies import (
     PolicySpec,
 )
 from abgate.study.schedule import Health, Schedule
-from abgate.study.tables import Items, Source
+from abgate.study.tables import Items, Moment, Source
 from abgate.study.team import Alerts, Launch, Review
 from evaluation.data import schemas
 from evaluation.errors import choices
 from evaluation.plugins import is_plugin
 from evaluation.ranking.names import DEFAULT_METRICS, names_a_metric
 from evaluation.results import Claim
-from evaluation.stats.looks import look_share
 
 
 def _ratings_kind(given: Any) -> str:
@@ -59,14 +58,30 @@ class BaselineModel(Model):
 
 
 class Candidate(Model):
+    """One with `variants` is replaced, as the study loads, by a candidate for each file there."""
+
+    variants: Line | None = None
     version: Name | None = None
     policy: PolicySpec | None = None
     predictions: Source | None = None
     fallback: Literal["production"] | None = None
+    trained_until: Moment | None = None
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        """`trained_until` may be written in a policy of any form, as it is in a function's."""
+        policy = given.get("policy") if isinstance(given, dict) else None
+        if not isinstance(policy, dict) or "trained_until" not in policy or "callable" in policy:
+            return given
+        if given.get("trained_until"):
+            raise ValueError("Give `trained_until` once.")
+        others = {key: value for key, value in policy.items() if key != "trained_until"}
+        return given | {"policy": others, "trained_until": policy["trained_until"]}
 
     @property
-    def trained_until(self) -> datetime | None:
-        return self.policy.trained_until if isinstance(self.policy, CallablePolicy) else None
+    def training_end(self) -> datetime | None:
+        of_model = self.policy.trained_until if isinstance(self.policy, CallablePolicy) else None
+        return max(filter(None, (self.trained_until, of_model)), default=None)
 
     def check(self) -> None:
         if not (self.policy or self.recommendations or self.retrieved):
@@ -88,6 +103,7 @@ class Study(Section):
     ope: Ope = Ope()
     offline: Offline = Offline()
     validation: Validation = Validation()
+    tuning: Tuning | None = None
     gate: Gate = Gate()
     review: Review = Review()
     alerts: Alerts = Alerts()
@@ -116,6 +132,8 @@ class Study(Section):
         if self.offline.metrics and not self.ratings:
             raise ValueError("`offline.metrics` need `ratings` to be measured against.")
         for claim in self.claims():
+            if claim.ratio and (any(map(self.is_offline, claim.ratio)) or len({*claim.ratio}) < 2):
+                raise ValueError("A rule with `per` needs two different columns of the log.")
             needed = "ratings" if self.is_offline(claim.metric) else "logs"
             if not getattr(self, needed):
                 raise ValueError(f"The gate's rule on {claim.metric} needs `{needed}`.")
@@ -154,6 +172,14 @@ class Study(Section):
             schemas.refuse_outcomes(known_before, self.log_metrics(), self.logs.columns)
         if self.estimates_propensities and self.knows_logger:
             raise ValueError("Production's policy gives the propensities, so do not estimate them.")
+        cut = any(candidate.trained_until for candidate in self.candidates.values())
+        if cut and not self.logs:
+            raise ValueError("`trained_until` leaves out rows of `logs`. Give held-out `ratings`.")
+        if cut and isinstance(self.ratings, LogRatings):
+            raise ValueError(
+                "Ratings from the log are the same for all candidates, so `trained_until` cannot "
+                "cut them. Set `logs.window.since` instead."
+            )
         if self.gate.segments and not (self.logs and self.logs.segments and self.part_claim()):
             raise ValueError("`gate.segments` needs `logs.segments`, and a goal on a log column.")
 
@@ -184,17 +210,16 @@ class Study(Section):
         return self.schedule is not None if self.gate.sequential is None else self.gate.sequential
 
     @property
+    def planned_looks(self) -> int | None:
+        return self.gate.looks if self.is_sequential else None
+
+    @property
     def knows_logger(self) -> bool:
         return bool(self.shared_policies().keys() - {"baseline/policy"})
 
     @property
     def estimates_propensities(self) -> bool:
         return self.logs is not None and self.logs.propensities == "estimated"
-
-    def alpha(self, look: int) -> float:
-        """One look's share at one candidate. Running a few candidates does not make it larger."""
-        share = look_share(look, self.gate.looks) if self.is_sequential else 1.0
-        return self.gate.alpha * share / len(self.candidates)
 
     def claims(self) -> list[Claim]:
         """The goal, if there is one, and then each limit of each guardrail."""
@@ -203,8 +228,8 @@ class Study(Section):
         return [goal, *guardrails] if goal else guardrails
 
     def log_metrics(self) -> list[str]:
-        named = [claim.metric for claim in self.claims() if not self.is_offline(claim.metric)]
-        return list(dict.fromkeys(["reward", *named]))
+        claims = (claim for claim in self.claims() if not self.is_offline(claim.metric))
+        return list(dict.fromkeys(["reward", *(c for claim in claims for c in claim.columns)]))
 
     def offline_metrics(self) -> list[str]:
         if not self.ratings:
@@ -236,4 +261,5 @@ class Study(Section):
 
     def metric_title(self, metric: str) -> str:
         """A metric under the name that the team knows it by."""
-        return self.logs.columns.get(metric, metric) if self.logs else metric
+        columns = next((c.columns for c in self.claims() if c.metric == metric), [metric])
+        return " per ".join(self.logs.columns.get(c, c) if self.logs else c for c in columns)

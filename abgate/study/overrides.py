@@ -39,7 +39,7 @@ def thresholds(study: Study) -> Iterator[Threshold]:
             if (value := getattr(rule, key)) is not None:
                 yield Threshold(
                     f"guardrail_{index + 1}_{key}",
-                    f"{key} of {rule.metric}",
+                    f"{key} of {rule.claims()[0].metric}",
                     ("gate", "guardrails", index, key),
                     value,
                     -1 if key == "min_value" else 1,
@@ -99,7 +99,8 @@ def _move_window(
     content["logs"]["window"] = ({"days": window.days} if window and rolling else usual) | moved
     for end, value in moved.items():
         before = f"{moment:%Y-%m-%d %H:%M}" if (moment := usual.get(end)) else "no limit"
-        yield Override(setting=end, study_value=before, value=value)
+        # Among many windows, one is lucky. An old one may not be like today.
+        yield Override(setting=end, study_value=before, value=value, loosens=True)
 
 
 def _chosen(study: Study, names: object) -> list[str]:

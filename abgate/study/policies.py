@@ -28,6 +28,7 @@ class ColumnPolicy(Section):
     column: Name
     prefix_column: Name | None = None
     slate_column: Name | None = None
+    unlogged_mass: float | None = Field(None, ge=0, le=1)
 
     def columns_used(self) -> list[str]:
         return list(filter(None, (self.column, self.prefix_column, self.slate_column)))

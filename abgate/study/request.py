@@ -9,6 +9,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, Field
 
 from abgate.study.model import Study
+from evaluation.results import Estimate
 
 
 class Override(BaseModel):
@@ -18,6 +19,22 @@ class Override(BaseModel):
     study_value: str
     value: str
     loosens: bool = False
+
+
+class Placing(BaseModel):
+    """How a candidate did on the tuning share. `versus` is its lift on the best other one."""
+
+    candidate: str
+    verdict: str
+    lift: Estimate
+    versus: Estimate
+
+
+class Split(BaseModel):
+    """Which users a run of a study with `tuning` sees, and how its candidates were chosen."""
+
+    users: Literal["tuning", "deciding"]
+    leaderboard: list[Placing] = Field(default_factory=list)
 
 
 class Request(BaseModel):
@@ -40,6 +57,19 @@ class Request(BaseModel):
     overrides: list[Override] = Field(default_factory=list)
     review_requested: bool = False
     base_url: str | None = None
+    split: Split | None = None
+
+    @property
+    def contenders(self) -> list[str]:
+        """Those that share the study's alpha. Triggering a few does not make their share larger."""
+        chosen = self.split and self.split.users == "deciding"
+        return self.candidates if chosen else list(self.study.candidates)
+
+    @property
+    def share_of_users(self) -> float:
+        if not (self.split and (tuning := self.study.tuning)):
+            return 1.0
+        return tuning.share if self.split.users == "tuning" else 1 - tuning.share
 
     @property
     def link(self) -> str | None:

@@ -25,13 +25,17 @@ class Side:
 
 @dataclass(frozen=True)
 class Setting:
-    """What a study may know beyond the log. `logger` is the policy that made it."""
+    """What a study may know beyond the log. `logger` is the policy that made it.
+
+    `earlier` has every row that was read, so that a user's past is known.
+    """
 
     logger: Policy | None = None
     eligible: Table | None = None
     curve: Curve | None = None
     items: Table | None = None
     category: str | None = None
+    earlier: Table | None = None
 
 
 @dataclass(frozen=True)

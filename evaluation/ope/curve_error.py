@@ -14,17 +14,16 @@ from evaluation.ope import curves
 from evaluation.ope.contest import Contest
 from evaluation.ope.estimators import Weighting
 from evaluation.ope.evaluate import Answer, Question, lack_of, possible_estimates
+from evaluation.ope.ratios import span_of
 from evaluation.results import Claim, Comparison, Estimate
 from evaluation.stats.intervals import (
+    NO_SAMPLING_ERROR,
     TOO_FEW_USERS,
     Interval,
     critical_value,
     possible_range,
     within,
 )
-
-# At this alpha a bound has no sampling error in it, only the padding and the missing mass.
-NO_SAMPLING_ERROR = 0.5
 
 
 def widened(found: Interval, replicates: Sequence[Interval], alpha: float) -> Interval:
@@ -52,6 +51,7 @@ def widened_rule(found: Comparison, replicates: Sequence[Comparison], alpha: flo
         wide,
         outcome=found.outcome if _settles(found.claim, wide) else "unsettled",
         detectable=found.detectable and found.detectable + added,
+        spread=None,
     )
 
 
@@ -107,7 +107,7 @@ def _with_wide_rules(found: Answer, others: Sequence[Answer], question: Question
     rules = [
         within(
             widened_rule(own, [other.comparisons[n] for other in others], question.alpha),
-            possible_range(own.claim, found.spans[own.claim.metric], own.baseline),
+            possible_range(own.claim, span_of(own.claim, found.spans), own.baseline),
         )
         for n, own in enumerate(found.comparisons)
     ]
@@ -118,7 +118,7 @@ def _with_wide_rules(found: Answer, others: Sequence[Answer], question: Question
         same = [s.lift for o in others for s in o.slices if (s.by, s.value) == (own.by, own.value)]
         peers = sum(each.is_segment == own.is_segment for each in found.slices)
         lift = widened(own.lift, same, question.alpha / peers)
-        lift = within(lift, possible_range(claim, found.spans[claim.metric], None))
+        lift = within(lift, possible_range(claim, span_of(claim, found.spans), None))
         slices.append(replace(own, lift=lift, harmed=own.harmed and _settles(claim, lift)))
     return replace(found, comparisons=rules, slices=slices)
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from evaluation.ope.contest import Contest
-from evaluation.ope.curve_error import NO_SAMPLING_ERROR
 from evaluation.ope.estimators import Weighting
 from evaluation.ope.evaluate import Answer, Question
 from evaluation.ope.stopping import stopping_in
 from evaluation.ope.weightings import SCHEMES
 from evaluation.results import Comparison
+from evaluation.stats.intervals import NO_SAMPLING_ERROR
 
 _SETTLED = ("met", "missed")
 

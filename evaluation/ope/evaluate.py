@@ -3,30 +3,37 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from evaluation.data.positions import count_slots, has_lists
+from evaluation.data.positions import has_lists
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.errors import Unavailable
 from evaluation.ope import lift
-from evaluation.ope.breakdown import break_down
+from evaluation.ope.breakdown import break_down, parts_of
 from evaluation.ope.contest import ROLES, Contest, Role
+from evaluation.ope.days import FALSE_ALARMS, widened_by_days
 from evaluation.ope.estimators import IPS, Estimator, Weighting
-from evaluation.ope.pairs import logged_mean, side_of
-from evaluation.ope.predictions import with_predictions
-from evaluation.ope.reward_model import Features, fit_rewards
-from evaluation.ope.scan import Scan, scan_log
-from evaluation.ope.support import PROPENSITY_TOLERANCE
+from evaluation.ope.groupings import NO_TIME, Grouping, by_period, by_segment
+from evaluation.ope.modelled import Model, model_of
+from evaluation.ope.pairs import centred_total, logged_mean, side_of
+from evaluation.ope.policy import with_value
+from evaluation.ope.reward_model import Features
+from evaluation.ope.rule import Evidence, Support
+from evaluation.ope.scan import Measure, Scan, scan_log
 from evaluation.ope.tuning import slope, variants
+from evaluation.ope.unseen import Supports
+from evaluation.ope.usual import Usual, is_dense, usual_value
 from evaluation.ope.weighted import Weighted, weigh
 from evaluation.ope.weightings import NO_LISTS, SCHEMES
 from evaluation.results import Claim, Comparison, Coverage, Estimate, ModelQuality, Slice, Span
 from evaluation.stats.clusters import Clusters
-from evaluation.stats.intervals import Jackknife, Sums, within
+from evaluation.stats.intervals import Jackknife, Sums, possible_range, within
 
 SAME_POLICY = "The candidate is the same policy as its control, so there is nothing to test."
+_USUAL = "abgate: usual "
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,7 @@ class Answer:
 
     `totals` has the candidate's sums of the first claim's metric, for each cluster. The estimator
     is `doubted` where a rule would be settled if only its assumption could be relied on.
+    `dense` says of each dense metric whether it was centred.
     """
 
     baseline: Estimate
@@ -62,20 +70,11 @@ class Answer:
     weight_bins: tuple[int, ...]
     slices: list[Slice]
     model: ModelQuality | None
-    support: Mapping[Role, lift.Support | None]
+    support: Mapping[Role, Support | None]
     spans: Mapping[str, Span]
     totals: Sums
+    dense: Mapping[str, bool]
     doubted: bool = False
-
-
-@dataclass(frozen=True)
-class _Model:
-    """The log as the predictions are keyed to it."""
-
-    logs: Table
-    policy: Table
-    predictions: Table
-    quality: ModelQuality | None = None
 
 
 def evaluate_policy(
@@ -103,15 +102,13 @@ class _Evaluation:
     ) -> None:
         self._contest, self._question, self._rewards, self._like = contest, question, rewards, like
         self._weighting = question.deciding.formula.weighting
-        self._metrics = list(dict.fromkeys(["reward", *(c.metric for c in question.claims)]))
+        ruled = (column for claim in question.claims for column in claim.columns)
+        self._metrics = list(dict.fromkeys(["reward", *ruled]))
         self._scans: dict[Weighting, Scan] = {}
 
     def answer(self) -> Answer:
         question, scan = self._question, self._scan(self._weighting)
         weights, rewards = scan.weights["candidate"], self._evidence("reward")
-        first = side_of(
-            "candidate", scan.by_metric[next((c.metric for c in question.claims), "reward")]
-        )
         units = self._weighted(self._weighting).units("candidate", weights.rows)
         return Answer(
             baseline=Jackknife.of(logged_mean, rewards.sums).estimate(question.alpha),
@@ -122,10 +119,11 @@ class _Evaluation:
             coverage=weights.coverage(units),
             weight_bins=weights.bins,
             slices=self._slices(),
-            model=self._model.quality if isinstance(self._model, _Model) else None,
+            model=self._model.quality if isinstance(self._model, Model) else None,
             support=self._support,
             spans=self._spans,
-            totals={"rows": rewards.sums["n"], "n": first["n"], "earned": first["earned"]},
+            totals=self._totals(),
+            dense={m: self._evidence(m).centres("candidate") for m in self._dense},
         )
 
     @cached_property
@@ -143,27 +141,11 @@ class _Evaluation:
         return Clusters(self._contest.logs)
 
     @cached_property
-    def _model(self) -> _Model | Unavailable:
-        question, logs, policy = self._question, self._contest.logs, self._contest.candidate.policy
+    def _model(self) -> Model | Unavailable:
+        question = self._question
         if not any(e.formula.uses_predictions for e in (*question.estimators, question.deciding)):
             return Unavailable("No estimator uses predictions.")
-        if (table := policy.as_one_table() if policy else None) is None:
-            return Unavailable(
-                "Predictions need a policy table: not a log column, nor lists with exploration."
-            )
-        if not isinstance(self._rewards, Features):
-            model = _Model(logs, table, self._rewards)
-        elif fitted := fit_rewards(logs, table, self._rewards, self._spans["reward"]):
-            model = _Model(fitted.logs, table, fitted.predictions, fitted.quality)
-        else:
-            return Unavailable("The log has too few rows or users to fit a reward model.")
-        predicted = with_predictions(model.logs, model.logs, table, model.predictions)
-        if lacking := predicted.count("abgate_v IS NULL"):
-            return Unavailable(
-                f"{model.predictions.title} lacks items that the candidate may show in {lacking:,} "
-                "logged rows: predict every item that has a probability above 0."
-            )
-        return model
+        return model_of(self._contest, self._rewards, self._spans["reward"])
 
     def _lack(self, estimator: Estimator) -> Unavailable | None:
         if estimator.formula.uses_predictions and isinstance(self._model, Unavailable):
@@ -171,30 +153,72 @@ class _Evaluation:
         return lack_of(self._contest, estimator)
 
     def _weighted(self, weighting: Weighting) -> Weighted:
-        model = self._model if weighting == "item" and isinstance(self._model, _Model) else None
+        model = self._model if weighting == "item" and isinstance(self._model, Model) else None
         weighted = weigh(
             replace(self._contest, logs=model.logs) if model else self._contest, weighting
         )
         assert isinstance(weighted, Weighted), "Only estimators that lack nothing get this far."
         if model is None:
             return weighted
-        rows = with_predictions(weighted.rows, model.logs, model.policy, model.predictions)
-        return replace(weighted, rows=rows)
+        return replace(weighted, rows=model.added_to(weighted.rows))
 
     def _scan(self, weighting: Weighting) -> Scan:
         if weighting not in self._scans:
             own = (e for e in self._question.estimators if e.formula.weighting == weighting)
             tried = [variant for each in own if not self._lack(each) for variant in variants(each)]
-            metrics = self._metrics if weighting == self._weighting else ["reward"]
-            deciders = {
-                metric: self._decider(metric) if weighting == "item" else IPS for metric in metrics
-            }
-            weighted = self._weighted(weighting)
-            scan = scan_log(self._clusters, weighted, tried, deciders)
+            weighted, measures = self._weighted(weighting), {"reward": Measure(IPS)}
+            if weighting == self._weighting:
+                measures = {metric: self._measure(metric) for metric in self._metrics}
+                for metric, usual in self._usual.items():
+                    rows = with_value(weighted.rows, _USUAL + metric, usual.value)
+                    weighted = replace(weighted, rows=rows)
+            scan = scan_log(self._clusters, weighted, tried, measures)
             if scan.same_policy:
-                scan = scan_log(self._clusters, weighted.as_control(), tried, deciders)
+                scan = scan_log(self._clusters, weighted.as_control(), tried, measures)
             self._scans[weighting] = scan
         return self._scans[weighting]
+
+    def _measure(self, metric: str) -> Measure:
+        question, part = self._question, self._question.of_each_part
+        is_sliced = part is not None and metric in part.columns
+        segments = question.segments if is_sliced else ()
+        groupings = [by_segment(self._contest.logs, segment) for segment in segments]
+        is_ruled = not self._like and any(metric in claim.columns for claim in question.claims)
+        if (is_sliced or is_ruled) and self._period:
+            groupings.append(self._period)
+        usual = _USUAL + metric if metric in self._usual else None
+        return Measure(self._decider(metric), usual, groupings)
+
+    @cached_property
+    def _period(self) -> Grouping | None:
+        return by_period(self._contest.logs)
+
+    @cached_property
+    def _dense(self) -> list[str]:
+        """The metrics that would be centred if the candidate's support were known."""
+        by_ips = (m for m in self._metrics if self._decider(m).formula is IPS.formula)
+        return [metric for metric in by_ips if is_dense(self._contest.logs, metric)]
+
+    @cached_property
+    def _usual(self) -> dict[str, Usual]:
+        if not (self._dense and self._supports.is_known("candidate")):
+            return {}
+        logs, earlier = self._contest.logs, self._contest.setting.earlier
+        weighted = self._weighted(self._weighting)
+        return {
+            metric: usual_value(logs, earlier, weighted, metric, self._spans[metric], f"habit{n}")
+            for n, metric in enumerate(self._dense)
+        }
+
+    @cached_property
+    def _supports(self) -> Supports:
+        return Supports(self._contest, self._weighted(self._weighting), self._question.segments)
+
+    @cached_property
+    def _support(self) -> Mapping[Role, Support | None]:
+        if self._like:
+            return self._like.support
+        return {role: self._supports.of(role, self._scan(self._weighting)) for role in ROLES}
 
     def _decider(self, metric: str) -> Estimator:
         """Predictions are of the reward alone, so IPS stands in on other columns.
@@ -215,59 +239,74 @@ class _Evaluation:
         alike = self._weighting == "item" or (control and control.tables)
         return not (alike or self._like) and self._scan("item").same_policy
 
-    @cached_property
-    def _support(self) -> Mapping[Role, lift.Support | None]:
-        return (
-            self._like.support if self._like else {role: self._support_of(role) for role in ROLES}
-        )
-
-    def _support_of(self, role: Role) -> lift.Support | None:
-        by_role = self._weighted(self._weighting).cells
-        if role not in by_role:
-            return lift.Support()
-        if (cells := by_role[role]) is None or cells.logger is None:
-            return None
-        largest = self._scan(self._weighting).weights[role].most * (1 + PROPENSITY_TOLERANCE)
-        unseen = sum(
-            mass for _, mass in cells.unsupported(largest if cells.gives_weights else None)
-        )
-        if cells.gives_weights:
-            return lift.Support(unseen)
-        # One item that is never shown spoils its whole list.
-        return lift.Support(min(unseen * count_slots(cells.logs), 1), complete=False)
-
-    def _evidence(self, metric: str) -> lift.Evidence:
+    def _evidence(self, metric: str) -> Evidence:
         scan, decider, span = (
             self._scan(self._weighting),
             self._decider(metric),
             self._spans[metric],
         )
-        return lift.Evidence(
+        support, usual, policy = (
+            self._support,
+            self._usual.get(metric),
+            self._contest.candidate.policy,
+        )
+        if usual:
+            support = {role: support[role] or self._supports.revealed(role) for role in ROLES}
+        return Evidence(
             scan.by_metric[metric],
             decider,
             scan.extremes,
             span,
             scan.predictions if decider.formula.uses_predictions else span,
-            self._support,
+            support,
             _sampling(self._contest.logs, metric),
+            usual.span if usual else None,
+            may_exceed=policy is not None and not policy.tables,
         )
+
+    def _evidences(self, claim: Claim) -> lift.Evidences:
+        return {column: self._evidence(column) for column in claim.columns}
 
     def _compare(self, claim: Claim) -> Comparison:
-        if claim.metric == "reward" and (lack := self._lack(self._question.deciding)):
+        question, evidences = self._question, self._evidences(claim)
+        if "reward" in claim.columns and (lack := self._lack(question.deciding)):
             return Comparison(claim, "no evidence", reason=lack.reason)
-        found = lift.compare(claim, self._evidence(claim.metric), self._question.alpha)
+        found = lift.compare(claim, evidences, question.alpha)
         if self._same_policy and not claim.absolute and found.value is not None:
             return Comparison(claim, "unsettled", 0, 0, 0, found.baseline, reason=SAME_POLICY)
-        return found
+        if self._like:
+            return found
+        rule = lift.rule_for(claim, evidences, question.alpha)
+        found = replace(lift.with_spread(found, rule), note=self._supports.doubted(self._support))
+        if (period := self._period) is None:
+            return found
+        parts = parts_of(period, self._scan(self._weighting).by_group[period], evidences)
+        periods = [
+            lift.rule_for(claim, part, 0).sums for day, part in parts.items() if day != NO_TIME
+        ]
+        share = FALSE_ALARMS / len(question.claims)
+        found = widened_by_days(found, rule, periods, period.title, share)
+        return within(found, possible_range(claim, rule.span, found.baseline))
 
     def _slices(self) -> list[Slice]:
-        question, claim = self._question, self._question.of_each_part
+        claim = self._question.of_each_part
         if claim is None or self._same_policy:
             return []
-        weighted, overall = self._weighted(self._weighting), self._evidence(claim.metric)
-        return break_down(
-            weighted, self._clusters, question.segments, claim, overall, question.alpha
-        )
+        grouped = self._scan(self._weighting).by_group
+        segments_first = dict(sorted(grouped.items(), key=lambda each: not each[0].is_segment))
+        return break_down(segments_first, claim, self._evidences(claim), self._question.alpha)
+
+    def _totals(self) -> Sums:
+        [top, *per] = next((claim.columns for claim in self._question.claims), ["reward"])
+        sums = self._evidence(top).sums
+        divisor = self._earned(per[0]) if per else side_of("candidate", sums)["n"]
+        return {"rows": sums["n"], "n": divisor, "earned": self._earned(top)}
+
+    def _earned(self, metric: str) -> Any:
+        evidence = self._evidence(metric)
+        if evidence.centres("candidate"):
+            return centred_total("candidate", evidence.sums)
+        return side_of("candidate", evidence.sums)["earned"]
 
     def _estimate(self, estimator: Estimator) -> Estimate:
         if lack := self._lack(estimator):

@@ -19,7 +19,7 @@ from evaluation.ope.coverage import SAME_POLICY_TOLERANCE
 from evaluation.ope.doubts import ignores_stopping
 from evaluation.ope.estimators import FORMULAS, Weighting
 from evaluation.ope.evaluate import Answer, Question
-from evaluation.ope.lift import OPTIMISM
+from evaluation.ope.rule import OPTIMISM
 from evaluation.ope.weighted import Weighted, weigh
 from evaluation.results import Comparison, Option
 from evaluation.stats.intervals import PADDING_ROWS
@@ -61,7 +61,7 @@ def best_option(
         rules = [
             r for r in rules if r.outcome == "unsettled" and (stuck or r.detectable) and not missed
         ]
-    if not (rules and rules[0].baseline):
+    if not (rules and rules[0].baseline) or rules[0].claim.ratio or rules[0].note:
         return None
     options = list(_options(contest, question, answer, rules[0], limits, stuck))
     best = present = None if stuck else options[0]
@@ -86,6 +86,9 @@ def _options(
     deciding, logger, claim = question.deciding, contest.setting.logger, rule.claim
     verified = bool(logger and logger.tables)
     logger_input = "`logs.arms.policies`" if contest.candidate.times else "a `logging_policy`"
+    if (policy := contest.candidate.policy) and not policy.tables:
+        verified, logger_input = policy.unlogged_mass is not None, "its policy's `unlogged_mass`"
+    verified |= answer.dense.get(claim.metric, False)
     # Verified support narrows only the bound that unlogged items move: a loser's, or a harm's.
     losing = (rule.value or 0) < claim.threshold and not (claim.absolute or stuck)
     hindered = not verified and (
@@ -101,14 +104,17 @@ def _options(
         outlook = _outlook(weighted, rule, answer, question.alpha, limits)
         if not stays and (not outlook.covered or ignores_stopping(trial, weighting)):
             continue
-        centres = verified and stays and name in ("snips", "beta_ips", "dr", "sndr")
+        centres = stays and verified and name in ("snips", "beta_ips", "dr", "sndr")
+        centres |= answer.dense.get(claim.metric, False)
         reach = outlook.optimistic if hindered else outlook.centred if centres else outlook.reach
         yield Option(claim, name, needs, reach / scale)
         if hindered:
             yield Option(claim, name, (*needs, logger_input), outlook.reach / scale)
-        if name == "ips":
+        if name == "ips" and not (verified and claim.metric in answer.dense):
+            # A dense metric is centred as soon as support is known. Any other needs an estimator.
+            centring = "ips" if claim.metric in answer.dense else "beta_ips"
             yield Option(
-                claim, "beta_ips", () if verified else (logger_input,), outlook.centred / scale
+                claim, centring, () if verified else (logger_input,), outlook.centred / scale
             )
 
 

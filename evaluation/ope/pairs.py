@@ -18,11 +18,13 @@ class Pair:
     """With no `control`, it is the logged rows as they are.
 
     `shared` is the probability that both sides give to the same items, where that is known.
+    `usual` is what each row's metric was expected to be before its item was chosen.
     """
 
     candidate: Rows
     control: Rows | None = None
     shared: Any = None
+    usual: Any = None
 
     @staticmethod
     def columns(weighted: Weighted) -> dict[str, str]:
@@ -44,15 +46,19 @@ class Pair:
         control = rows("control") if "control_w" in batch else None
         return cls(rows("candidate", **candidate), control, batch.get("shared"))
 
-    def on(self, values: Any) -> Self:
+    def on(self, values: Any, usual: Any = None) -> Self:
         """The same rows with a metric's values."""
         control = self.control and replace(self.control, r=values)
-        return replace(self, candidate=replace(self.candidate, r=values), control=control)
+        candidate = replace(self.candidate, r=values)
+        return replace(self, candidate=candidate, control=control, usual=usual)
 
     def terms(self, estimator: Estimator) -> Values:
-        terms = {"r": self.candidate.r, **_side_terms("candidate", estimator, self.candidate)}
+        terms = {
+            "r": self.candidate.r,
+            **_side_terms("candidate", estimator, self.candidate, self.usual),
+        }
         if self.control:
-            terms |= _side_terms("control", for_control(estimator), self.control)
+            terms |= _side_terms("control", for_control(estimator), self.control, self.usual)
         if self.control and self.shared is not None:
             terms["missing from both"] = self.shared - np.minimum(self.candidate.w, self.control.w)
         return terms
@@ -63,8 +69,10 @@ def for_control(estimator: Estimator) -> Estimator:
     return SNIPS if estimator.formula.uses_predictions else estimator
 
 
-def _side_terms(role: Role, estimator: Estimator, rows: Rows) -> dict[str, Any]:
+def _side_terms(role: Role, estimator: Estimator, rows: Rows, usual: Any) -> dict[str, Any]:
     terms = {"mass": rows.mass, "earned": rows.w * rows.r, **estimator.terms(rows)}
+    if usual is not None:
+        terms["made up"] = usual * (1 - rows.mass)
     if rows.times is not None:
         terms = {"n": rows.times, **{key: rows.times * values for key, values in terms.items()}}
     return {f"{role} {key}": values for key, values in terms.items()}
@@ -73,6 +81,12 @@ def _side_terms(role: Role, estimator: Estimator, rows: Rows) -> dict[str, Any]:
 def side_of(role: Role, sums: Sums) -> Mapping[str, Any]:
     own = {key.removeprefix(f"{role} "): sums[key] for key in sums if key.startswith(f"{role} ")}
     return {"n": sums["n"], "mass": sums["n"], "earned": sums["r"], **own}
+
+
+def centred_total(role: Role, sums: Sums) -> Any:
+    """What a side earned above the usual, plus the usual. Chance in the weights then cancels."""
+    side = side_of(role, sums)
+    return side["earned"] + side.get("made up", 0)
 
 
 def logged_mean(sums: Sums) -> Any:

@@ -50,6 +50,7 @@ class Policy:
 
     `ranker` is what it shows when it does not explore, if that is fixed. `slate` is SQL for its
     chance of the whole list. A policy that is `reused` has its costly joins kept.
+    `unlogged_mass` is the user's word on the most that it puts where production hardly goes.
     """
 
     parts: tuple[Part, ...]
@@ -57,6 +58,7 @@ class Policy:
     ranker: "Policy | None" = None
     slate: str | None = None
     reused: bool = False
+    unlogged_mass: float | None = None
 
     @property
     def deterministic(self) -> bool:

@@ -11,6 +11,7 @@ from evaluation.engines.base import Arrays
 from evaluation.ope.contest import Role
 from evaluation.ope.coverage import SAME_POLICY_TOLERANCE, WeightSummary
 from evaluation.ope.estimators import Estimator, Rows
+from evaluation.ope.groupings import Grouping
 from evaluation.ope.pairs import Extremes, Pair
 from evaluation.ope.weighted import Weighted
 from evaluation.results import Span
@@ -28,32 +29,48 @@ class Scan:
     by_estimator: dict[Estimator, Sums]
     by_metric: dict[str, Sums]
     predictions: Span
+    by_group: dict[Grouping, dict[str, Accumulator]]
+
+
+@dataclass(frozen=True)
+class Measure:
+    """How the two sides are compared on a metric. `usual` is a column to subtract from it."""
+
+    decider: Estimator
+    usual: str | None = None
+    groupings: Sequence[Grouping] = ()
 
 
 def scan_log(
     clusters: Clusters,
     weighted: Weighted,
     estimators: Sequence[Estimator],
-    deciders: Mapping[str, Estimator],
+    measures: Mapping[str, Measure],
 ) -> Scan:
-    """`estimators` are of the reward. `deciders` compare the two sides on each metric."""
+    """`estimators` are of the reward. `measures` are by metric."""
     rows, size, slots = weighted.rows, clusters.size, 1
-    aliases = {metric: f"m{index}" for index, metric in enumerate(deciders)}
+    aliases = {metric: f"m{index}" for index, metric in enumerate(measures)}
     columns = Pair.columns(weighted) | {
         "probability": f"{weighted.weight('candidate')} * propensity"
     }
     columns |= {alias: sql.column(metric) for metric, alias in aliases.items()}
+    columns |= {f"{aliases[m]}_usual": sql.column(e.usual) for m, e in measures.items() if e.usual}
+    grouped = [(each, metric) for metric, measure in measures.items() for each in measure.groupings]
+    indexes = {each: f"g{n}" for n, each in enumerate(dict(grouped))}
+    columns |= {alias: grouping.index for grouping, alias in indexes.items()}
+    deciders = [measure.decider for measure in measures.values()]
     if any(estimator.formula.per_request for estimator in estimators):
         slot, slots = slot_of(rows), count_slots(clusters.logs)
         first = f"min({slot}) OVER (PARTITION BY {request_of(rows)})"
         columns |= {"slot": slot, "opens": f"({slot} = {first})::DOUBLE"}
-    if any(each.formula.uses_predictions for each in (*estimators, *deciders.values())):
+    if any(each.formula.uses_predictions for each in (*estimators, *deciders)):
         columns |= {"q": "abgate_q", "v": "abgate_v"}
 
     def sum_up(batches: Indexed) -> Summaries:
         found: Summaries = {
             key: Accumulator(size) for key in (*range(len(estimators)), *aliases.values())
         }
+        found |= {key: Accumulator(size, len(key[0].values)) for key in grouped}
         found |= {"candidate": WeightSummary(), "control": WeightSummary()}
         found |= {"extremes": Extremes(), "differing": 0, "predicted": []}
         for index, batch in batches:
@@ -68,9 +85,12 @@ def scan_log(
             for n, estimator in enumerate(estimators):
                 found[n].add(index, estimator.terms(rewards), _times(rewards, batch))
             for metric, alias in aliases.items():
-                found[alias].add(
-                    index, pair.on(batch[alias]).terms(deciders[metric]), batch.get("s")
-                )
+                measure = measures[metric]
+                terms = pair.on(batch[alias], batch.get(f"{alias}_usual")).terms(measure.decider)
+                found[alias].add(index, terms, batch.get("s"))
+                for grouping in measure.groupings:
+                    cells = index + batch[indexes[grouping]].astype(np.intp) * size
+                    found[grouping, metric].add(cells, terms, batch.get("s"))
         return found
 
     found = clusters.summarise(rows.view, columns, sum_up)
@@ -81,6 +101,7 @@ def scan_log(
         {estimator: found[n].sums() for n, estimator in enumerate(estimators)},
         {metric: found[alias].sums() for metric, alias in aliases.items()},
         (float(min(found["predicted"], default=0)), float(max(found["predicted"], default=0))),
+        {each: {m: found[each, m] for g, m in grouped if g == each} for each in indexes},
     )
 
 

@@ -20,6 +20,8 @@ Interval = TypeVar("Interval", Estimate, Comparison)
 
 POWER = 0.8
 PADDING_ROWS = 2
+# At this alpha a bound has no sampling error in it, only the padding and the missing mass.
+NO_SAMPLING_ERROR = 0.5
 TOO_FEW_USERS = "Too few users carry weight for an interval."
 
 

@@ -1,42 +1,107 @@
 """How much more data would settle a question, and how large the A/B test must be."""
 
 import math
+from dataclasses import dataclass
 from statistics import NormalDist
 
-from evaluation.results import Comparison
-from evaluation.stats.intervals import POWER
+from evaluation.results import Comparison, Spread, Traffic
+from evaluation.stats.intervals import PADDING_ROWS, POWER
 
 _ROUND_LIFTS = (0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
 _TEST_ALPHA = 0.05
+_z = NormalDist().inv_cdf
+_TEST_ERRORS = _z(1 - _TEST_ALPHA / 2) + _z(POWER)
+_WEEK, _LONGEST_DAYS = 7, 28
+# If differences between users take more of the allowed variance, the length needed is mostly noise.
+_MOST_LASTING = 0.75
 
 
-def size_to_settle(comparison: Comparison) -> tuple[float, int] | None:
+def detectable(spread: Spread, alpha: float, growth: float = 1) -> float:
+    """How far beyond the threshold the truth must lie, for `growth` times the data to show it."""
+    error, padding = spread.error / math.sqrt(growth), spread.padding / growth
+    padded_error = math.hypot(error, padding / math.sqrt(PADDING_ROWS))
+    return spread.doubt + padding + _z(1 - alpha) * padded_error + _z(POWER) * error
+
+
+def size_to_settle(
+    comparison: Comparison, alpha: float, next_alpha: float
+) -> tuple[float, int] | None:
     """A round distance from the threshold that this data is too small for, and the size for it."""
-    claim, detectable = comparison.claim, comparison.detectable
-    if not detectable:
+    claim, now = comparison.claim, comparison.detectable
+    if not now:
         return None
+    spread = comparison.spread or Spread(now / (_z(1 - alpha) + _z(POWER)))
     unit = abs(claim.threshold) or 1.0 if claim.absolute else 1.0
-    gaps = [unit * lift for lift in _ROUND_LIFTS if unit * lift < detectable / 1.2]
-    gap = gaps[0] if gaps else detectable / 2
+    gaps = [unit * lift for lift in _ROUND_LIFTS if 1.2 * spread.doubt < unit * lift < now / 1.2]
+    gap = gaps[0] if gaps else (now + spread.doubt) / 2
     # A guardrail is expected to hold with no change at all, so its margin is the distance.
-    if not claim.absolute and 0 < -claim.threshold < detectable:
+    if not claim.absolute and 0 < -claim.threshold < now:
         gap = -claim.threshold
-    return gap, rounded_up(comparison.size * (detectable / gap) ** 2)
+    if gap <= spread.doubt:
+        return None
+    from scipy.optimize import brentq
+
+    doublings = brentq(lambda n: detectable(spread, next_alpha, 2**n) - gap, -60, 200)
+    return gap, rounded_up(comparison.size * 2**doublings)
 
 
-def ab_test_size(comparison: Comparison) -> tuple[float, float] | None:
-    """The lift to plan for, and the size of each arm as a multiple of the data evaluated.
+@dataclass(frozen=True)
+class Experiment:
+    """A test that confirms `lift` with 80% power. `rows` and `users` are for each arm.
+
+    Each arm has `share` of the users. `hoped_for` is a smaller lift that the users are too few for.
+    """
+
+    lift: float
+    rows: float
+    users: float | None
+    days: int | None
+    share: float
+    hoped_for: float | None = None
+
+
+def plan_test(comparison: Comparison, traffic: Traffic, share: float) -> Experiment | None:
+    """`share` is the most that an arm may have, of the users that `traffic` describes.
 
     An estimate that passed a gate is an overestimate on average, so the plan is for the lift
-    halfway between it and its lower bound. The test is two-sided at 5%, with 80% power.
+    halfway between it and its lower bound. The test is two-sided at 5%, and assigns by user.
     """
-    value, lower, error = comparison.value, comparison.lower, comparison.baseline_error
-    if comparison.claim.absolute or value is None or lower is None or not error:
+    claim, value, lower = comparison.claim, comparison.value, comparison.lower
+    if claim.absolute or value is None or lower is None or not comparison.baseline_error:
         return None
-    lift = (value + lower) / 2
-    distance = lift - min(comparison.claim.threshold, 0.0)
-    z = NormalDist().inv_cdf(1 - _TEST_ALPHA / 2) + NormalDist().inv_cdf(POWER)
-    return lift, 2 * (z * error / distance) ** 2
+    lift, margin, hoped_for = (value + lower) / 2, min(claim.threshold, 0.0), None
+    # The variance of a count grows with its mean, so the two arms' differ.
+    arms = 2 + max(claim.sign * lift, -1)
+    needed = arms * (_TEST_ERRORS * comparison.baseline_error) ** 2
+    # Relative to the log's. A longer test sees the same users again, so the `lasting` part stays.
+    allowed, lasting = share * (lift - margin) ** 2 / needed, traffic.lasting
+    days = traffic.days or _WEEK
+    if lasting <= _MOST_LASTING * allowed:
+        length = max((1 - lasting) / (allowed - lasting), _WEEK / days)
+    else:
+        length, hoped_for = max(_LONGEST_DAYS / days, 1), lift
+    if traffic.days:
+        length = math.ceil(round(length * days, 6)) / days
+    needed *= lasting + (1 - lasting) / length
+    lift = max(lift, margin + math.sqrt(needed / share)) if hoped_for else lift
+    share = needed / (lift - margin) ** 2
+    return Experiment(
+        lift,
+        traffic.rows * length * share,
+        _users(traffic.visits, length) * share if traffic.visits else None,
+        round(length * days) if traffic.days else None,
+        share,
+        hoped_for if hoped_for != lift else None,
+    )
+
+
+def _users(visits: dict[int, int], length: float) -> float:
+    """How many would come in `length` times the log's time (Chao and others, 2014)."""
+    if length <= 1:
+        return sum(users * (1 - (1 - length) ** count) for count, users in visits.items())
+    seen, once, twice = sum(visits.values()), visits.get(1, 0), visits.get(2, 0)
+    unseen = once * (once - 1) / (2 * (twice + 1))
+    return seen + (unseen and unseen * -math.expm1(-(length - 1) * once / unseen))
 
 
 def rounded_up(size: float) -> int:

@@ -10,6 +10,7 @@ from evaluation.data.tables import Table, typed_table
 from evaluation.engines.base import Engine, Stored
 from evaluation.ope.rankers import Exploration
 from evaluation.results import Span
+from evaluation.workflow.shares import Share
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,11 @@ class TableInput:
     keys: Sequence[str] | None = None
     segments: Sequence[str] = ()
     where: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    share: Share | None = None
 
     def read(self, schema: Schema) -> Table:
-        return self.read_whole(schema).matching()
+        table = self.read_whole(schema).matching()
+        return self.share.of(table) if self.share else table
 
     def read_whole(self, schema: Schema) -> Table:
         return typed_table(
@@ -55,6 +58,7 @@ class ColumnInput:
     column: str
     prefix_column: str | None = None
     slate_column: str | None = None
+    unlogged_mass: float | None = None
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,7 @@ class LogInput:
     as_of: datetime | None = None
     events: Mapping[str, EventsInput] = field(default_factory=dict)
     max_bad_rows: float = 0.0
+    share: Share | None = None
     numbered: bool = False
     estimates_propensities: bool = False
     logging_policy: PolicyInput | None = None

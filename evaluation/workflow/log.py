@@ -16,7 +16,7 @@ from evaluation.workflow.inputs import LogInput
 
 
 class Log:
-    """Each of `whole`, `matching`, `in_window`, `matured` and `sound` comes from the last."""
+    """Each stage comes from the one above it, from `whole` to `sound`."""
 
     def __init__(self, given: LogInput) -> None:
         known_before = [*given.features, *given.segments, *given.keys, *given.table.where]
@@ -114,6 +114,10 @@ class Log:
         return replace(logs.where(f"NOT {recent}"), title=title)
 
     @cached_property
+    def without_bad_rows(self) -> Table:
+        return self.matured.where(f"{self.row_fault} IS NULL") if self.row_fault else self.matured
+
+    @cached_property
     def row_fault(self) -> str | None:
         """SQL for what is wrong with a row, if there are bad rows and they are tolerated."""
         logs, tolerated = self.matured, self.given.max_bad_rows
@@ -124,17 +128,19 @@ class Log:
 
     @cached_property
     def sound(self) -> Table:
-        return self.matured.where(f"{self.row_fault} IS NULL") if self.row_fault else self.matured
+        share = self.given.share
+        return share.of(self.without_bad_rows) if share else self.without_bad_rows
 
     def excluded(self) -> dict[str, int]:
         """How many rows each stage left out."""
-        stages = (self.matching, self.in_window, self.matured, self.sound)
-        matching, inside, matured, used = (stage.count() for stage in stages)
+        stages = (self.matching, self.in_window, self.matured, self.without_bad_rows, self.sound)
+        matching, inside, matured, good, used = (stage.count() for stage in stages)
         unmatched = (
             {"not matching `where`": self.matching.unmatched} if self.given.table.where else {}
         )
         return unmatched | {
             "outside the window": matching - inside,
             "too recent": inside - matured,
-            "bad": matured - used,
+            "bad": matured - good,
+            **({self.given.share.others: good - used} if self.given.share else {}),
         }

@@ -24,6 +24,7 @@ from evaluation.profiles.observations import (
     usable,
 )
 from evaluation.profiles.policy import profile_predictions
+from evaluation.profiles.repeats import profile_repeats
 from evaluation.profiles.weights import profile_weights
 from evaluation.workflow import control
 from evaluation.workflow.catalogue import Items
@@ -92,8 +93,15 @@ class OffPolicyTrial:
     def contest(self) -> Contest:
         production, items = self._production, self._items
         ours, theirs = control.sides_of(production, self.logs, self._candidate, self.control)
+        # A user's past would tell their arm, and with it their weights.
+        earlier = None if production.arms else production.log.whole.matching()
         setting = Setting(
-            production.logger, production.eligible, production.curve, items.table, items.category
+            production.logger,
+            production.eligible,
+            production.curve,
+            items.table,
+            items.category,
+            earlier,
         )
         return Contest(self.logs, ours, theirs, setting)
 
@@ -126,7 +134,8 @@ class OffPolicyTrial:
             profiles["control"] = control.unasked_log(self.logs)
         if question.claims and (lack := lack_of(self.contest, question.deciding)):
             profiles["coverage"] = [lacking(f"{question.deciding.label} cannot decide.", lack)]
-        return profiles | self._weight_profiles(question)
+        profiles |= self._weight_profiles(question)
+        return profiles | {"repeats": list(profile_repeats(self.contest))}
 
     def answer(self, question: Question) -> Answer | Unavailable:
         """Its `faults` must have found none."""

@@ -62,6 +62,7 @@ class ColumnSource:
             (part,),
             answered=f"{chance} IS NOT NULL" if self.context.falls_back else None,
             slate=f"l.{sql.column(given.slate_column)}" if given.slate_column else None,
+            unlogged_mass=given.unlogged_mass,
         )
 
 

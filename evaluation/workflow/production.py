@@ -11,6 +11,7 @@ from evaluation.ope.policy import Policy, probability, with_value
 from evaluation.profiles.arms import arm_balance, arm_faults
 from evaluation.profiles.lists import profile_curve, profile_reading
 from evaluation.profiles.log import log_faults, profile_log
+from evaluation.profiles.maturity import profile_maturity
 from evaluation.profiles.observations import Observation, Profiles, all_usable, not_finite, usable
 from evaluation.profiles.policy import profile_eligible
 from evaluation.profiles.production import count_tests, disagreements, impossible_rows
@@ -92,7 +93,10 @@ class Production:
         profiles["log"] += profile_log(
             self._uncapped, given.metrics, given.ranges, [*by_arm, *given.segments]
         )
-        profiles["log"] += profile_reading(self.logs)
+        profiles["log"] += [
+            *profile_reading(self.logs),
+            *profile_maturity(self.logs, given.metrics),
+        ]
         for suite, (source, rows) in self._served.items():
             stated = self._uncapped if given.scores and suite != "scores" else rows
             if stated.has("propensity"):

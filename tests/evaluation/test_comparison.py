@@ -5,8 +5,9 @@ import pytest
 from scipy import stats
 
 from evaluation.ope.estimators import IPS, SNIPS, Rows
-from evaluation.ope.lift import Evidence, Support, compare
+from evaluation.ope.lift import compare
 from evaluation.ope.pairs import Extremes, Pair
+from evaluation.ope.rule import Evidence, Support
 from evaluation.results import Claim
 from evaluation.stats.groups import sign_flip_test
 
@@ -23,7 +24,8 @@ def compared(ours, theirs, claim=None, values=CLICKS, support=(EXACT, EXACT), es
     span = min(values.min(), 0), values.max()
     supports = dict(zip(("candidate", "control"), support, strict=True))
     evidence = Evidence(sums, estimator, Extremes().after(pair), span, span, supports)
-    return compare(claim or Claim("reward"), evidence, 0.05)
+    claim = claim or Claim("reward")
+    return compare(claim, {claim.metric: evidence}, 0.05)
 
 
 def test_the_lift_is_the_mean_paired_difference_over_the_control():

@@ -1,0 +1,84 @@
+"""What a verdict takes on trust, and how often its candidate was tried."""
+
+from abgate.gate.evidence import Circumstances
+from abgate.gate.verdict import Case
+from abgate.report.wording import percent
+from abgate.study.policies import ColumnPolicy
+from evaluation.ope.weightings import SCHEMES
+
+
+def caveats_of(case: Case, given: Circumstances) -> list[str]:
+    """Each is worded as an assumption, since none of them is a finding."""
+    assumed = [_held_out(case, given), *_of_the_log(case, given), *_of_the_goal(case)]
+    return [f"It is assumed that {each[0].lower()}{each[1:]}" for each in assumed]
+
+
+def tries_of(given: Circumstances) -> list[str]:
+    """Why alpha is not simply the study's, shared among its candidates."""
+    look, request, told = given.look, given.request, []
+    if request.split and request.split.users == "deciding":
+        told.append(
+            f"It was chosen from {len(request.split.leaderboard)} on the tuning share, and is "
+            "judged here on the other users."
+        )
+    if look.tries > 1:
+        told.append(f"Of {look.tries} tries, this has {percent(look.share or 1, False)} of alpha.")
+    if look.rivals:
+        others = "1 other try was" if look.rivals == 1 else f"{look.rivals} other tries were"
+        effect = "it shares" if request.dag_id else "`abgate run` will be stricter: it will share"
+        told.append(
+            f"{others} made on these rows, so {effect} alpha with them. To try many variants at no "
+            "such cost, set `tuning` before you evaluate them."
+        )
+    return told
+
+
+def _held_out(case: Case, given: Circumstances) -> str:
+    if until := given.candidate.training_end:
+        return f"the candidate was trained on nothing after {until:%Y-%m-%d %H:%M} UTC."
+    if case.study.logs:
+        return (
+            "the candidate was not trained on these rows. If it was, the verdict is void, and no "
+            "check can tell: give its `trained_until`."
+        )
+    return "the candidate was not trained on these ratings. If it was, the verdict is void."
+
+
+def _of_the_log(case: Case, given: Circumstances) -> list[str]:
+    study, policy, assumed = case.study, given.candidate.policy, []
+    if study.logs is None:
+        return []
+    if study.estimates_propensities:
+        assumed.append("production chose by position and segment alone. That is seldom so.")
+    elif not study.knows_logger:
+        assumed.append(
+            "the logged propensities are right. Without `logging_policy`, mild errors can escape."
+        )
+    if isinstance(policy, ColumnPolicy) and policy.unlogged_mass is not None:
+        assumed.append(
+            f"at most {percent(policy.unlogged_mass, False)} of the candidate's probability is on "
+            "items that production hardly ever shows there, as `unlogged_mass` says."
+        )
+    weighting = case.methods.deciding.formula.weighting
+    if weighting != "slate" and (weighting != "item" or case.baseline.requests):
+        assumed.append(SCHEMES[weighting].assumption)
+    if study.logs.position_bias == "estimated":
+        assumed.append("items that could be in several positions show the position bias of all.")
+        if not study.knows_logger:
+            assumed.append("production drew every position of a list from the same items.")
+    if study.logs.arms:
+        assumed.append("on each day, requests were assigned to the arms at random.")
+    if unit := case.baseline.independent_unit:
+        assumed.append(f"each {unit} is independent of the others.")
+    assumed.append("every reward has arrived, and that none is far larger than any in the log.")
+    return assumed
+
+
+def _of_the_goal(case: Case) -> list[str]:
+    claim = case.goal.claim if case.goal else None
+    if claim and case.study.is_offline(claim.metric):
+        return [f"what is better on {claim.metric} is better online."]
+    if claim and claim.ratio:
+        per = case.study.metric_title(claim.ratio[1])
+        return [f"a change in total {per} does not matter, unless a guardrail is on it."]
+    return []

@@ -1,0 +1,123 @@
+"""What a dense metric was expected to be before each item was chosen.
+
+Subtracting it removes the noise that the weights put on the metric's level. It is a constant, plus
+a multiple of the user's own mean on earlier days (CUPED: Deng and others, 2013).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evaluation.data.tables import Table, row_weight
+from evaluation.engines import sql
+from evaluation.engines.sql import ROW
+from evaluation.ope.policy import Joined
+from evaluation.ope.weighted import Weighted
+from evaluation.results import Span
+from evaluation.stats.clusters import group_of
+from evaluation.stats.groups import tabulated
+
+_DENSE = 0.25
+_FOLDS = 5
+# A user's mean is taken with this many imaginary rows at the log's mean.
+_PRIOR_ROWS = 1
+_CHANCE_ERRORS = 3
+
+
+@dataclass(frozen=True)
+class Usual:
+    value: Joined
+    span: Span
+
+
+def is_dense(logs: Table, metric: str) -> bool:
+    """Like a rating or a watch time: it takes over two values, and many rows have one."""
+    column, times = sql.column(metric), row_weight(logs)
+    least, most = logs.engine.row(f"SELECT min({column}), max({column}) FROM {logs.view}")
+    if not logs.count(f"{column} > {sql.number(least)} AND {column} < {sql.number(most)}"):
+        return False
+    filled = f"sum(CASE WHEN {column} != 0 THEN {times} ELSE 0 END) / sum({times})"
+    return bool(logs.engine.value(f"SELECT {filled} FROM {logs.view}") >= _DENSE)
+
+
+def usual_value(
+    logs: Table, earlier: Table | None, weighted: Weighted, metric: str, span: Span, alias: str
+) -> Usual:
+    """`earlier` has every row that was read, those before the window too."""
+    column, times = sql.column(metric), row_weight(logs)
+    mean = logs.engine.value(f"SELECT fsum({times} * {column}) / fsum({times}) FROM {logs.view}")
+    constant = Usual(Joined(sql.number(mean)), (mean, mean))
+    if not (earlier and all(map(earlier.has, ["user_id", "timestamp", metric]))):
+        return constant
+    habit = _habit(earlier, metric, mean, span, alias)
+    if _follows_users(weighted, habit):
+        return constant
+    return _fitted(logs, metric, habit, span) or constant
+
+
+def _habit(earlier: Table, metric: str, mean: float, span: Span, alias: str) -> Joined:
+    """How far the user's mean on earlier days lay above the log's."""
+    column, times, (low, high) = sql.column(metric), row_weight(earlier), map(sql.number, span)
+    earlier_days = "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
+    before = f"OVER (PARTITION BY visitor ORDER BY day {earlier_days})"
+    above = f"least(greatest({column}, {low}), {high}) - {sql.number(mean)}"
+    days = earlier.engine.store(f"""
+        SELECT visitor, day, sum(above) {before} / (sum(size) {before} + {_PRIOR_ROWS}) AS habit
+        FROM (SELECT user_id AS visitor, timestamp::DATE AS day, sum({times}) AS size,
+                sum({times} * ({above})) AS above
+            FROM {earlier.view}
+            WHERE user_id IS NOT NULL AND timestamp IS NOT NULL AND isfinite({column} * {times})
+            GROUP BY visitor, day)""")
+    on = f"{alias}.visitor = l.user_id AND {alias}.day = l.timestamp::DATE"
+    return Joined(f"coalesce({alias}.habit, 0)", f" LEFT JOIN {days} {alias} ON {on}")
+
+
+def _follows_users(weighted: Weighted, habit: Joined) -> bool:
+    """Whether some users' weights stay high, as when the same users always explore.
+
+    Their past then tells of their weights, and subtracting it would bias the lift.
+    """
+    rows = weighted.rows
+    ours, theirs = (f"{weighted.times(r)} * {weighted.mass(r)}" for r in ("candidate", "control"))
+    request = "request_id" if rows.has("request_id") else ROW
+    found = rows.engine.row(f"""
+        SELECT sum(pairs), sum(pairs * pairs), sum(along), sum(along * along) FROM (
+            SELECT sum(gap) * sum(gap) - sum(gap * gap) AS pairs, sum(gap * habit) AS along FROM (
+                SELECT l.user_id AS visitor, sum({row_weight(rows)} * ({ours} - {theirs})) AS gap,
+                    max({habit.value}) AS habit
+                FROM {rows.view} l {habit.joins} GROUP BY l.user_id, l.{request})
+            GROUP BY visitor)""")
+    pairs, pair_squares, along, along_squares = found
+    return bool(
+        pairs > _CHANCE_ERRORS * np.sqrt(pair_squares)
+        or abs(along) > _CHANCE_ERRORS * np.sqrt(along_squares)
+    )
+
+
+def _fitted(logs: Table, metric: str, habit: Joined, span: Span) -> Usual | None:
+    """Each fold of users gets the line that fits the other folds."""
+    fold = group_of(logs, _FOLDS)
+    rows = f"""
+        SELECT {fold} AS fold, {row_weight(logs)} AS t, {habit.value} AS x,
+            {sql.column(metric)} AS y
+        FROM {logs.view} l {habit.joins}"""
+    found = logs.engine.rows(f"""
+        SELECT fold, sum(t), sum(t * x), sum(t * y), sum(t * x * x), sum(t * x * y), min(x), max(x)
+        FROM ({rows}) GROUP BY fold""")
+    by_fold = tabulated(found, _FOLDS, 7)
+    size, *others = (by_fold.sum(axis=0) - by_fold).T[:5]
+    if not (size > 0).all():
+        return None
+    x, y, square, product = np.array(others) / size
+    if not (square - x**2 > 0).all():
+        return None
+    slopes = np.clip((product - x * y) / (square - x**2), 0, 2)
+    levels = y - slopes * x
+    level, slope = (
+        f"list_extract([{', '.join(map(sql.number, each))}], {fold} + 1)"
+        for each in (levels, slopes)
+    )
+    low, high = map(sql.number, span)
+    value = f"least(greatest({level} + {slope} * {habit.value}, {low}), {high})"
+    ends = np.clip(levels + slopes * by_fold[:, 5:].T, *span)
+    return Usual(Joined(value, habit.joins), (float(ends.min()), float(ends.max())))
