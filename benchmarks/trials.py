@@ -3,6 +3,8 @@
 import argparse
 import itertools
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,26 +18,35 @@ from abgate.gate.decision import Decision
 
 
 def decision_on(study: dict[str, Any]) -> Decision:
-    """What `abgate.evaluate` says. Frames in the study become files."""
-    names = (f"table{number}.parquet" for number in itertools.count())
+    """What `abgate.evaluate` says, in a home that has seen nothing else."""
+    with scratch_home() as folder:
+        return abgate.evaluate(written(study, folder))
+
+
+@contextmanager
+def scratch_home() -> Iterator[Path]:
     with (
         TemporaryDirectory() as folder,
         patch.dict(os.environ, ABGATE_HOME=folder, ABGATE_LEDGER=""),
     ):
+        yield Path(folder)
 
-        def saved(value: Any) -> Any:
-            if isinstance(value, pd.DataFrame):
-                value.to_parquet(Path(folder, name := next(names)))
-                return name
-            return (
-                {key: saved(each) for key, each in value.items()}
-                if isinstance(value, dict)
-                else value
-            )
 
-        content = saved({"name": "calibration", "ope": {"estimators": []}, **study})
-        Path(folder, "study.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
-        return abgate.evaluate(Path(folder, "study.yaml"))
+def written(study: dict[str, Any], folder: Path) -> Path:
+    """Frames in the study become files."""
+    names = (f"table{number}.parquet" for number in itertools.count())
+
+    def saved(value: Any) -> Any:
+        if isinstance(value, pd.DataFrame):
+            value.to_parquet(folder / (name := next(names)))
+            return name
+        return (
+            {key: saved(each) for key, each in value.items()} if isinstance(value, dict) else value
+        )
+
+    content = saved({"name": "calibration", "ope": {"estimators": []}, **study})
+    (path := folder / "study.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
+    return path
 
 
 def read_options(description: str | None, trials: int, file: str = "") -> argparse.Namespace:

@@ -74,6 +74,7 @@ def after_inconclusive(
     elif claim.threshold < 0 and math.isclose(gap, -claim.threshold):
         now, later = f"a margin of {percent(plan['detectable'], False)}", "the study's margin"
     else:
+        plan["lift_to_settle"] = claim.threshold + gap
         now = f"a lift of {percent(claim.threshold + plan['detectable'])} or more"
         later = f"a lift of {percent(claim.threshold + gap)}"
     return (

@@ -59,7 +59,7 @@ class Supports:
         """In words, if a declaration was set aside."""
         for role, support in found.items():
             if support is None and self._declared(role) is not None:
-                return f"The {role}'s mean weight is too low for its `unlogged_mass`, which is ignored."
+                return f"The {role}'s mean weight contradicts `unlogged_mass`, which is ignored."
         return None
 
     def revealed(self, role: Role) -> Support | None:

@@ -1,0 +1,76 @@
+"""Measures the best of 30 variants, from `abgate evaluate` to the recorded run.
+
+python -m benchmarks.tuning [--trials 100] [--only TEXT]
+"""
+
+import zlib
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import abgate
+from abgate import home
+from abgate.gate.decision import Decision
+from abgate.pipeline.local import judge
+from abgate.pipeline.run import Run
+from abgate.study.load import load_study
+from abgate.study.request import Request
+from benchmarks.services import APPEAL, ITEMS, Service, candidate, clicks, study, table
+from benchmarks.trials import read_options, scratch_home, written
+
+# Whether the study has `tuning`, and the true lift of one variant. The others have none.
+CASES = {
+    "No `tuning`": (False, 0.0),
+    "`tuning`": (True, 0.0),
+    "`tuning`, one is +15%": (True, 0.15),
+}
+
+
+def run_trial(name: str, number: int, variants: int = 30) -> set[str]:
+    (tuned, lift), rng = CASES[name], np.random.default_rng([zlib.crc32(name.encode()), number])
+    log = Service().visits(rng).drop(columns="timestamp")
+    content = study(log.assign(reward=clicks(rng, 0.05 * APPEAL[log["item_id"]])), None)
+    content["candidates"] = {
+        f"v{n}": {"policy": table(candidate(lift * (n == 0), liking=rng.normal(size=ITEMS)))}
+        for n in range(variants)
+    }
+    with scratch_home() as folder:
+        if tuned:
+            [chosen] = _recorded(written(content | {"tuning": {}}, folder)).candidates.values()
+            return {chosen.verdict}
+        tried = abgate.evaluate(written(content, folder))
+        best: dict[str, Any] = {tried.ranking[0]: content["candidates"][tried.ranking[0]]}
+        path = written(content | {"candidates": best}, folder)
+        [chosen], [alone] = (
+            d.candidates.values() for d in (_recorded(path), abgate.evaluate(path))
+        )
+        return {chosen.verdict, f"{alone.verdict} if tried once"}
+
+
+def _recorded(path: Path) -> Decision:
+    """The DAG's steps, without Airflow."""
+    loaded = load_study(path)
+    asked = {"study": loaded, "study_path": path, "candidates": list(loaded.candidates)}
+    request = Request.model_validate(
+        asked | {"id": "run", "as_of": datetime.now(UTC), "dag_id": "dag"}
+    )
+    return judge(Run(home.runs() / request.id), request)
+
+
+def main() -> None:
+    options = read_options(__doc__, trials=100)
+    with ProcessPoolExecutor(options.workers) as pool:
+        for name in (each for each in CASES if options.only in each):
+            trials = pool.map(partial(run_trial, name), range(options.trials))
+            counts = Counter(event for happened in trials for event in happened)
+            shown = (f"{e} {n / options.trials:.1%}" for e, n in counts.items() if "pass" in e)
+            print(f"{name}: {', '.join(shown) or 'no pass'}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
