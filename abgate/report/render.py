@@ -29,6 +29,7 @@ def report_values(decision: Decision, study: Study, snapshot: Snapshot) -> dict[
         "decision": decision,
         "study": study,
         "goal": study.goal(),
+        "contenders": len(names if decision.tuning else study.candidates),
         "inputs": [(role_title(role), files) for role, files in snapshot.files.items()],
         "per_request": {
             label

@@ -94,8 +94,12 @@ def accounted(log: Baseline) -> str:
 
 
 def change(override: Override) -> str:
-    looser = " That is looser, so a pass needs a review." if override.loosens else ""
-    return f"{override.setting} is {override.value} instead of {override.study_value}.{looser}"
+    changed = f"{override.setting} is {override.value} instead of {override.study_value}."
+    if not override.loosens:
+        return changed
+    window = override.setting in ("since", "until")
+    why = "The trigger picked its own window" if window else "That is looser"
+    return f"{changed} {why}, so a pass needs a review."
 
 
 def shortfall(rule: Comparison) -> str:

@@ -38,6 +38,11 @@ def widened_by_days(
         return found
     lower, upper = found.lower - added, found.upper + added
     more_error = max(by_period.error - by_user.error, 0) / abs(rule.control)
+    note = (
+        f"The lift in {claim.metric} differs from {unit} to {unit} beyond chance, so its interval "
+        f"is widened to what {len(periods)} {unit}s can show. More {unit}s narrow it; more rows in "
+        f"the same {unit}s do not."
+    )
     return replace(
         found,
         outcome="unsettled" if lower <= claim.threshold <= upper else found.outcome,
@@ -45,9 +50,7 @@ def widened_by_days(
         upper=upper,
         detectable=found.detectable and found.detectable + added + more_error,
         spread=None,
-        note=f"The lift in {claim.metric} differs from {unit} to {unit} beyond chance, so its "
-        f"interval is widened to what {len(periods)} {unit}s can show. More {unit}s narrow it; "
-        f"more rows in the same {unit}s do not.",
+        note=f"{found.note} {note}" if found.note else note,
     )
 
 

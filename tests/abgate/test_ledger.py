@@ -98,7 +98,9 @@ def test_a_clearance_expires(work):
     ("conf", "needs_review"),
     [
         ({"alpha": 0.01, "min_lift": 0.1, "min_ess": 300, "guardrail_1_min_value": 0.06}, False),
-        ({"alpha": 0.05, "since": "2026-03-02", "until": ""}, False),
+        ({"alpha": 0.04, "since": "", "until": ""}, False),
+        ({"since": "2026-03-02"}, True),
+        ({"until": "2026-03-10"}, True),
         ({"alpha": 0.06}, True),
         ({"min_lift": -0.01}, True),
         ({"min_ess": 100}, True),
@@ -107,7 +109,7 @@ def test_a_clearance_expires(work):
         ({"guardrail_1_min_value": 0.01}, True),
     ],
 )
-def test_only_a_loosened_threshold_needs_a_review(work, conf, needs_review):
+def test_only_a_loosened_threshold_or_a_picked_window_needs_a_review(work, conf, needs_review):
     rule = {"metric": "reward", "max_drop": 0.1, "min_value": 0.05}
     recorded_run(work.study(gate={"guardrails": [rule]}), conf=conf)
     [kept] = find_records()
@@ -133,25 +135,3 @@ def test_a_bad_trigger_is_refused(work, conf, message):
 def test_running_one_candidate_of_two_does_not_raise_its_alpha(work):
     study = work.study(candidates={name: {"policy": shop.BETTER} for name in ("new", "other")})
     assert recorded_run(study, conf={"candidates": ["new"]}).candidate(0).alpha == 0.025
-
-
-def test_looks_are_counted_per_version_and_spend_alpha(work):
-    def look(seed, candidate=shop.BETTER):
-        study = work.study(shop.log(seed=seed), candidate, schedule="@daily", gate={"looks": 2})
-        trial = abgate.evaluate(study).candidates["new"]
-        run = recorded_run(study)
-        assert (trial.look, trial.alpha) == (run.snapshot.looks[0], run.candidate(0).alpha)
-        return trial.look.number, trial.look.tries, round(trial.alpha, 6)
-
-    assert [look(0), look(0), look(1), look(2)] == [
-        (1, 1, 0.0225),
-        (1, 1, 0.0225),
-        (2, 2, 0.0225),
-        (3, 3, 0.001667),
-    ]
-    assert look(2, shop.WORSE) == (1, 4, 0.0225)
-
-
-def test_repeated_looks_without_spending_are_a_caveat(work):
-    recorded_run(work.study())
-    assert "gate.sequential" in work.judge(shop.log(seed=1))["caveats"][-1]

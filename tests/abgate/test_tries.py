@@ -1,0 +1,132 @@
+"""Every try of a candidate is another chance to be lucky, so each one is counted and paid for."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import abgate
+from abgate.pipeline.reproduce import differences
+from benchmarks import tries
+from evaluation.stats.looks import Attempt, shares
+from tests import shop
+from tests.pipeline import recorded_run
+
+OTHER = np.array([0.15, 0.2, 0.3, 0.35])
+LIKE_PRODUCTION = np.array([0.39, 0.32, 0.19, 0.1])
+
+
+def spent(study, **options):
+    [candidate] = recorded_run(study, **options).decision.read().candidates.values()
+    return round(candidate.alpha, 6)
+
+
+def test_planned_looks_share_alpha_and_an_evaluation_foretells_the_run(work):
+    def look(seed, candidate=shop.BETTER):
+        study = work.study(shop.log(seed=seed), candidate, schedule="@daily", gate={"looks": 2})
+        trial = abgate.evaluate(study).candidates["new"]
+        run = recorded_run(study)
+        assert (trial.look, trial.alpha) == (run.snapshot.looks[0], run.candidate(0).alpha)
+        return trial.look.number, trial.look.tries, round(trial.alpha, 6)
+
+    assert [look(0), look(0), look(1), look(2)] == [
+        (1, 1, 0.0225),
+        (1, 1, 0.0225),
+        (2, 2, 0.0225),
+        (3, 3, 0.001667),
+    ]
+    # Half of the purse, which the first version's pass refilled.
+    assert look(2, shop.WORSE) == (1, 4, 0.026667)
+
+
+def test_without_a_schedule_the_first_run_has_all_of_alpha_and_later_ones_less(work):
+    found = [spent(work.study(shop.log(seed=seed), LIKE_PRODUCTION)) for seed in range(3)]
+    assert found == [0.05, 0.0125, 0.004167]
+    assert "Of 4 tries" in work.judge(shop.log(seed=3), LIKE_PRODUCTION)["text"]
+
+
+def test_the_same_rows_are_one_look_under_a_growing_window_and_in_any_file(work):
+    log, now = shop.log(), datetime.now(UTC)
+    study = work.study(log, LIKE_PRODUCTION)
+    assert spent(study, as_of=now - timedelta(days=1)) == spent(study, as_of=now) == 0.05
+    shuffled = work.save("again.parquet", log.sample(frac=1, random_state=0))
+    assert spent(work.study(shuffled, LIKE_PRODUCTION)) == 0.05
+
+
+def test_new_events_are_a_new_look(work):
+    log = shop.log()
+    clicks = log.loc[log.pop("reward") > 0, ["request_id", "item_id", "timestamp"]]
+
+    def tries_with(events):
+        study = work.study({"path": log, "events": {"reward": {"path": events, "within_hours": 1}}})
+        return recorded_run(study).snapshot.looks[0].tries
+
+    assert [tries_with(each) for each in (clicks[:-5], clicks[:-5], clicks)] == [1, 1, 2]
+
+
+def test_a_blocked_try_spends_nothing(work):
+    broken = shop.log(seed=1).assign(propensity=lambda log: log["propensity"] / 2)
+    assert recorded_run(work.study(broken)).decision.read().candidates["new"].verdict == "blocked"
+    assert spent(work.study()) == 0.05
+
+
+@pytest.mark.parametrize("study_name", ["shop", "renamed"])
+def test_a_run_shares_alpha_with_what_was_evaluated_on_its_rows(work, study_name):
+    work.decide(candidates={"a": {"policy": shop.BETTER}, "b": {"policy": shop.WORSE}})
+    work.decide(shop.log().iloc[1000:], OTHER)
+    study = work.study(name=study_name)
+    foretold = abgate.evaluate(study).candidates["new"]
+    assert foretold.alpha == 0.05 and "2 other tries" in " ".join(foretold.reasons)
+    assert spent(study) == round(0.05 / 3, 6)
+
+
+def test_what_was_evaluated_on_other_rows_costs_nothing(work):
+    earlier = shop.log(seed=1)
+    work.decide(earlier.assign(timestamp=earlier["timestamp"] - pd.Timedelta(days=30)), OTHER)
+    assert spent(work.study()) == 0.05
+
+
+def test_windows_that_were_tried_out_are_paid_for(work):
+    log = shop.log()
+    for first in (2000, 1000, 0):
+        work.decide(log.iloc[first:])
+    assert spent(work.study(log)) == round(0.05 / 3, 6)
+
+
+def test_a_new_name_does_not_start_afresh_on_the_same_rows(work):
+    assert spent(work.study(candidates={"v1": {"policy": LIKE_PRODUCTION}})) == 0.05
+    assert spent(work.study(candidates={"v2": {"policy": OTHER}})) == 0.0125
+
+
+def test_later_tries_do_not_change_what_a_decision_reproduces(work):
+    run = recorded_run(work.study())
+    work.decide(candidate=OTHER)
+    recorded_run(work.study(shop.log(seed=1)))
+    assert not differences(run.request.id)
+
+
+def test_a_damaged_record_of_a_try_is_named(work, home):
+    work.decide()
+    [file] = (home / "tried").iterdir()
+    file.write_text("{")
+    with pytest.raises(abgate.DataError, match=file.name):
+        work.decide()
+
+
+@pytest.mark.parametrize(("planned", "most"), [(None, 1.5), (1, 1), (14, 1)])
+@pytest.mark.parametrize("new_every", [1, 3, 20, 1000])
+def test_until_a_pass_the_shares_stay_within_the_promise(planned, most, new_every):
+    found = list(shares([Attempt(str(n // new_every)) for n in range(500)], planned))
+    assert min(found) > 0 and 0.9 * most < sum(found) <= most
+
+
+def test_a_nightly_model_keeps_both_the_promise_and_most_of_its_power():
+    rng = np.random.default_rng(0)
+    null, better = (
+        np.array([tries.passes(tries.nights(rng, [gain] * 14, 1), 14) for _ in range(1000)])
+        for gain in (0.0, tries.GAIN)
+    )
+    assert null.any(axis=1).sum() <= stats.binom.ppf(0.999, 1000, 0.05)
+    assert better.mean() > 0.7
