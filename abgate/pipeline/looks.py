@@ -25,7 +25,7 @@ def count_looks(run: Run) -> list[Look]:
         return []
     run.footprints.write(Footprints(candidates=_footprints(run)))
     present = _tries_of(run)
-    if request.split and request.split.users == "tuning":
+    if request.is_tuning:
         return [Look(number=1, tries=1, share=1, next_share=1) for _ in present]
     for tried in present if request.dag_id else ():
         record_try(tried, request.as_of)

@@ -93,6 +93,8 @@ def _passed(case: Case, given: Circumstances) -> Explanation:
     reasons += [
         f"But: {f.message}" for f in case.findings if f.check in _FLATTERING and not f.passed
     ]
+    if given.request.is_tuning:
+        return Explanation(reasons, "Confirm it with `abgate run`. A pass here may be luck.")
     return Explanation(reasons, *next_step.after_pass(goal, given))
 
 

@@ -60,6 +60,10 @@ class Request(BaseModel):
     split: Split | None = None
 
     @property
+    def is_tuning(self) -> bool:
+        return self.split is not None and self.split.users == "tuning"
+
+    @property
     def contenders(self) -> list[str]:
         """Those that share the study's alpha. Triggering a few does not make their share larger."""
         chosen = self.split and self.split.users == "deciding"
@@ -69,7 +73,7 @@ class Request(BaseModel):
     def share_of_users(self) -> float:
         if not (self.split and (tuning := self.study.tuning)):
             return 1.0
-        return tuning.share if self.split.users == "tuning" else 1 - tuning.share
+        return tuning.share if self.is_tuning else 1 - tuning.share
 
     @property
     def link(self) -> str | None:

@@ -74,6 +74,7 @@ def test_tuning_chooses_on_some_users_and_decides_on_the_others_with_all_of_alph
     decided = run.decision.read()
     assert tuned.baseline.rows + decided.baseline.rows == ROWS
     assert tuned.baseline.rows == pytest.approx(0.3 * ROWS, rel=0.1)
+    assert tuned.candidates["v2/best"].next_step.startswith("Confirm it with `abgate run`")
     [(name, chosen)] = decided.candidates.items()
     assert (name, chosen.verdict, chosen.alpha) == ("v2/best", "pass", 0.05)
     assert [each.candidate for each in decided.tuning.leaderboard] == tuned.ranking
