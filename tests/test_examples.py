@@ -60,6 +60,8 @@ def test_the_open_bandit_download(tmp_path, reference):
 def test_a_page_s_links_studies_and_code(page, tmp_path, monkeypatch, capsys):
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
+    (tmp_path / "sweep").mkdir()
+    (tmp_path / "sweep" / "variant.csv").touch()
     for block in blocks(page, "yaml"):
         least = {"name": "n", "logs": "l.csv", "candidates": {"c": {"policy": "p.csv"}}}
         (tmp_path / "study.yaml").write_text(yaml.safe_dump(least | yaml.safe_load(block)))

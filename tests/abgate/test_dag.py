@@ -46,6 +46,16 @@ def test_a_pass_is_recorded_reported_mailed_and_cleared(work, mail):
     assert command("check", "{{ 6*7 }}/shop", "same").returncode == 3
 
 
+def test_with_tuning_the_dag_judges_and_clears_the_best_variant_alone(work):
+    for name, chances in (("a", shop.WORSE), ("b", shop.BETTER)):
+        work.save(f"sweep/{name}.csv", shop.policy(chances))
+    done = command("run", work.study(candidates={"v": {"variants": "sweep"}}, tuning={}), "--json")
+    assert {n: c["verdict"] for n, c in json.loads(done.stdout)["candidates"].items()} == {
+        "v/b": "pass"
+    }
+    assert [command("check", "shop", name).returncode for name in ("v/a", "v/b")] == [3, 0]
+
+
 def test_a_block_exits_3_and_is_mailed(work, mail):
     done = command("run", work.study(shop.log().drop(columns="propensity"), alerts=ALERTS))
     assert done.returncode == 3 and "blocked" in done.stdout

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import abgate
+from benchmarks.services import ITEMS, PRODUCTION, Service
 from benchmarks.shops import Shop, policy
 from evaluation.engines.spark import session
 from evaluation.ope.estimators import FORMULAS
@@ -111,6 +112,24 @@ def test_all_four_verdicts_with_users_in_hash_buckets(work, monkeypatch):
     logs = in_files(work, log.assign(worse=shop.WORSE[log.item_id]))
     _, spark = on_both(work, logs, candidates=candidates)
     assert verdicts(spark) == ["pass", "fail", "inconclusive", "blocked"]
+
+
+def test_a_tuning_share_of_a_dense_reward_with_fading_repeats_and_a_ratio(work):
+    rng = np.random.default_rng(0)
+    log = Service(9000, 400, days=8, spread=0.5).visits(rng)
+    before = log.groupby(["user_id", "item_id"]).cumcount()
+    log["reward"] = rng.gamma(9, log.pop("level") * 0.8**before)
+    log["plays"] = rng.integers(1, 4, len(log))
+    duck, _ = on_both(
+        work,
+        in_files(work, log),
+        np.eye(ITEMS)[0],
+        logging_policy=PRODUCTION,
+        tuning={"share": 0.8},
+        gate={"guardrails": [{"metric": "reward", "per": "plays", "max_drop": 0.5}]},
+    )
+    warned = [each["check"] for each in duck["candidates"]["new"]["findings"] if not each["passed"]]
+    assert "repeats_keep_appeal" in warned and verdicts(duck) != ["blocked"]
 
 
 def test_a_log_without_ids_that_is_sampled_and_has_no_propensities(work, monkeypatch):
