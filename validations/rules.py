@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from evaluation.ope.coverage import SAME_POLICY_TOLERANCE
 from evaluation.profiles.observations import Observation
+from evaluation.profiles.ranking import MIN_SERVED
 from validations.findings import Severity
 
 Bounds = tuple[float | None, float | None]
@@ -37,6 +38,7 @@ _AFTERWARDS = (
     "Look for a filter, cache or business rule that acts after the propensity is computed."
 )
 _DOMINANT = "Check whether it is a bot or an outlier. If so, remove it or cap it in `logs.ranges`."
+_SCORE_ALL = "Have each model score every rated pair, with a default where it has no prediction."
 
 RULES: Mapping[str, Rule] = {
     "required_columns": Rule(
@@ -47,7 +49,34 @@ RULES: Mapping[str, Rule] = {
     ),
     "rule_inputs": Rule("critical", "Supply what is missing, and run the study again."),
     "not_empty": Rule("critical", "Check the export, and `logs.window` if the study has one."),
-    "no_nulls": Rule("critical", "Fill in or remove those rows."),
+    "partial_columns": Rule(
+        "critical", "Give the column one name in every file, or narrow the path to leave those out."
+    ),
+    "partial_unused_columns": Rule("info", "If one was renamed, give it one name in every file."),
+    "files_left_out": Rule("warning", "If they are data, remove the _ that begins their names."),
+    "header_row": Rule("critical", "Name the columns in `names`."),
+    "exact_ids": Rule(
+        "critical",
+        "Export the ids again from their source, as integers or text. Converting this file cannot "
+        "bring the digits back.",
+    ),
+    "padded_scores": Rule("info", "A score of -inf, or of -1e30 or less, marks an item as absent."),
+    "apprentice_mode": Rule(
+        "critical",
+        "Switch to online mode, and keep to what is logged from then on with `logs.window.since`.",
+    ),
+    "labelled_events": Rule(
+        "critical", "Give the log that the rewards were joined to, or name them in `logs.events`."
+    ),
+    "unlabelled_events": Rule(
+        "warning", "If their rewards are still to come, end `logs.window` before them."
+    ),
+    "cost_direction": Rule(
+        "critical", "The reward is the negated cost: write the rules for a reward that should rise."
+    ),
+    "no_nulls": Rule(
+        "critical", "Fill in or remove those rows. NULL, \\N, NA and None count as empty."
+    ),
     "finite_numbers": Rule(
         "critical",
         "Write a plain number in every row: 0 for no reward, and no unit or thousands separator.",
@@ -163,6 +192,8 @@ RULES: Mapping[str, Rule] = {
     "ambiguous_events": Rule(
         "critical", "Give the events the item_id or position that they were on, or remove repeats."
     ),
+    "event_values": Rule("critical", "Map the amount with `columns: {value: your_name}`."),
+    "unused_amounts": Rule("info", "Map the amount with `columns: {value: your_name}`."),
     "events_matched": Rule(
         "warning", "Check that both tables use the same ids and clock.", lambda *_: (0.5, None)
     ),
@@ -177,7 +208,13 @@ RULES: Mapping[str, Rule] = {
         "warning", "Check the export: these lists are ordered by id alone.", lambda *_: (None, 0.01)
     ),
     "users_served": Rule(
-        "warning", "Users with no list score 0: recommend for all.", lambda *_: (0.95, None)
+        "warning",
+        "Users with no list score 0: recommend for all, and spell each id as the ratings do.",
+        lambda *_: (MIN_SERVED, None),
     ),
+    "one_model": Rule("critical", "Choose one model's lists with `where`."),
+    "nothing_relevant": Rule("warning", "trec_eval counts them as 0."),
+    "scored_pairs": Rule("critical", _SCORE_ALL, lambda limits, _: (limits.min_coverage, None)),
+    "unscored_pairs": Rule("warning", _SCORE_ALL, lambda limits, _: (limits.min_coverage, None)),
     "score_scale": Rule("warning", "rmse and mae need scores that are predicted ratings."),
 }

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from evaluation.data import casts
 from evaluation.data.positions import count_slots, has_lists
 from evaluation.data.schemas import plain
 from evaluation.data.tables import Table
+from evaluation.data.times import as_time
 from evaluation.engines import sql
 from evaluation.engines.base import Engine, Stored
 from evaluation.ope.arms import CERTAIN, MAX_ARMS
@@ -73,7 +73,7 @@ def _holds_times(engine: Engine, stored: Stored, header: str) -> bool:
     if kind != "VARCHAR":
         return kind.startswith(("TIMESTAMP", "DATE"))
     # Numbers could be epochs, but are more often ids.
-    is_time = f"TRY_CAST({cell} AS DOUBLE) IS NULL AND {casts.as_time(cell, kind)} IS NOT NULL"
+    is_time = f"TRY_CAST({cell} AS DOUBLE) IS NULL AND {as_time(cell, kind)} IS NOT NULL"
     view = stored.select(f"{is_time} AS is_time")
     return bool(engine.value(f"SELECT bool_and(is_time) FROM (FROM {view} LIMIT 1000)"))
 

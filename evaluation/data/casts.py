@@ -1,4 +1,4 @@
-"""SQL that reads a stored column as a label, a number or a time. Unreadable values become NULL."""
+"""SQL that reads a stored column as a label or a number. Unreadable values become NULL."""
 
 from collections.abc import Sequence
 
@@ -13,12 +13,21 @@ DECIMAL_POINT = r"[-+]?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))"
 _COMMA_NUMBER = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?"
 _GROUPED_NUMBER = r"[-+]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})"
 
+# Not 12e45, which may be a hexadecimal id.
+_SCIENTIFIC = r"-?\d(\.\d+[eE]\+?|[eE]\+)\d+"
+# As Excel and printf's %g shorten a long number: 1.23457E+11.
+_SHORTENED = r"\.\d{2,5}[eE]\+"
+
+NULLS = ("", "NULL", "null", r"\N")
+# A segment may be called NA or None, so these count only in ids.
+_NOT_AVAILABLE = ("Null", "None", "NaN", "nan", "NA", "N/A", "n/a", "<NA>", "#N/A")
+
 
 def trimmed(column: str) -> str:
     return f"trim(CAST({column} AS VARCHAR))"
 
 
-def as_label(column: str, stored: str) -> str:
+def as_label(column: str, stored: str, is_id: bool = False) -> str:
     """7, 7.0 and "7" are one label; "007" is another. Integers stay so, since they join faster."""
     if stored in _INTEGERS:
         return f"CAST({column} AS BIGINT)"
@@ -27,12 +36,39 @@ def as_label(column: str, stored: str) -> str:
             f"CASE WHEN isnan({column}) THEN NULL WHEN {column} = trunc({column}) "
             f"THEN CAST(TRY_CAST({column} AS HUGEINT) AS VARCHAR) ELSE {trimmed(column)} END"
         )
+    text, number = f"CAST({column} AS VARCHAR)", f"TRY_CAST({trimmed(column)} AS DOUBLE)"
     # macOS writes é as two code points, which must still be the same id.
     value = f"nfc_normalize({trimmed(column)})"
+    whole = (
+        f"WHEN contains({text}, 'e+') OR contains({text}, '.') THEN CASE "
+        f"WHEN regexp_full_match({value}, '{_SCIENTIFIC}') AND {number} % 1 = 0 "
+        f"AND abs({number}) < {2**53} "
+        f"THEN CAST(TRY_CAST({number} AS HUGEINT) AS VARCHAR) "
+        rf"ELSE regexp_replace({value}, '^(-?(0|[1-9]\d*))\.0+$', '\1') END"
+    )
+    nulls = ", ".join(map(sql.literal, NULLS + _NOT_AVAILABLE if is_id else NULLS))
+    # Most ids start with a digit, which is quicker to see.
+    empty = f"NOT ({text} >= '0' AND {text} < ':') AND list_contains([{nulls}], {trimmed(column)})"
+    return f"CASE {whole} WHEN {empty} THEN NULL ELSE {value} END"
+
+
+def rounded_id(column: str, stored: str, is_float32: str = "false") -> str | None:
+    """SQL for an id as written, if it was a float too large to keep all its digits.
+
+    None where no id can be. `is_float32` says so of rows that are now held as text.
+    """
+    text = trimmed(column)
+    if stored in _FLOATS:
+        exact_below = 2**24 if stored == "FLOAT" else 2**53
+        return f"CASE WHEN abs({column}) >= {exact_below} AND NOT isnan({column}) THEN {text} END"
+    if stored != "VARCHAR":
+        return None
+    size = f"abs(TRY_CAST({text} AS DOUBLE))"
     return (
-        f"CASE WHEN contains({value}, '.') "
-        rf"THEN regexp_replace({value}, '^(-?(0|[1-9]\d*))\.0+$', '\1') "
-        f"ELSE nullif({value}, '') END"
+        f"CASE WHEN contains({column}, '+') OR contains({column}, '.') THEN CASE "
+        rf"WHEN NOT regexp_full_match({text}, '{_SCIENTIFIC}|-?\d+\.0+') THEN NULL "
+        f"WHEN {size} >= {2**53} OR ({size} >= {2**24} AND {is_float32}) "
+        f"OR ({size} >= 1e6 AND regexp_matches({text}, '{_SHORTENED}')) THEN {text} END END"
     )
 
 
@@ -55,25 +91,6 @@ def as_number(column: str, stored: str, decimal_comma: bool) -> str:
     return f"CASE {digits} ELSE CAST(TRY_CAST({value} AS BOOLEAN) AS DOUBLE) END"
 
 
-def as_time(column: str, stored: str) -> str:
-    """A time in UTC, from ISO 8601 text, YYYYMMDD, or an epoch in any common unit."""
-    if stored.startswith(("TIMESTAMP", "DATE")):
-        return f"CAST(CAST({column} AS TIMESTAMPTZ) AS TIMESTAMP)"
-    value = trimmed(column)
-    epoch = f"TRY_CAST({value} AS DOUBLE)"
-    micros = (
-        f"{epoch} * CASE WHEN {epoch} < 1e11 THEN 1e6 WHEN {epoch} < 1e14 THEN 1e3 "
-        f"WHEN {epoch} < 1e17 THEN 1 ELSE 1e-3 END"
-    )
-    # The year must come first: 01/02/26 has three readings.
-    return (
-        f"CASE WHEN {epoch} BETWEEN 1e8 AND 1e19 THEN make_timestamp(CAST({micros} AS BIGINT)) "
-        f"WHEN {epoch} IS NOT NULL THEN try_strptime({value}, '%Y%m%d') "
-        rf"WHEN regexp_matches({value}, '^\d{{4}}') "
-        f"THEN CAST(TRY_CAST({value} AS TIMESTAMPTZ) AS TIMESTAMP) END"
-    )
-
-
 def as_labels(column: str, stored: str) -> str:
     """A list, or text such as ["a", "b"] or a|b, as a list of labels."""
     cell = trimmed(column)
@@ -83,7 +100,7 @@ def as_labels(column: str, stored: str) -> str:
         else f"CASE WHEN starts_with({cell}, '[') THEN TRY_CAST({cell} AS VARCHAR[]) "
         f"ELSE regexp_split_to_array(nullif({cell}, ''), '[,;|]') END"
     )
-    return f"list_transform({items}, lambda item: {as_label('item', 'VARCHAR')})"
+    return f"list_transform({items}, lambda item: {as_label('item', 'VARCHAR', is_id=True)})"
 
 
 def is_among(column: str, stored: str, values: Sequence[str]) -> str:

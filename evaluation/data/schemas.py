@@ -7,7 +7,11 @@ from typing import Self
 
 from evaluation.errors import DataError
 
+IDS = ("item_id", "request_id", "user_id")
 KEYS = ("request_id", "user_id", "position")
+# A column that the reader of a decision log adds, to say what each row's label is worth.
+LABEL_STATE = "abgate_label"
+LABELLED, UNLABELLED, APPRENTICE = "labelled", "unlabelled", "apprentice"
 # Keys that we give a log, for what a model or a column of lists says of one row or one request.
 LOGGED_ROW, LOGGED_REQUEST = NUMBERING = ("logged row", "logged request")
 

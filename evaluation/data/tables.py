@@ -1,15 +1,29 @@
 """A user's table under our column names and types, with each row traceable to its file."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from evaluation.data import casts
-from evaluation.data.schemas import KEYS, Schema, plain
+from evaluation.data.schemas import IDS, KEYS, LABEL_STATE, Schema, plain
+from evaluation.data.times import as_time
 from evaluation.engines import sql
 from evaluation.engines.base import Engine, Stored
 from evaluation.engines.sql import ROW, ROW_BITS
 from evaluation.errors import DataError, choices
+
+# Scores from here down are how models mark padding: -inf, or the least value of a float.
+PADDING = -1e30
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a table was read. `headers` are by our name, and `filters` are those that `where` tests."""
+
+    stored: Stored
+    headers: Mapping[str, str]
+    filters: tuple[str, ...]
+    required: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -28,6 +42,9 @@ class Table:
     unmatched: int = 0
     # Of a log. It is settled once, since a part of the rows may lack the first position.
     first_position: int | None = None
+    origin: Origin | None = None
+    # How many rows were left out because their score marks them as padding.
+    padding: int = 0
 
     def has(self, column: str) -> bool:
         return column in self.types
@@ -43,8 +60,16 @@ class Table:
         return replace(self, view=self.engine.view(f"FROM {self.view} WHERE {condition}"))
 
     def matching(self) -> Self:
-        if not self.has_where:
+        """The rows that `where` asks for, without any padding."""
+        return (self._where_applied() if self.has_where else self)._without_padding()
+
+    def _without_padding(self) -> Self:
+        is_padding = f"coalesce(score <= {sql.number(PADDING)}, false)"
+        if self.types.get("score") != "DOUBLE" or not (padding := self.count(is_padding)):
             return self
+        return replace(self.where(f"NOT {is_padding}"), padding=padding)
+
+    def _where_applied(self) -> Self:
         kept = f"SELECT * EXCLUDE (abgate_matches) FROM {self.view} WHERE abgate_matches"
         unmatched = self.count("NOT abgate_matches")
         return replace(self, view=self.engine.view(kept), has_where=False, unmatched=unmatched)
@@ -114,7 +139,7 @@ def typed_table(
                 f"{title}: `columns` maps our names to yours, and {ours!r} is not one of ours. "
                 + choices(ours, schema.columns)
             )
-    stored = source.types
+    stored = {header: kind for header, kind in source.types.items() if header != LABEL_STATE}
     wanted = {column: renames.get(column, column) for column in schema.columns}
     matches = {column: _find(header, list(stored), title) for column, header in wanted.items()}
     found = {column: header for column, header in matches.items() if header is not None}
@@ -123,22 +148,9 @@ def typed_table(
 
     selected = [ROW]
     for column, header in found.items():
-        if column in schema.labels:
-            selected.append(
-                f"{casts.as_label(sql.identifier(header), stored[header])} AS {sql.column(column)}"
-            )
-            continue
-        if column in schema.lists:
-            labels = casts.as_labels(sql.identifier(header), stored[header])
-            selected.append(f"{labels} AS {sql.column(column)}")
-            continue
-        value = (
-            casts.as_number(sql.identifier(header), stored[header], decimal_comma)
-            if column in schema.numbers
-            else casts.as_time(sql.identifier(header), stored[header])
-        )
-        written = f"{sql.identifier(header)}::VARCHAR AS {sql.as_written(column)}"
-        selected += [f"{value} AS {sql.column(column)}", written]
+        selected += _read_column(column, header, source, schema, decimal_comma)
+    if LABEL_STATE in source.types:
+        selected.append(LABEL_STATE)
     tests = {name: _header(renames.get(name, name), stored, title) for name in where}
     if tests:
         among = (casts.is_among(sql.identifier(h), stored[h], where[n]) for n, h in tests.items())
@@ -157,7 +169,31 @@ def typed_table(
             header for header in stored if header not in (*found.values(), *tests.values())
         ),
         has_where=bool(tests),
+        origin=Origin(source, found, tuple(tests.values()), schema.required),
     )
+
+
+def _read_column(
+    column: str, header: str, source: Stored, schema: Schema, decimal_comma: bool
+) -> Iterator[str]:
+    """SQL for the column, and for what its checks need of the value as it was written."""
+    cell, kind = sql.identifier(header), source.types[header]
+    if column in schema.lists:
+        yield f"{casts.as_labels(cell, kind)} AS {sql.column(column)}"
+    elif column in schema.labels:
+        yield f"{casts.as_label(cell, kind, column in IDS)} AS {sql.column(column)}"
+        if column in IDS and (rounded := casts.rounded_id(cell, kind, _is_float32(source, header))):
+            yield f"{rounded} AS {sql.as_rounded(column)}"
+    else:
+        is_number = column in schema.numbers
+        value = casts.as_number(cell, kind, decimal_comma) if is_number else as_time(cell, kind)
+        yield f"{value} AS {sql.column(column)}"
+        yield f"{cell}::VARCHAR AS {sql.as_written(column)}"
+
+
+def _is_float32(source: Stored, header: str) -> str:
+    files = [n for n, own in enumerate(source.file_types) if own.get(header.lower()) == "float"]
+    return f"{ROW} >> {ROW_BITS} IN ({', '.join(map(str, files))})" if files else "false"
 
 
 def _header(wanted: str, stored: Mapping[str, str], title: str) -> str:

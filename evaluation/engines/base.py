@@ -20,10 +20,16 @@ def as_arrays(batch: Any) -> Arrays:
 
 
 class Stored(NamedTuple):
-    """Rows under the user's own headers. `select` gives a view of expressions on them and ROW."""
+    """Rows under the user's own headers. `select` gives a view of expressions on them and ROW.
+
+    `file_types` has each file's own Arrow types, by header in lower case. `skipped` counts, by
+    reason, the lines that held no row.
+    """
 
     types: Mapping[str, str]
     select: Callable[[str], str]
+    file_types: Sequence[Mapping[str, str]] = ()
+    skipped: Mapping[str, int] = {}
 
 
 class Engine(ABC):

@@ -2,8 +2,10 @@
 
 import glob
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +14,7 @@ from typing import Any
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evaluation.engines import sql
@@ -33,6 +36,16 @@ def path_literal(path: Path) -> str:
 def read_parquet(paths: Sequence[Path]) -> str:
     listed = ", ".join(map(path_literal, paths))
     return f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
+
+
+def _disputed_columns(paths: Sequence[Path]) -> list[str]:
+    """Those whose type differs between files. A common type would round ids, or not exist."""
+    kinds = defaultdict(set)
+    for field in (field for path in paths for field in pq.read_schema(path)):
+        if not (pa.types.is_null(field.type) or pa.types.is_nested(field.type)):
+            kind = "integer" if pa.types.is_integer(field.type) else field.type
+            kinds[field.name.lower()].add(kind)
+    return [header for header, found in kinds.items() if len(found) > 1]
 
 
 def text_or_null(value: str | None) -> str:
@@ -87,9 +100,16 @@ class DuckEngine(Engine):
             for key, values in (by_file or {}).items()
         )
         row = f"(file_index::BIGINT << {ROW_BITS}) + file_row_number + 1"
-        return self._stored(
-            self.view(f"SELECT *{added}, {row} AS {ROW} FROM {read_parquet(paths)}")
-        )
+        files = read_parquet([*paths, *self._as_text(_disputed_columns(paths))])
+        return self._stored(self.view(f"SELECT *{added}, {row} AS {ROW} FROM {files}"))
+
+    def _as_text(self, headers: Sequence[str]) -> list[Path]:
+        """A file of no rows, beside which DuckDB reads these columns of every file as text."""
+        if not headers:
+            return []
+        file = Path(self._spill.name, sha256(repr(headers).encode()).hexdigest())
+        pq.write_table(pa.schema((header, pa.string()) for header in headers).empty_table(), file)
+        return [file]
 
     def _stored(self, view: str) -> Stored:
         types = {header: kind for header, kind in self.types(view).items() if header != ROW}

@@ -57,6 +57,11 @@ def as_written(name: str) -> str:
     return identifier(f"written {name}")
 
 
+def as_rounded(name: str) -> str:
+    """The column that holds an id as the file had it, in the rows where digits were lost."""
+    return identifier(f"rounded {name}")
+
+
 def join_on(names: Iterable[str], left: tuple[str, Typed], right: tuple[str, Typed]) -> str:
     """Equal labels in two (alias, table) pairs, whatever their storage."""
     (left_alias, left_table), (right_alias, right_table) = left, right

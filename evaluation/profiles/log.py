@@ -7,6 +7,7 @@ from dataclasses import replace
 from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table
 from evaluation.engines import sql
+from evaluation.profiles.arrival import profile_arrival
 from evaluation.profiles.calibration import propensity_calibration
 from evaluation.profiles.observations import (
     Observation,
@@ -18,7 +19,6 @@ from evaluation.profiles.observations import (
     numeric,
     offending,
     repeated,
-    shape,
     usable,
 )
 from evaluation.results import Span
@@ -43,7 +43,7 @@ def log_faults(
     logs: Table, metrics: Sequence[str] = ("reward",), windowed: bool = False
 ) -> list[Observation]:
     """The part of the profile that says whether anything can be computed."""
-    profile = list(shape(logs))
+    profile = profile_arrival(logs)
     if not usable(profile):
         return profile
     profile += [

@@ -1,17 +1,25 @@
 """An observed figure with its examples, and the scans that every kind of table needs."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from difflib import get_close_matches
+from dataclasses import dataclass, replace
 
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError, Unavailable
+from evaluation.profiles.advice import fix_for_missing_columns, likely_columns
 
 EXAMPLES = 5
 # Far above any real reward or score, and low enough for sums of squares to stay finite.
 _LARGEST = 1e30
+# The usual advice, to write 0, would put such a row first in its list, or make up a rating.
+_NUMBER_FIXES = {
+    "score": "Write a plain number in every row. To leave an item out, remove its row or give it "
+    "the score -inf.",
+    "rank": "Write a plain number in every row, and remove the rows of items that have no rank.",
+    "rating": "Write a plain number in every row, and remove the rows of pairs that have no rating.",
+    "predicted_reward": "Write the model's prediction as a plain number in every row.",
+}
 
 
 @dataclass(frozen=True)
@@ -84,26 +92,26 @@ def sample(table: Table, columns: Sequence[str], condition: str = "true") -> str
 
 def shape(table: Table) -> Iterator[Observation]:
     """Whether the table has its columns, and any rows."""
-    hints = [
-        f"{header!r} may be your {ours}: set `columns: {{{ours}: {header}}}`"
-        for ours, wanted in table.missing.items()
-        for header in get_close_matches(wanted, table.ignored, n=1)
-    ]
     absent = " or ".join(map(repr, table.missing.values()))
     headers = ", ".join(table.headers[:20]) + (", …" if table.headers[20:] else "")
+    unlogged = list(table.missing) == ["propensity"]
     yield Observation(
-        "propensity_logged" if list(table.missing) == ["propensity"] else "required_columns",
+        "propensity_logged" if unlogged else "required_columns",
         len(table.missing),
         f"{table.title} has no column {absent}. Its columns are: {headers}."
         if absent
         else f"{table.title} has the columns that it needs.",
-        tuple(hints),
+        likely_columns(table),
         fault=True,
+        fix=fix_for_missing_columns(table) if absent and not unlogged else None,
     )
     rows = table.count()
     statement = f"{table.title} has {counted(rows, 'row') if rows else 'no rows'} to use."
     if table.unmatched and not rows:
         statement += f" `where` left out {table.unmatched:,}: check its values."
+    if table.origin and not rows:
+        skipped = table.origin.stored.skipped.items()
+        statement += "".join(f" Left out, {why}: {counted(n, 'line')}." for why, n in skipped)
     yield Observation("not_empty", rows == 0, statement, fault=True)
 
 
@@ -143,7 +151,8 @@ def filled(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
 def numeric(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
     for column in filter(table.has, columns):
         bad = not_finite(column)
-        yield offending("finite_numbers", table, column, bad, "is empty or not a finite number")
+        seen = offending("finite_numbers", table, column, bad, "is empty or not a finite number")
+        yield replace(seen, fix=_NUMBER_FIXES.get(column))
 
 
 def chances(table: Table, columns: Iterable[str]) -> Iterator[Observation]:

@@ -1,11 +1,15 @@
 """The profile of a table that is keyed to the log: a policy, or reward predictions."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from evaluation.data import casts
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.ope.policy import chance_in, has_key
+from evaluation.profiles.advice import fix_for_list_cells
+from evaluation.profiles.arrival import profile_arrival
 from evaluation.profiles.grouped import SUM_TOLERANCE, Proven, prove
 from evaluation.profiles.observations import (
     EXAMPLES,
@@ -17,13 +21,12 @@ from evaluation.profiles.observations import (
     offending,
     repeated,
     sample,
-    shape,
     usable,
 )
 
 
 def profile_policy(logs: Table, table: Table, falls_back: bool = False) -> list[Observation]:
-    readable = usable([*shape(table), *key_columns(logs, table)])
+    readable = usable([*profile_arrival(table), *key_columns(logs, table)])
     proven = prove(logs, table) if readable else Proven()
     profile = profile_keyed(logs, table, proven.sound)
     if usable(profile) and table.has("probability"):
@@ -63,9 +66,10 @@ def profile_eligible(logs: Table, eligible: Table) -> list[Observation]:
 
 
 def profile_items(items: Table) -> list[Observation]:
-    profile = list(shape(items))
+    profile = profile_arrival(items)
     if usable(profile):
-        profile += [*filled(items, ["item_id"]), repeated("duplicate_items", items, ["item_id"])]
+        twice = repeated("duplicate_items", items, ["item_id"])
+        profile += [*filled(items, ["item_id"]), replace(twice, fix="Keep one row for each item.")]
     return profile
 
 
@@ -80,7 +84,13 @@ def shared_ids(table: Table, other: Table, column: str) -> Observation:
         f"{table.title} and {other.title} have {'some' if shared else 'no'} {column} in common.",
         () if shared else _both_sides(table, other, [column]),
         fault=True,
+        fix=_list_fix(table, other) if column == "item_id" and not shared else None,
     )
+
+
+def _list_fix(*tables: Table) -> str | None:
+    fixes = (f"{table.title}: {fix}" for table in tables if (fix := fix_for_list_cells(table)))
+    return next((f"{fix} If not, use the same ids in both tables." for fix in fixes), None)
 
 
 def _both_sides(table: Table, other: Table, columns: list[str]) -> tuple[str, ...]:
@@ -88,7 +98,7 @@ def _both_sides(table: Table, other: Table, columns: list[str]) -> tuple[str, ..
 
 
 def profile_keyed(logs: Table, table: Table, cleared: bool = False) -> list[Observation]:
-    profile = [*shape(table), *key_columns(logs, table)]
+    profile = [*profile_arrival(table), *key_columns(logs, table)]
     if usable(profile):
         columns = [*table.keys, "item_id"]
         profile += filled(table, columns)
@@ -117,7 +127,8 @@ def profile_column(logs: Table, column: str, falls_back: bool) -> list[Observati
         return [Observation("required_columns", 1, statement, fault=True)]
     if not falls_back:
         return [_probability_range(logs, column)]
-    blank = f"nullif(trim({sql.as_written(column)}::VARCHAR), '') IS NULL"
+    spellings = ", ".join(map(sql.literal, casts.NULLS))
+    blank = f"coalesce(trim({sql.as_written(column)}::VARCHAR) IN ({spellings}), true)"
     return [_probability_range(logs, column, blank), _fallback(logs, logs.count(blank))]
 
 

@@ -1,9 +1,14 @@
 """The profiles of held-out ratings and of a model's recommendations."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from evaluation.data.tables import Table
 from evaluation.engines import sql
+from evaluation.engines.sql import ROW
+from evaluation.profiles.advice import fix_for_list_cells
+from evaluation.profiles.arrival import profile_arrival
 from evaluation.profiles.observations import (
     Observation,
     chances,
@@ -11,15 +16,21 @@ from evaluation.profiles.observations import (
     filled,
     numeric,
     repeated,
-    shape,
+    sample,
     usable,
 )
 
+MIN_SERVED = 0.95
 _PAIR = ("user_id", "item_id")
+_MOST_MODELS = 10
+_ONE_ROW_A_PAIR = (
+    "Keep each user's best row for an item. If the file has several models' lists, choose one "
+    "with `where`."
+)
 
 
 def profile_ratings(ratings: Table) -> list[Observation]:
-    profile = list(shape(ratings))
+    profile = profile_arrival(ratings)
     if usable(profile):
         profile += [*filled(ratings, _PAIR), *numeric(ratings, ["rating"])]
         profile += chances(ratings, ["propensity"])
@@ -34,27 +45,108 @@ def profile_ratings(ratings: Table) -> list[Observation]:
 
 
 def profile_recommendations(lists: Table) -> list[Observation]:
-    profile = list(shape(lists))
+    profile = profile_arrival(lists)
     ordered = lists.has("score") or lists.has("rank")
     statement = f"{lists.title} has {'a' if ordered else 'no'} score or rank column."
-    profile.append(Observation("required_columns", not ordered, statement, fault=True))
+    fix = None if ordered else fix_for_list_cells(lists)
+    profile.append(Observation("required_columns", not ordered, statement, fault=True, fix=fix))
     if usable(profile):
         profile += [*filled(lists, _PAIR), *numeric(lists, ["score", "rank"])]
-        profile.append(repeated("duplicate_items", lists, _PAIR))
+        twice = repeated("duplicate_items", lists, _PAIR)
+        profile.append(_several_models(lists, twice) or replace(twice, fix=_ONE_ROW_A_PAIR))
     return profile
+
+
+def _several_models(lists: Table, twice: Observation) -> Observation | None:
+    """Lists clash on an item or on the first rank, and one unused column tells them apart."""
+    if not (lists.origin and lists.ignored):
+        return None
+    clashing, key = lists, "user_id, item_id"
+    if not twice.value:
+        if not lists.has("rank"):
+            return None
+        key, clashing = "user_id", lists.where(f"rank = (SELECT min(rank) FROM {lists.view})")
+        users = lists.engine.value(f"SELECT count(DISTINCT user_id) FROM {clashing.view}")
+        if clashing.count() < 1.5 * users:
+            return None
+    for header in lists.ignored[:_MOST_MODELS]:
+        cells = lists.origin.stored.select(f"{ROW}, {sql.identifier(header)}::VARCHAR AS model")
+        rows = f"{clashing.view} JOIN {cells} USING ({ROW})"
+        models = lists.engine.rows(f"SELECT DISTINCT model FROM {rows} ORDER BY 1 LIMIT 11")
+        again = f"SELECT 1 FROM {rows} GROUP BY model, {key} HAVING count(*) > 1 LIMIT 1"
+        if 1 < len(models) <= _MOST_MODELS and not lists.engine.rows(again):
+            names = [str(model) for (model,) in models]
+            statement = f"{lists.title} has a list for each {header}: {', '.join(names)}."
+            where = json.dumps({header: names[0]}, ensure_ascii=False)
+            fix = f"Choose one beside its `path`, as in `where: {where}`."
+            return Observation("one_model", len(names), statement, fault=True, fix=fix)
+    return None
 
 
 def profile_overlap(lists: Table, ratings: Table, as_ratings: bool) -> list[Observation]:
     """How recommendations meet the ratings. `as_ratings` says that scores must predict them."""
-    users, served = lists.engine.row(f"""
-        SELECT count(*), count(*) FILTER (EXISTS (
-            FROM {lists.view} m WHERE {sql.join_on(["user_id"], ("r", ratings), ("m", lists))}))
-        FROM (SELECT DISTINCT user_id FROM {ratings.view}) r""")
+    unserved, unrated = _users_beyond(ratings, lists), _users_beyond(lists, ratings)
+    users = lists.engine.value(f"SELECT count(DISTINCT user_id) FROM {ratings.view}")
+    served = users - unserved.count()
     statement = f"{lists.title} has a list for {served:,} of {counted(users, 'rated user')}."
-    profile = [Observation("users_served", served / users, statement)]
+    examples = tuple(
+        f"only {side.title} has {sample(side, ['user_id'])}"
+        for side in (unserved, unrated)
+        if served < users and side.count()
+    )
+    if examples and served < MIN_SERVED * users:
+        statement += f" For example, {', and '.join(examples)}."
+    profile = [Observation("users_served", served / users, statement, examples)]
     if as_ratings and lists.has("score") and ratings.has("rating"):
         profile.append(_scale(lists, ratings))
     return profile
+
+
+def _users_beyond(table: Table, other: Table) -> Table:
+    on = sql.join_on(["user_id"], ("a", table), ("b", other))
+    ours, theirs = (f"(SELECT DISTINCT user_id FROM {each.view})" for each in (table, other))
+    query = f"SELECT a.user_id FROM {ours} a ANTI JOIN {theirs} b ON {on}"
+    return table.derived(query, table.types_of(["user_id"]))
+
+
+def scored_pairs(models: Mapping[str, Table], ratings: Table, decides: bool) -> Observation:
+    """An error metric uses the pairs that every model scored, so a model could choose them.
+
+    It is a fair comparison if they are most of the rated pairs, and both models scored the same.
+    """
+    pairs = f"(SELECT DISTINCT user_id, item_id FROM {ratings.view}) r"
+    joins = "".join(
+        f" LEFT JOIN {lists.view} {role} ON {sql.join_on(_PAIR, ('r', ratings), (role, lists))}"
+        for role, lists in models.items()
+    )
+    scored = [f"{role}.score IS NOT NULL" for role in models]
+    rated, by_all, by_any = ratings.engine.row(f"""
+        SELECT count(*), count(*) FILTER ({" AND ".join(scored)}),
+            count(*) FILTER ({" OR ".join(scored)}) FROM {pairs}{joins}""")
+    titles = " and ".join(dict.fromkeys(lists.title for lists in models.values()))
+    statement = (
+        f"Errors are measured on the {by_all:,} of {counted(rated, 'rated pair')} "
+        f"({by_all / rated:.1%}) that have a score in {titles}."
+    )
+    fair = len(models) > 1 and by_all >= max(rated / 2, MIN_SERVED * by_any)
+    check = "scored_pairs" if decides and not fair else "unscored_pairs"
+    return Observation(check, by_all / rated, statement)
+
+
+def users_left_out(ratings: Table, relevant_from: float) -> Observation:
+    rating = "rating" if ratings.has("rating") else "1"
+    users, none = ratings.engine.row(f"""
+        SELECT count(*), count(*) FILTER (best < {sql.number(relevant_from)})
+        FROM (SELECT max({rating}) AS best FROM {ratings.view} GROUP BY user_id)""")
+    statement = (
+        f"{ratings.title}: ranking metrics leave out the {none:,} of {counted(users, 'user')} "
+        f"with no rating of {relevant_from:g} or more."
+    )
+    fix = (
+        "trec_eval counts them as 0: to compare with its figures, multiply these by "
+        f"{users - none}/{users}."
+    )
+    return Observation("nothing_relevant", none, statement, fix=fix)
 
 
 def ties_in(lists: Table) -> Iterator[Observation]:

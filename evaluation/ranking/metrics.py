@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from evaluation.ranking.kinds import CensusKind, ContentKind, ErrorKind, Kind, RankingKind
-from evaluation.ranking.lists import Array, Items, Lists
+from evaluation.ranking.lists import Array, Index, Items, Lists
+
+# What each rating is worth, given its user's number.
+Gain = Callable[[Array, Index], Any]
 
 
 def precision(lists: Lists, k: int) -> Any:
@@ -62,26 +65,25 @@ def _linear(rating: Array) -> Any:
     return np.maximum(rating, 0)
 
 
-def _exponential(rating: Array) -> Any:
-    return np.exp2(_linear(rating)) - 1
+def _ratings(rating: Array, _: Index) -> Any:
+    return _linear(rating)
 
 
-def _discounted(
-    lists: Lists, items: Items, length: Any, k: int, gain: Callable[[Array], Any]
-) -> Any:
+def _discounted(lists: Lists, items: Items, length: Any, k: int, gain: Gain) -> Any:
     """Every slot earns the fill's gain, and a rated item earns its own instead."""
     slots = np.concatenate([[0], np.cumsum(1 / np.log2(np.arange(k) + 2))])
-    fill = gain(lists.fill)
-    extra = (items.rank <= k) * (gain(items.rating) - fill[items.user]) / np.log2(items.rank + 1)
+    fill = gain(lists.fill, np.arange(len(lists.fill)))
+    own = gain(items.rating, items.user) - fill[items.user]
+    extra = (items.rank <= k) * own / np.log2(items.rank + 1)
     return fill * slots[np.minimum(length, k)] + lists.per_user(items, extra)
 
 
-def dcg(lists: Lists, k: int, gain: Callable[[Array], Any] = _linear) -> Any:
+def dcg(lists: Lists, k: int, gain: Gain = _ratings) -> Any:
     """The sum of rating / log2(rank + 1). Ratings 3 and 2 at ranks 1 and 3 give 3 + 2/2."""
     return _discounted(lists, lists.found, lists.length, k, gain)
 
 
-def ndcg(lists: Lists, k: int, gain: Callable[[Array], Any] = _linear) -> Any:
+def ndcg(lists: Lists, k: int, gain: Gain = _ratings) -> Any:
     """DCG over that of the best possible list, in which fills displace lower ratings."""
     ideal = lists.ideal
     best = ideal.where(ideal.rating >= lists.fill[ideal.user])
@@ -91,7 +93,12 @@ def ndcg(lists: Lists, k: int, gain: Callable[[Array], Any] = _linear) -> Any:
 
 def ndcg_exp(lists: Lists, k: int) -> Any:
     """nDCG with the gain 2^rating - 1."""
-    return ndcg(lists, k, _exponential)
+    # Each user's gains are divided by 2^(their best rating), which cancels, so that none overflows.
+    best = _linear(lists.fill)
+    np.maximum.at(best, lists.ideal.user, lists.ideal.rating)
+    return ndcg(
+        lists, k, lambda rating, user: np.exp2(_linear(rating) - best[user]) - np.exp2(-best[user])
+    )
 
 
 def rated_precision(lists: Lists, k: int) -> tuple[Array, Array]:

@@ -18,12 +18,14 @@ from evaluation.profiles.ranking import (
     profile_overlap,
     profile_ratings,
     profile_recommendations,
+    scored_pairs,
     ties_in,
+    users_left_out,
 )
 from evaluation.ranking.diagnosis import diagnose
 from evaluation.ranking.evaluate import Scorer, comparison_of, per_user_frame, result_of
 from evaluation.ranking.findings import Diagnosis
-from evaluation.ranking.kinds import ErrorKind
+from evaluation.ranking.kinds import ErrorKind, RankingKind
 from evaluation.ranking.lists import Unrated
 from evaluation.ranking.names import Metric, depth_needed
 from evaluation.ranking.ratings import Ratings
@@ -96,7 +98,22 @@ class Holdout:
             paired = claim.absolute or "baseline" in scorer.compared(metric)
             if lack := lacks[metric] or (None if paired else Unavailable(NO_BASELINE)):
                 profile.append(lacking(f"The rule on {claim.metric} cannot be judged.", lack))
-        return profile
+        return profile + self._profile_populations(
+            scorer, [m for m in lacks if not lacks[m]], question
+        )
+
+    def _profile_populations(
+        self, scorer: Scorer, metrics: Sequence[Metric], question: OfflineQuestion
+    ) -> list[Observation]:
+        """Which users and pairs the metrics are over."""
+        ruled, profile = {question.metric_of(claim) for claim in question.claims}, []
+        for metric in metrics:
+            if isinstance(metric.kind, ErrorKind):
+                profile.append(scored_pairs(scorer.compared(metric), self.ratings, metric in ruled))
+            # Most users of a log click on nothing, which is no news.
+            elif isinstance(metric.kind, RankingKind) and not self._from_log:
+                profile.append(users_left_out(self.ratings, scorer.ratings.relevance_threshold()))
+        return list(dict.fromkeys(profile))
 
     def answer(self, lists: Mapping[str, Table], question: OfflineQuestion) -> OfflineAnswer:
         """The profiles of the ratings and of all lists must be usable."""

@@ -1,0 +1,92 @@
+"""The setting that a table seems to need, judged by its headers and its first row."""
+
+import json
+import re
+from difflib import get_close_matches
+
+from evaluation.data.tables import Table
+from evaluation.engines import sql
+
+NAME_THE_COLUMNS = (
+    "If the file has no header, name its columns in order beside its `path`, as in "
+    "`names: [user_id, item_id, rating, timestamp]`, and do not map them in `columns`."
+)
+_VW_LINE = re.compile(r"shared\b.*|(ccb|slates) shared\b.*|\S+:\S+:[\d.]+( \S*)?")
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+
+
+def headers_are_values(table: Table) -> list[str]:
+    """The headers that are numbers, unless they only count the columns from 0, as pandas' do."""
+    numbers = [header for header in table.headers if _NUMBER.fullmatch(header)]
+    return [] if numbers == list(map(str, range(max(len(numbers), 2)))) else numbers
+
+
+def likely_columns(table: Table) -> tuple[str, ...]:
+    return tuple(
+        f"{header!r} may be your {ours}: set `columns: {{{ours}: {header}}}`"
+        for ours, wanted in table.missing.items()
+        for header in get_close_matches(wanted, table.ignored, n=1)
+    )
+
+
+def fix_for_missing_columns(table: Table) -> str | None:
+    """None where mapping a column is all that is needed."""
+    first = table.headers[0] if table.headers else ""
+    if len(table.headers) <= 3 and _VW_LINE.fullmatch(first):
+        return "It looks like Vowpal Wabbit's text format: set `format: vw` beside its `path`."
+    if len(table.headers) == 1 and (found := re.search(r"::| ", first)):
+        separator = f'Set `separator: "{found[0]}"` beside its `path`.'
+        return f"{separator} {NAME_THE_COLUMNS}" if re.search(r"\b\d+\b", first) else separator
+    if headers_are_values(table):
+        return NAME_THE_COLUMNS
+    if paths := _nested_fields(table):
+        return (
+            "Map a nested field by its path, as in `columns: {item_id: "
+            f"{paths[0]}}}`. The fields are: {', '.join(paths[:20])}."
+        )
+    return None
+
+
+def fix_for_list_cells(table: Table) -> str | None:
+    """For a table in which every item_id looks like several."""
+    if not (table.origin and table.types.get("item_id") == "VARCHAR"):
+        return None
+    first = f"SELECT item_id FROM {table.view} WHERE item_id IS NOT NULL LIMIT 100"
+    cells = [cell for (cell,) in table.engine.rows(first)]
+    explode = f"`explode: [{table.origin.headers.get('item_id')}]`"
+    others = "Name there too any column that has a value for each item."
+    if cells and all(cell.startswith("[") and cell.endswith("]") for cell in cells):
+        return f"Its item_id holds lists: set {explode} beside its `path`. {others}"
+    for separator in "|;, ":
+        if sum(separator in cell for cell in cells) > len(cells) / 2:
+            return (
+                f"If each item_id is a list, as {cells[0][:60]!r} seems to be, set {explode} and "
+                f'`list_separator: "{separator}"` beside its `path`. {others}'
+            )
+    return None
+
+
+def _nested_fields(table: Table) -> list[str]:
+    if not (table.origin and table.ignored):
+        return []
+    stored, paths = table.origin.stored, []
+    headers = [header for header in table.ignored if header in stored.types][:50]
+    cells = (f"to_json({sql.identifier(h)})::VARCHAR AS c{n}" for n, h in enumerate(headers))
+    for row in table.engine.rows(f"FROM {stored.select(', '.join(cells))} LIMIT 1"):
+        for header, cell in zip(headers, row, strict=True):
+            paths += paths_in(json.loads(cell or "null"), header)
+    return [path for path in paths if path not in headers]
+
+
+def paths_in(value: object, path: str) -> list[str]:
+    """The path of each field in a value, which may be JSON text. Arrays are looked through."""
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return [path]
+    if isinstance(value, list) and value:
+        return paths_in(value[0], path)
+    if isinstance(value, dict):
+        return [each for key, inner in value.items() for each in paths_in(inner, f"{path}.{key}")]
+    return [path]
