@@ -1,5 +1,6 @@
-"""Looks up Airflow connections from inside a task."""
+"""Looks up Airflow connections from inside a task, and keeps their secrets out of messages."""
 
+import re
 from typing import Any
 
 
@@ -12,3 +13,16 @@ def find_connection(name: str) -> Any:
         return Connection.get(name)
     except AirflowNotFoundException:
         return None
+
+
+def without_secrets(text: str, url: Any) -> str:
+    """A driver's message, which may repeat parts of the SQLAlchemy `url` that it was given."""
+    secrets = [url.password] + [
+        value
+        for option, values in url.normalized_query.items()
+        if re.search("pass|pwd|secret|token|key", option, re.IGNORECASE)
+        for value in values
+    ]
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text

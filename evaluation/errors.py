@@ -1,8 +1,15 @@
 """The error for input that cannot be evaluated, and help in wording it."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+
+_SECRETS = (
+    r"(://[^/\s:@]*:)[^\s]*(?=@)",
+    r"(?i)([?&;][\w-]*(?:password|pwd|secret|token)\w*=)[^&;\s]*",
+)
 
 
 class DataError(ValueError):
@@ -15,6 +22,16 @@ def choices(given: str, valid: Iterable[str]) -> str:
     nearest = get_close_matches(given, names, n=1)
     hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
     return f"{hint}Choose from: {', '.join(names)}."
+
+
+def safe_to_show(message: str) -> str:
+    """Without the passwords of URLs, and with a terminal's escape codes spelled out."""
+    for pattern in _SECRETS:
+        message = re.sub(pattern, r"\1***", message)
+    return "".join(
+        c if c.isprintable() or c in "\n\t" or unicodedata.category(c) == "Zs" else ascii(c)[1:-1]
+        for c in message
+    )
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -53,7 +53,7 @@ def _configure(airflow_home: Path, study_path: Path) -> None:
 def _create_database(database: Path) -> None:
     """Each run copies a migrated, empty database, so that runs at the same time share nothing."""
     empty = home.home() / "cache" / f"airflow-{version('apache-airflow-core')}.db"
-    if empty.exists():
+    if empty.exists() and _is_whole(empty):
         shutil.copyfile(empty, database)
         return
     from airflow.utils.db import upgradedb
@@ -63,6 +63,13 @@ def _create_database(database: Path) -> None:
         with closing(sqlite3.connect(database)) as source:
             source.execute("VACUUM INTO ?", [str(scratch)])
         publish(scratch, empty)
+
+
+def _is_whole(database: Path) -> bool:
+    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(database)) as opened:
+        has_tables = opened.execute("SELECT count(*) FROM sqlite_master").fetchone() != (0,)
+        return has_tables and opened.execute("PRAGMA quick_check").fetchone() == ("ok",)
+    return False
 
 
 @contextmanager

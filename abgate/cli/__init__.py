@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from evaluation.errors import DataError
+from evaluation.errors import DataError, safe_to_show
 
 PASSED, UNEXPECTED, BAD_INPUT, NOT_PASSED = 0, 1, 2, 3
 
@@ -22,13 +22,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         code: int = getattr(import_module(f"abgate.cli.{module}"), function)(**options)
     except DataError as error:
-        print(f"abgate: {error}", file=sys.stderr)
-        return BAD_INPUT
+        return _stopped(str(error), BAD_INPUT)
     except OSError as error:
-        print(f"abgate: {error}", file=sys.stderr)
-        return UNEXPECTED
+        return _stopped(str(error), UNEXPECTED)
     except KeyboardInterrupt:
         return 130
+    except (Exception, SystemExit) as error:
+        if sys.flags.dev_mode:
+            raise
+        cause = f"{type(error).__name__}: {str(error)[:2000]}"
+        return _stopped(f"unexpected {cause}\nPYTHONDEVMODE=1 shows where it happened.", UNEXPECTED)
+    return code
+
+
+def _stopped(message: str, code: int) -> int:
+    print(f"abgate: {safe_to_show(message)}", file=sys.stderr)
     return code
 
 
@@ -57,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     demo = command("demo", "demo:demo", "simulate a service and run the DAG on it")
-    init = command("init", "setup:init", "look at a log and write a first study for it")
+    init = command("init", "setup:init", "look at a log or ratings and write a first study for it")
     validate = command("validate", "studies:validate", "run a study's data checks alone")
     run = command("run", "studies:run", "run a study's DAG: record, report and alert")
     evaluate = command("evaluate", "studies:evaluate", "the same verdicts with no record or alert")
@@ -72,8 +80,8 @@ def _parser() -> argparse.ArgumentParser:
 
     init.add_argument("logs", metavar="LOGS", help="a file, a glob or a folder")
     init.add_argument("--output", type=Path, default=Path("study.yaml"), help="default: study.yaml")
-    for option in ("format", "encoding", "sheet"):
-        init.add_argument(f"--{option}", help=f"the study's `logs.{option}`")
+    for option in ("format", "encoding", "sheet", "separator"):
+        init.add_argument(f"--{option}", help=f"the table's `{option}`")
     prune.add_argument("--older-than", dest="days", metavar="DAYS", type=float, required=True)
     demo.add_argument("--folder", type=Path, help="where to write the data and the study")
     for each in (run, evaluate, validate):

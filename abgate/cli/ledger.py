@@ -10,7 +10,7 @@ from abgate.ledger.outcomes import parse_lift, record_outcome
 from abgate.ledger.standings import find_standings
 from abgate.report.wording import interval, percent
 from abgate.sources import store
-from evaluation.errors import DataError
+from evaluation.errors import DataError, safe_to_show
 from evaluation.results import Estimate
 
 
@@ -40,7 +40,8 @@ def decisions(as_json: bool) -> int:
 
 def check(study: str, candidate: str, version: str | None) -> int:
     clearance = check_clearance(study, candidate, version)
-    print(f"{'Cleared' if clearance.cleared else 'Not cleared'}: {clearance.reason}.")
+    answer = "Cleared" if clearance.cleared else "Not cleared"
+    print(safe_to_show(f"{answer}: {clearance.reason}."))
     return PASSED if clearance.cleared else NOT_PASSED
 
 

@@ -16,7 +16,7 @@ from abgate.cli import PASSED
 from abgate.ledger.database import transaction
 from abgate.study.folder import load_studies, studies_path
 from abgate.study.names import gate_dag_id
-from evaluation.errors import DataError
+from evaluation.errors import DataError, safe_to_show
 
 _PARSE_SECONDS = 90
 
@@ -30,7 +30,7 @@ def serve(studies: Path | None, host: str, port: int, users: list[str]) -> int:
         raise DataError(f"There is no folder {studies}. Give the folder that holds your studies.")
     served, problems = load_studies(studies)
     for problem in problems:
-        print(f"Not served: {problem}", file=sys.stderr)
+        print(safe_to_show(f"Not served: {problem}"), file=sys.stderr)
     roles = roles_of(users, (name for each in served for name in each.study.review.reviewers))
     require_free(host, port)
     # A ledger that cannot be opened should stop us now, and not the first run.

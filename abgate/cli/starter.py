@@ -38,7 +38,7 @@ def write_starter(logs: str, study: Path, **reading: str | None) -> Starter:
     source = parse_section(Source, {"path": logs, **given}, "The log")
     with DuckEngine() as engine:
         landmarks = USUAL_NAMES["item_id"].split()
-        files = freeze_source(engine, source, Path.cwd(), "logs", landmarks=landmarks)
+        files, _ = freeze_source(engine, source, Path.cwd(), "logs", landmarks=landmarks)
         stored = frozen_rows(engine, files)
         guesses = guess_columns(engine, stored)
         found = {ours: theirs for ours, theirs in guesses.items() if theirs}

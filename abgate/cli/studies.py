@@ -1,13 +1,16 @@
 """The commands that judge a study."""
 
 import json
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import abgate
 from abgate.airflow.embedded import run_dag
 from abgate.cli import NOT_PASSED, PASSED
-from abgate.cli.terminal import print_decision, print_findings, printable, progress
+from abgate.cli.terminal import print_decision, print_findings, progress
 from abgate.gate.decision import Decision
 from abgate.notify.send import alert_fates
 from abgate.pipeline.run import Run
@@ -18,7 +21,7 @@ from evaluation.errors import DataError
 
 
 def evaluate(path: Path, as_json: bool) -> int:
-    with progress("Reading the study"):
+    with progress("Reading the study"), _output_aside():
         decision = abgate.evaluate(path)
     return show(decision, as_json, ["Nothing was recorded: `abgate run` does that."])
 
@@ -52,7 +55,8 @@ def run(path: Path, as_json: bool) -> int:
 
 
 def run_through_airflow(path: Path) -> Run:
-    study = load_study(path)
+    with _output_aside():
+        study = load_study(path)
     with progress("Starting Airflow"):
         finished, succeeded = run_dag(path, study.name)
     if succeeded:
@@ -60,8 +64,23 @@ def run_through_airflow(path: Path) -> Run:
     failure = last_failure(finished)
     cause = failure.message if failure.bad_input else f"{failure.step} failed. {failure.message}"
     log = f"Airflow's log: {finished.folder / 'airflow.log'}"
-    explained = "\n".join([printable(cause), *alert_fates(finished.folder), log])
+    explained = "\n".join([cause, *alert_fates(finished.folder), log])
     raise DataError(explained) if failure.bad_input else ChildProcessError(explained)
+
+
+@contextmanager
+def _output_aside() -> Iterator[None]:
+    """What a study's plug-ins print goes to standard error, and so stays out of --json."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def notes_of(finished: Run) -> list[str]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from abgate.ledger.decisions import find_records
 from abgate.ledger.standings import find_standings
+from abgate.sources.store import content_hash, local
 from abgate.sources.versions import present_version
 from abgate.study.load import load_study
 from evaluation.errors import DataError
@@ -12,6 +13,10 @@ from evaluation.errors import DataError
 class Clearance(NamedTuple):
     cleared: bool
     reason: str
+
+
+class _Changed(Exception):
+    """The candidate is no longer the one that was judged."""
 
 
 def check_clearance(study: str, candidate: str, version: str | None = None) -> Clearance:
@@ -26,6 +31,8 @@ def check_clearance(study: str, candidate: str, version: str | None = None) -> C
         return Clearance(False, f"in decision {latest.decision_id}, {latest.obstacle}")
     try:
         present = _version_now(latest.decision_id, candidate) if version is None else version
+    except _Changed as error:
+        return Clearance(False, str(error))
     except DataError as error:
         return Clearance(
             False, f"its present version is unknown, so give --version. {error}".rstrip(".")
@@ -50,4 +57,9 @@ def _version_now(decision_id: str, candidate: str) -> str:
     study = load_study(path)
     if study.name != record.decision.study or candidate not in study.candidates:
         raise DataError(f"{path} no longer has this candidate.")
+    # A model's version has only its own file, but what it imported decides as much.
+    role = f"candidates/{record.request.candidates.index(candidate)}/imports"
+    for file in () if study.candidates[candidate].version else record.snapshot.files.get(role, ()):
+        if content_hash(local(path.parent / file.name)) != file.sha256:
+            raise _Changed(f"its model imports {file.name}, which changed after {decision_id}")
     return present_version(study.candidates[candidate], path.parent)

@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from abgate.connections import without_secrets
 from abgate.home import home
 from evaluation.errors import DataError
 
@@ -19,8 +20,12 @@ _MIGRATION_LOCK = 0x61626761
 
 @contextmanager
 def transaction() -> Iterator[sa.Connection]:
-    with _engine(_url()).begin() as connection:
-        yield connection
+    url = _url()
+    try:
+        with _engine(url).begin() as connection:
+            yield connection
+    except sa.exc.DBAPIError as error:
+        raise _unusable(url, "use", error) from None
 
 
 def insert_once(connection: sa.Connection, table: sa.Table, row: Mapping[str, Any]) -> bool:
@@ -40,11 +45,40 @@ def _url() -> sa.URL:
         return sa.URL.create("sqlite", database=str(home() / "ledger.db"))
     if not configured.startswith(("sqlite:", "postgresql:", "postgresql+")):
         raise DataError("ABGATE_LEDGER must be a URL that starts with sqlite:// or postgresql://.")
-    return sa.make_url(configured)
+    try:
+        url = sa.make_url(configured)
+    except (sa.exc.ArgumentError, ValueError):
+        raise DataError(
+            "ABGATE_LEDGER is not a URL like postgresql://user@host:5432/name."
+        ) from None
+    if url.password and "@" in f"{url.host}{url.database}":
+        raise DataError("In ABGATE_LEDGER, write an @ in the password as %40.")
+    return url
+
+
+def _unusable(url: sa.URL, verb: str, error: Exception) -> DataError:
+    cause = without_secrets(str(getattr(error, "orig", None) or error).strip(), url)
+    if isinstance(error, ImportError):
+        cause += ". Install abgate[postgres], and begin the URL with postgresql+psycopg://."
+    elif type(error) is sa.exc.DatabaseError:
+        cause += ". If it is damaged, restore it from a backup."
+    # Options go too, since drivers take passwords under many names.
+    return DataError(f"Cannot {verb} the ledger at {url.set(query={})}: {cause}")
 
 
 @cache
 def _engine(url: sa.URL) -> sa.Engine:
+    try:
+        with (engine := _created(url)).begin() as connection:
+            _migrate(connection)
+    except DataError:
+        raise
+    except (sa.exc.SQLAlchemyError, ImportError, ValueError, TypeError) as error:
+        raise _unusable(url, "open", error) from None
+    return engine
+
+
+def _created(url: sa.URL) -> sa.Engine:
     on_sqlite = url.get_backend_name() == "sqlite"
     # No pool: Airflow forks its workers, and a connection must not cross a fork.
     engine = sa.create_engine(
@@ -55,11 +89,6 @@ def _engine(url: sa.URL) -> sa.Engine:
     if on_sqlite:
         # Taking the write lock first makes concurrent runs wait their turn instead of failing.
         sa.event.listen(engine, "begin", lambda opened: opened.exec_driver_sql("BEGIN IMMEDIATE"))
-    try:
-        with engine.begin() as connection:
-            _migrate(connection)
-    except sa.exc.DBAPIError as error:
-        raise DataError(f"Cannot open the ledger at {url}: {error.orig}") from None
     return engine
 
 

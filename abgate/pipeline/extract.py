@@ -1,26 +1,27 @@
 """Freezes the study and every input that it names."""
 
+from contextlib import suppress
 from datetime import timedelta
-from pathlib import Path
 
 from abgate.gate.evidence import Snapshot
 from abgate.pipeline.engines import open_engine
+from abgate.pipeline.file_accounts import Unread, unread_file
 from abgate.pipeline.looks import count_looks
 from abgate.pipeline.run import Run
 from abgate.pipeline.scoring import score_log
 from abgate.pipeline.tracking import step
 from abgate.sources.frozen import FrozenFile
 from abgate.sources.paths import Bounds
-from abgate.sources.snapshot import freeze_source
+from abgate.sources.snapshot import LeftOut, freeze_source
 from abgate.sources.store import freeze_file, local
-from abgate.sources.versions import model_files, version_of
-from abgate.study.model import Candidate
-from abgate.study.policies import CallablePolicy, PolicySpec
+from abgate.sources.versions import frozen_version, model_files
+from abgate.study.logs import ListColumn
+from abgate.study.model import Study
+from abgate.study.policies import CallablePolicy, ColumnPolicy, PolicySpec
 from abgate.study.request import Request
 from abgate.study.tables import Source
 from evaluation.engines.base import Engine
-
-Files = dict[str, list[FrozenFile]]
+from evaluation.errors import DataError
 
 
 def extract(run: Run, request: Request) -> None:
@@ -28,24 +29,48 @@ def extract(run: Run, request: Request) -> None:
         if run.snapshot_file.exists():
             return
         run.request_file.write(request)
-        run.snapshot = snapshot = Snapshot(files=_freeze_shared(engine, request), versions=[])
+        run.snapshot = snapshot = Snapshot(files={}, versions=[])
+        unread = {}
+        for role, source in _sources(request).items():
+            snapshot.files[role], unread[role] = _freeze(engine, request, role, source)
+        unread_file(run).write(Unread(roles=unread))
         for role, policy in _shared_policies(request).items():
             if isinstance(policy, CallablePolicy):
-                model = _freeze_model(policy, request.study_path.parent)
-                snapshot.files |= {f"{role}/{part}": files for part, files in model.items()}
-                snapshot.files[role] = score_log(run, policy, model.get("artifact", []))
+                _freeze_model(run, role, policy)
+                _score(run, role, role, policy)
         for index, name in enumerate(request.candidates):
-            candidate = request.study.candidates[name]
-            own = _freeze_candidate(engine, candidate, request.study_path.parent, _bounds(request))
-            hashes = {role: [file.sha256 for file in frozen] for role, frozen in own.items()}
-            snapshot.versions.append(version_of(candidate, hashes))
-            snapshot.files |= {f"candidates/{index}/{role}": files for role, files in own.items()}
+            candidate, owner = request.study.candidates[name], f"candidates/{index}"
+            _freeze_model(run, owner, candidate.policy)
+            own = {
+                role.removeprefix(f"{owner}/"): files
+                for role, files in snapshot.files.items()
+                if role.startswith(f"{owner}/")
+            }
+            snapshot.versions.append(frozen_version(candidate, own))
             if isinstance(candidate.policy, CallablePolicy) and request.study.logs:
-                snapshot.files[f"candidates/{index}/policy"] = score_log(
-                    run, candidate.policy, own.get("artifact", [])
-                )
+                _score(run, owner, f"{owner}/policy", candidate.policy)
         snapshot.looks = count_looks(run)
         run.snapshot_file.write(snapshot)
+
+
+def freeze_again(request: Request) -> None:
+    """Mend the store from whichever of the request's tables are still as they were."""
+    with open_engine(request.study) as engine:
+        for role, source in _sources(request).items():
+            with suppress(DataError):
+                if source.path:
+                    _freeze(engine, request, role, source)
+
+
+def _freeze(
+    engine: Engine, request: Request, role: str, source: Source
+) -> tuple[list[FrozenFile], LeftOut]:
+    # Only the log's day folders are skipped: the last event tells how complete the events are,
+    # and all of a candidate's files together are its version.
+    bounds = _bounds(request) if role == "logs" or source.query else None
+    folder, named = request.study_path.parent, _named_columns(request.study)
+    table = role.rpartition("/")[2] if role.startswith("candidates/") else role
+    return freeze_source(engine, source, folder, table, bounds, named=named)
 
 
 def _bounds(request: Request) -> Bounds | None:
@@ -65,8 +90,9 @@ def _shared_policies(request: Request) -> dict[str, PolicySpec]:
     }
 
 
-def _freeze_shared(engine: Engine, request: Request) -> Files:
-    study, folder, bounds = request.study, request.study_path.parent, _bounds(request)
+def _sources(request: Request) -> dict[str, Source]:
+    """Every table that the run reads, by its role."""
+    study = request.study
     sources: dict[str, object] = {"logs": study.logs, **_shared_policies(request)}
     if study.logs:
         sources["eligible"] = study.logs.eligible
@@ -74,26 +100,32 @@ def _freeze_shared(engine: Engine, request: Request) -> Files:
     if request.candidates:
         sources |= {"ratings": study.ratings, "items": study.items}
         sources |= {f"baseline/{role}": source for role, source in study.baseline.sources().items()}
-    # Only the log's day folders are skipped: the last event tells how complete the events are.
-    return {
-        role: freeze_source(
-            engine, source, folder, role, bounds if role == "logs" or source.query else None
-        )
-        for role, source in sources.items()
-        if isinstance(source, Source)
-    }
+    for index, name in enumerate(request.candidates):
+        own = study.candidates[name].sources()
+        sources |= {f"candidates/{index}/{role}": source for role, source in own.items()}
+    return {role: source for role, source in sources.items() if isinstance(source, Source)}
 
 
-def _freeze_candidate(
-    engine: Engine, candidate: Candidate, folder: Path, bounds: Bounds | None
-) -> Files:
-    """All of its files are read whatever the window, since together they are its version."""
-    files = {
-        role: freeze_source(engine, source, folder, role, bounds if source.query else None)
-        for role, source in candidate.sources().items()
-    }
-    return files | _freeze_model(candidate.policy, folder)
+def _named_columns(study: Study) -> list[str]:
+    """Any of these may be the path of a nested field."""
+    named = [*study.log_metrics(), *study.key_columns()]
+    named += [c for p in study.policies() if isinstance(p, ColumnPolicy) for c in p.columns_used()]
+    if logs := study.logs:
+        named += logs.features
+        named += [logs.arms.column] if logs.arms else []
+        named += [logs.eligible.column] if isinstance(logs.eligible, ListColumn) else []
+    if items := study.items:
+        named += filter(None, (*items.features, items.category))
+    return named
 
 
-def _freeze_model(policy: PolicySpec | None, folder: Path) -> Files:
-    return {part: [freeze_file(local(file))] for part, file in model_files(policy, folder).items()}
+def _freeze_model(run: Run, owner: str, policy: PolicySpec | None) -> None:
+    for part, file in model_files(policy, run.request.study_path.parent).items():
+        run.snapshot.files[f"{owner}/{part}"] = [freeze_file(local(file))]
+
+
+def _score(run: Run, owner: str, role: str, policy: CallablePolicy) -> None:
+    files = run.snapshot.files
+    files[role], imports = score_log(run, policy, files.get(f"{owner}/artifact", []))
+    if imports:
+        files[f"{owner}/imports"] = imports

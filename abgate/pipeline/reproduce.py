@@ -6,11 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from abgate import home
 from abgate.ledger.decisions import Record, record_of
+from abgate.pipeline.extract import freeze_again
 from abgate.pipeline.local import judge
 from abgate.pipeline.run import Run
-from abgate.sources.store import content_hash, is_kept, local
+from abgate.sources.frozen import FrozenFile
+from abgate.sources.store import is_kept, is_sound
 from evaluation.errors import DataError
 
 # Wording may change between releases, so only verdicts and figures are compared.
@@ -39,11 +40,18 @@ def differences(decision_id: str) -> list[str]:
 
 
 def _require_snapshot(record: Record) -> None:
-    for file in (file for files in record.snapshot.files.values() for file in files):
-        if not (is_kept(file.sha256) and is_kept(file.stored)):
-            raise DataError(f"The snapshot of {file.name} has been pruned, or is in another home.")
-        if content_hash(local(home.snapshots() / file.sha256)) != file.sha256:
-            raise DataError(f"The snapshot of {file.name} is damaged: its hash has changed.")
+    if not _unsound(record):
+        return
+    freeze_again(record.request)
+    for file in _unsound(record):
+        kept = is_kept(file.sha256) and is_kept(file.stored)
+        fate = "is damaged" if kept else "has been pruned, or is in another home"
+        raise DataError(f"The snapshot of {file.name} {fate}, and its source cannot restore it.")
+
+
+def _unsound(record: Record) -> list[FrozenFile]:
+    files = (file for files in record.snapshot.files.values() for file in files)
+    return [file for file in files if not all(map(is_sound, {file.sha256, file.stored}))]
 
 
 def _compare(path: str, then: object, now: object) -> Iterator[str]:

@@ -5,21 +5,32 @@ from contextlib import contextmanager, suppress
 
 from abgate.pipeline.progress import reported
 from abgate.pipeline.run import Failure, Run
-from evaluation.errors import DataError
+from evaluation.errors import DataError, safe_to_show
 
 
 @contextmanager
 def step(run: Run, title: str) -> Iterator[None]:
     try:
-        with reported(title):
+        with reported(title), _without_exit():
             yield
     except Exception as error:
         bad_input = isinstance(error, DataError)
         message = str(error) if bad_input else f"{type(error).__name__}: {error}"
         # On a full disk the cause is still worth more than the note about it.
         with suppress(OSError):
-            run.failure.write(Failure(step=title, message=message, bad_input=bad_input))
+            run.failure.write(
+                Failure(step=title, message=safe_to_show(message), bad_input=bad_input)
+            )
         raise
+
+
+@contextmanager
+def _without_exit() -> Iterator[None]:
+    """A plug-in that exited with status 0 would look like a pass."""
+    try:
+        yield
+    except SystemExit as error:
+        raise DataError(f"A plug-in of the study called exit({error.code!r}).") from None
 
 
 def last_failure(run: Run) -> Failure:

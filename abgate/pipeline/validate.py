@@ -3,6 +3,7 @@
 from abgate.gate.decision import Baseline
 from abgate.gate.evidence import Checked, SharedChecks
 from abgate.pipeline.accounting import describe_log, identical_files, set_aside_bad_rows
+from abgate.pipeline.file_accounts import cost_direction, file_accounts
 from abgate.pipeline.inputs import inputs_of, off_policy_question, offline_question
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
@@ -26,6 +27,7 @@ def validate_data(run: Run) -> None:
             if "log" in of_log:
                 of_log["log"] += [
                     identical_files(run, production.log),
+                    *cost_direction(run),
                     *set_aside_bad_rows(run, production.log),
                 ]
             baseline = describe_log(run, production, all_usable(of_log))
@@ -33,7 +35,7 @@ def validate_data(run: Run) -> None:
         if inputs.holdout:
             of_ratings = inputs.holdout.profiles(list(run.methods.metrics.values()))
         checks = SharedChecks(
-            findings=_judge(run, of_log, of_ratings | of_items),
+            findings=_judge(run, of_log, of_ratings | of_items | {"files": file_accounts(run)}),
             off_policy=bool(of_log) and all_usable(of_log | of_items),
             offline=bool(of_ratings) and all_usable(of_ratings | of_items),
             baseline=baseline,
@@ -54,7 +56,9 @@ def validate_candidate(run: Run, index: int) -> None:
         if shared.off_policy and (candidate.spec.policy or sound_lists):
             of_policy = inputs.trial(candidate).profiles(off_policy_question(run, candidate))
         checks = Checked(
-            findings=_judge(run, of_policy, of_lists),
+            findings=_judge(
+                run, of_policy, of_lists | {"files": file_accounts(run, candidate.role)}
+            ),
             off_policy=bool(of_policy)
             and all_usable(of_policy)
             and inputs.trial(candidate).has_policy,

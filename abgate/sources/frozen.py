@@ -4,11 +4,20 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
+# The fates of a file's lines. Each follows a count in a sentence.
+DATA, HEADER, TITLE = "with data", "of header", "above the header"
+CONTINUED, BLANK, COMMENT = "continuing a quoted value", "blank", "of comment"
+NO_EVENT, NO_LABEL, MARKED = "with no event", "with no label", "marked to be skipped"
+LATE_REWARD = "with only a late reward"
+SKIPPED = (BLANK, COMMENT, NO_EVENT, NO_LABEL, MARKED, LATE_REWARD)
+
 
 class FrozenFile(BaseModel):
     """`sha256` is of the file as given. `stored` names what steps read in the snapshot store.
 
-    `partition` and `day` are what its folders' names say. `skipped` lines held no row.
+    `partition` and `day` are what its folders' names say. `lines` counts every line by its fate,
+    and `skipped` those that held no row. `empty_lists` are rows that `explode` made nothing of.
+    `delta` is the identity of a Delta table, at `delta_version`.
     """
 
     name: str
@@ -16,5 +25,11 @@ class FrozenFile(BaseModel):
     size: int
     stored: str
     skipped: int = 0
-    partition: dict[str, str] = Field(default_factory=dict)
+    partition: dict[str, str | None] = Field(default_factory=dict)
     day: datetime | None = None
+    format: str | None = None
+    lines: dict[str, int] = Field(default_factory=dict)
+    rows: int | None = None
+    empty_lists: int = 0
+    delta: str | None = None
+    delta_version: int | None = None

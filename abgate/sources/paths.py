@@ -2,7 +2,8 @@
 
 import glob
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
@@ -10,6 +11,8 @@ from urllib.parse import unquote
 
 import fsspec
 
+from abgate.sources.disk import is_hidden, walk
+from abgate.sources.table_formats import is_delta, refuse_table_formats
 from abgate.study.formats import FORMATS
 from abgate.study.tables import Source
 from evaluation.errors import DataError
@@ -17,6 +20,7 @@ from evaluation.errors import DataError
 # The first moment of a window, if it has one, and the first moment after it.
 Bounds = tuple[datetime | None, datetime]
 
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 _DAY_FOLDERS = (
     r"(?:^|/)(?:(?:date|dt|ds|day)=)?(\d{4})-(\d\d)-(\d\d)/",
@@ -41,10 +45,14 @@ class File(NamedTuple):
         return COMPRESSIONS.get(PurePosixPath(self.name).suffix.lower())
 
     @property
-    def partition(self) -> dict[str, str]:
+    def partition(self) -> dict[str, str | None]:
         """The columns that folders such as device=web stand for."""
         pairs = (part.partition("=") for part in PurePosixPath(self.name).parts[:-1])
-        return {key: unquote(value) for key, equals, value in pairs if equals and key}
+        return {
+            key: None if value == _NULL_PARTITION else unquote(value)
+            for key, equals, value in pairs
+            if equals and key
+        }
 
     @property
     def day(self) -> datetime | None:
@@ -56,11 +64,15 @@ class File(NamedTuple):
                     return None
         return None
 
-    def format(self, source: Source) -> str:
+    @property
+    def named_format(self) -> str | None:
         name = PurePosixPath(self.name)
         suffix = (name.with_suffix("") if self.compression else name).suffix.lower()
-        by_suffix = (name for name, each in FORMATS.items() if suffix in each.suffixes)
-        if found := source.format or next(by_suffix, None):
+        return next((name for name, each in FORMATS.items() if suffix in each.suffixes), None)
+
+    def format(self, source: Source) -> str:
+        laid_out = "csv" if source.separator or source.names else None
+        if found := source.format or self.named_format or laid_out:
             return found
         raise DataError(
             f"The name of {self.name} does not tell its format. Set `format` to one of "
@@ -68,19 +80,46 @@ class File(NamedTuple):
         )
 
 
-def find_files(path: str, folder: Path) -> list[File]:
-    """The files at a path, glob or folder, in name order. `folder` holds the study."""
+class Listing(NamedTuple):
+    """All that a path names: the `files` to read, `hidden` entries, and second names of files."""
+
+    files: list[File]
+    hidden: list[File]
+    links: list[File]
+
+
+def find_files(path: str, folder: Path) -> Listing:
+    """What is at a path, glob or folder, in name order. `folder` holds the study."""
+    with _listing(path):
+        found = _in_store(path) if "://" in path else _on_disk(path, folder)
+    if not found.files:
+        place = path if "://" in path else f"{folder / path}. Paths are relative to the study file"
+        raise DataError(f"No file is at {place}.")
+    return found
+
+
+def delta_table(path: str, folder: Path) -> str | None:
+    """Where it is, if the path is a Delta table's own folder."""
+    with _listing(path):
+        if "://" not in path:
+            local = str(folder / Path(path).expanduser())
+            return local if is_delta(fsspec.filesystem("file"), local) else None
+        store, inside = fsspec.core.url_to_fs(path)
+        store.invalidate_cache()
+        return path if not glob.has_magic(inside) and is_delta(store, inside) else None
+
+
+@contextmanager
+def _listing(path: str) -> Iterator[None]:
     try:
-        files = _in_store(path) if "://" in path else _on_disk(path, folder)
+        yield
+    except DataError:
+        raise
     except ImportError as error:
         raise DataError(f"Cannot read {path}: {error}. For S3, install abgate[s3].") from None
     except Exception as error:
         # Each object store has exceptions of its own.
         raise DataError(f"Cannot list {path}: {error}") from None
-    if not files:
-        place = path if "://" in path else f"{folder / path}. Paths are relative to the study file"
-        raise DataError(f"No file is at {place}.")
-    return sorted(files, key=lambda file: file.name)
 
 
 def within(files: list[File], bounds: Bounds) -> list[File]:
@@ -94,23 +133,39 @@ def within(files: list[File], bounds: Bounds) -> list[File]:
     return kept or files[-1:]
 
 
-def _on_disk(path: str, folder: Path) -> list[File]:
+def _on_disk(path: str, folder: Path) -> Listing:
     pattern = Path(path).expanduser()
     if (literal := folder / pattern).is_file():
-        return [File(str(literal), literal.name)]
+        return Listing([File(str(literal), literal.name)], [], [])
     # The study's own folder may have glob characters in its name, so it stays out of the pattern.
-    globbed = glob.iglob(str(pattern), root_dir=folder, recursive=True)  # noqa: PTH207
-    matches = [literal] if literal.is_dir() else [folder / match for match in globbed]
-    found = {file for match in matches for file in (match, *match.rglob("*")) if file.is_file()}
-    root = literal if literal.is_dir() else folder / _fixed_part(str(pattern))
-    return _named(map(str, found), str(root), None)
+    fixed = pattern if literal.is_dir() else Path(_fixed_part(str(pattern)))
+    paths = set(walk(folder / fixed, pattern.parts[len(fixed.parts) :]))
+    files, hidden, _ = _named(map(str, paths), str(folder / fixed), None)
+    real = {file: Path(file.path).resolve() for file in files}
+    for file in (file for file in files if not real[file].is_file()):
+        raise DataError(f"{file.path} is a pipe or a device. Save what it holds as a file.")
+    refuse_table_formats(fsspec.filesystem("file"), map(str, real.values()))
+    links = _second_names(real, (folder / fixed).resolve())
+    return Listing([file for file in files if file not in links], hidden, sorted(links))
 
 
-def _in_store(url: str) -> list[File]:
+def _second_names(real: dict[File, Path], root: Path) -> set[File]:
+    """Such as those under a link named latest. Other keys or another day make another table."""
+    first: dict[Path, File] = {}
+    links = set()
+    for file in sorted(real, key=lambda file: (root / file.name != real[file], not file.day)):
+        other = first.setdefault(real[file], file)
+        adds_nothing = file.partition.items() <= other.partition.items()
+        if other != file and adds_nothing and file.day in (None, other.day):
+            links.add(file)
+    return links
+
+
+def _in_store(url: str) -> Listing:
     store, path = fsspec.core.url_to_fs(url)
     store.invalidate_cache()
     if not glob.has_magic(path) and store.isfile(path):
-        return [File(path, PurePosixPath(path).name, store)]
+        return Listing([File(path, PurePosixPath(path).name, store)], [], [])
     matches = (
         store.glob(path, detail=True) if glob.has_magic(path) else {path: {"type": "directory"}}
     )
@@ -120,7 +175,9 @@ def _in_store(url: str) -> list[File]:
         for file in (store.find(match) if details["type"] == "directory" else [match])
         if not file.endswith("/")
     }
-    return _named(found, _fixed_part(path), store)
+    listing = _named(found, _fixed_part(path), store)
+    refuse_table_formats(store, (file.path for file in listing.files))
+    return listing
 
 
 def _fixed_part(pattern: str) -> str:
@@ -129,11 +186,9 @@ def _fixed_part(pattern: str) -> str:
     return str(PurePosixPath(*parts[:end]))
 
 
-def _named(paths: Iterable[str], root: str, store: fsspec.AbstractFileSystem | None) -> list[File]:
-    """Names such as _SUCCESS and .part.crc are Spark's and Hive's bookkeeping, and not data."""
-    names = {path: PurePosixPath(path).relative_to(root) for path in paths}
-    return [
-        File(path, str(name), store)
-        for path, name in names.items()
-        if not any(part.startswith((".", "_", "~$")) for part in name.parts)
-    ]
+def _named(paths: Iterable[str], root: str, store: fsspec.AbstractFileSystem | None) -> Listing:
+    listing = Listing([], [], [])
+    for name, path in sorted((str(PurePosixPath(path).relative_to(root)), path) for path in paths):
+        hidden = any(map(is_hidden, PurePosixPath(name).parts))
+        (listing.hidden if hidden else listing.files).append(File(path, name, store))
+    return listing

@@ -1,32 +1,43 @@
 """Freezes a source as Parquet in the store, and reads frozen files back as one table."""
 
-import hashlib
-import pkgutil
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+import duckdb
 import pyarrow.parquet as pq
+from pydantic import BaseModel, Field
 
 from abgate import home
-from abgate.files import publish, scratch_file, write_atomically
-from abgate.sources import convert
-from abgate.sources.frozen import FrozenFile
-from abgate.sources.paths import Bounds, File, find_files, within
+from abgate.files import scratch_file
+from abgate.sources.delta import freeze_delta
+from abgate.sources.frozen import SKIPPED, FrozenFile
+from abgate.sources.paths import Bounds, File, delta_table, find_files, within
+from abgate.sources.raw import RawFile
 from abgate.sources.sql import query_to_parquet
-from abgate.sources.store import freeze_file, is_kept, local
-from abgate.study.formats import FORMATS
+from abgate.sources.store import freeze_file, is_sound, is_trusted, local
+from abgate.sources.tabulate import Kind, tabulate
 from abgate.study.tables import Source
 from evaluation.data.schemas import plain
 from evaluation.engines.base import Engine, Stored
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
 
-# Raise it when conversion changes, so that Parquet from an older reading is not reused.
-_READER_VERSION = 1
 # Every table has one of these columns, which tells its header from a title above it.
 _LANDMARKS = ("item_id", "request_id", "user_id")
+_KINDS: dict[str, Kind] = {"logs": "log", "logging_policy": "logging policy"}
+_LISTS = ("policy", "recommendations", "retrieved", "scores")
+
+
+class LeftOut(BaseModel):
+    """The names of what a path holds and was not read. `doubtful` ones are hidden, yet like data."""
+
+    outside_window: list[str] = Field(default_factory=list)
+    hidden: list[str] = Field(default_factory=list)
+    links: list[str] = Field(default_factory=list)
+    doubtful: list[str] = Field(default_factory=list)
 
 
 def freeze_source(
@@ -36,60 +47,114 @@ def freeze_source(
     role: str,
     bounds: Bounds | None = None,
     landmarks: Sequence[str] = (),
-) -> list[FrozenFile]:
-    """`folder` holds the study. `bounds` limit a query, and the day folders that are read."""
+    named: Sequence[str] = (),
+) -> tuple[list[FrozenFile], LeftOut]:
+    """`folder` holds the study. `bounds` limit a query, and the day folders that are read.
+
+    `named` are the columns that the study uses, beyond those in the source's own settings.
+    """
+    is_lists = role.startswith("arms/") or (
+        role.rpartition("/")[2] in _LISTS and not role.startswith("events/")
+    )
+    own = (*source.columns.values(), *source.where, *(source.keys or ()))
+    read = partial(
+        _as_table,
+        source=source,
+        kind=_KINDS.get(role, "lists" if is_lists else "other"),
+        landmarks=(*(source.columns.get(ours, ours) for ours in _LANDMARKS), *landmarks),
+        named=tuple(sorted({*own, *named})),
+    )
     if source.path is None:
         with scratch_file(home.snapshots()) as rows:
             window = bounds or (None, datetime.now(UTC))
             query_to_parquet(str(source.connection), str(source.query), window, folder, rows)
-            return [freeze_file(local(rows, f"the query for {role}"))]
-    files = find_files(source.path, folder)
-    freeze = home.carried(partial(_freeze_table, source=source, role=role, likely=landmarks))
-    return engine.each(freeze, within(files, bounds) if bounds else files)
+            return [read(freeze_file(local(rows, f"the query for {role}")))], LeftOut()
+    if table := delta_table(source.path, folder):
+        return [read(freeze_delta(table, bounds))], LeftOut()
+
+    def freeze(file: File) -> FrozenFile:
+        format_name, place = file.format(source), {"partition": file.partition, "day": file.day}
+        return read(freeze_file(file).model_copy(update=place), format_name, file.compression)
+
+    listing = find_files(source.path, folder)
+    files = within(listing.files, bounds) if bounds else listing.files
+    return engine.each(home.carried(freeze), files), LeftOut(
+        outside_window=sorted({file.name for file in listing.files} - {f.name for f in files}),
+        hidden=[file.name for file in listing.hidden],
+        links=[file.name for file in listing.links],
+        doubtful=[file.name for file in listing.hidden if _is_like_data(file)],
+    )
 
 
-def _freeze_table(file: File, source: Source, role: str, likely: Sequence[str]) -> FrozenFile:
-    kind = file.format(source)
-    converter, as_policy = FORMATS[kind].converter, FORMATS[kind].policy_converter
-    frozen = freeze_file(file).model_copy(update={"partition": file.partition, "day": file.day})
-    original = home.snapshots() / frozen.stored
-    if converter is None:
-        convert.check_parquet(original, file.name)
-        return frozen
-    if as_policy and role == "logging_policy":
-        kind, converter = f"{kind} policy", as_policy
-    landmarks = (*(source.columns.get(ours, ours) for ours in _LANDMARKS), *likely)
-    text_file = convert.TextFile(
-        original, file.name, source.encoding, file.compression, landmarks, source.sheet
-    )
-    reading = repr(
-        (_READER_VERSION, kind, source.encoding, file.compression, landmarks, source.sheet)
-    )
-    table = original.with_suffix(f".{hashlib.sha256(reading.encode()).hexdigest()[:12]}.parquet")
-    skipped = table.with_suffix(".skipped")
-    if not (is_kept(table.name) and is_kept(skipped.name)):
-        with scratch_file(table.parent) as scratch:
-            write_atomically(skipped, str(pkgutil.resolve_name(converter)(text_file, scratch)))
-            publish(scratch, table)
-    return frozen.model_copy(update={"stored": table.name, "skipped": int(skipped.read_text())})
+def _is_like_data(file: File) -> bool:
+    is_folder = not file.store and Path(file.path).is_dir()
+    return "/_" in f"/{file.name}" and bool(file.named_format or is_folder)
+
+
+def _as_table(
+    frozen: FrozenFile,
+    format_name: str = "parquet",
+    compression: str | None = None,
+    *,
+    source: Source,
+    kind: Kind,
+    landmarks: tuple[str, ...],
+    named: tuple[str, ...],
+) -> FrozenFile:
+    # A header has only the first part of a path.
+    landmarks += tuple(name.partition(".")[0] for name in landmarks if "." in name)
+    if format_name != "vw":
+        # Other names change nothing, and would have a file converted again for each study.
+        named = tuple(name for name in named if "." in name)
+    path = home.snapshots() / frozen.stored
+    file = RawFile(path, frozen.name, source, compression, landmarks, named)
+    return tabulate(frozen, file, format_name, kind)
 
 
 def frozen_rows(
     engine: Engine, files: Sequence[FrozenFile], time_column: str = "timestamp"
 ) -> Stored:
     """The files' rows under their own column names, with what their folders stand for."""
+    _verify(engine, files)
     paths = [home.snapshots() / file.stored for file in files]
-    headers = {header for path in paths for header in pq.read_schema(path).names}
-    for header in headers:
-        if header.lower() in ("file_index", "file_row_number", ROW):
-            raise DataError(
-                f"{files[0].name}: the engine needs the name {header!r}. Rename that column."
-            )
-    present = set(map(plain, headers))
-    implied = {
-        key: [f.partition.get(key) for f in files]
-        for key in dict.fromkeys(key for file in files for key in file.partition)
-    }
-    if any(file.day for file in files):
-        implied[time_column] = [f"{file.day:%Y-%m-%d}" if file.day else None for file in files]
-    return engine.parquet(paths, {k: v for k, v in implied.items() if plain(k) not in present})
+    types = [_types(path, file.name) for path, file in zip(paths, files, strict=True)]
+    present = {plain(header) for own in types for header in own}
+    by_folder = [_folder_columns(file, time_column) for file in files]
+    keys = [key for each in by_folder for key in each if plain(key) not in present]
+    implied = {key: [each.get(key) for each in by_folder] for key in keys}
+    for own, file, columns in zip(types, files, by_folder, strict=True):
+        own |= {key.lower(): "string" for key in columns if key in implied}
+        # A file with no rows lacks nothing.
+        if file.rows == 0:
+            own.clear()
+    skipped: Counter[str] = Counter()
+    for file in files:
+        skipped.update({fate: count for fate, count in file.lines.items() if fate in SKIPPED})
+    try:
+        return engine.parquet(paths, implied)._replace(file_types=types, skipped=skipped)
+    except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError) as error:
+        cause = str(error).splitlines()[0]
+        for path, file in zip(paths, files, strict=True):
+            cause = cause.replace(str(path), file.name)
+        raise DataError(f"{files[0].name} cannot be read with the rest: {cause}") from None
+
+
+def _verify(engine: Engine, files: Sequence[FrozenFile]) -> None:
+    """A step may run in another process, long after the files were frozen."""
+    doubted = [file for file in files if not is_trusted(file.stored)]
+    sound = engine.each(home.carried(is_sound), [f.stored for f in doubted]) if doubted else []
+    for file in (file for file, is_whole in zip(doubted, sound, strict=True) if not is_whole):
+        raise DataError(
+            f"The snapshot of {file.name} is damaged or gone. Start a new run, which makes it again."
+        )
+
+
+def _types(path: Path, title: str) -> dict[str, str]:
+    types = {field.name.lower(): str(field.type) for field in pq.read_schema(path)}
+    for header in types.keys() & {"file_index", "file_row_number", ROW}:
+        raise DataError(f"{title}: the engine needs the name {header!r}. Rename that column.")
+    return types
+
+
+def _folder_columns(file: FrozenFile, time_column: str) -> dict[str, str | None]:
+    return file.partition | ({time_column: f"{file.day:%Y-%m-%d}"} if file.day else {})

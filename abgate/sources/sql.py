@@ -1,5 +1,6 @@
 """Streams a query's rows into Parquet, a batch at a time."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, time
@@ -11,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import sqlalchemy as sa
 
-from abgate.connections import find_connection
-from abgate.sources.convert import column_names
+from abgate.connections import find_connection, without_secrets
 from abgate.sources.paths import Bounds
+from abgate.sources.raw import column_names, text_schema
 from evaluation.errors import DataError
 
 _BATCH_ROWS = 50_000
@@ -33,21 +34,24 @@ def query_to_parquet(
                 sa.text(query), parameters
             )
             names = column_names(list(rows.keys()), "The query")
-            with pq.ParquetWriter(target, pa.schema([(n, pa.string()) for n in names])) as writer:
+            with pq.ParquetWriter(target, text_schema(names)) as writer:
                 for batch in rows.partitions(_BATCH_ROWS):
                     columns = [_as_text(values) for values in zip(*batch, strict=True)]
                     writer.write_table(pa.table(columns, names=names))
     except (sa.exc.SQLAlchemyError, ImportError) as error:
-        cause = str(getattr(error, "orig", None) or error).strip()
-        for secret in filter(None, (url.password, url.query.get("password"))):
-            cause = cause.replace(str(secret), "***")
+        cause = without_secrets(str(getattr(error, "orig", None) or error).strip(), url)
         driver = " Install the database's driver." if isinstance(error, ImportError) else ""
         where = f"{url.get_backend_name()} database {url.database}"
         raise DataError(f"The query on the {where} failed: {cause}{driver}") from None
 
 
 def _as_text(values: tuple[Any, ...]) -> Any:
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
+    return pa.array([None if value is None else _text(value) for value in values], pa.string())
+
+
+def _text(value: object) -> str:
+    is_nested = isinstance(value, list | dict)
+    return json.dumps(value, default=str, ensure_ascii=False) if is_nested else str(value)
 
 
 def _url(connection: str, folder: Path) -> sa.URL:

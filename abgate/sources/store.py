@@ -8,11 +8,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from abgate import home
 from abgate.files import publish, scratch_file, write_atomically
 from abgate.sources.frozen import FrozenFile
 from abgate.sources.paths import File
 from evaluation.errors import DataError
+
+# When each verified file was last changed.
+_TRUSTED: dict[Path, int] = {}
 
 
 def content_hash(file: File) -> str:
@@ -32,11 +37,46 @@ def is_kept(name: str) -> bool:
     return False
 
 
+def is_sound(name: str) -> bool:
+    """Whether it is kept, and still has the content that it is named for."""
+    if not is_kept(name):
+        return False
+    # Earlier releases named converted files for their source, and kept no hash of them.
+    if "." not in name and content_hash(local(home.snapshots() / name)) != name:
+        return False
+    _trust(name)
+    return True
+
+
+def is_trusted(name: str) -> bool:
+    """Whether this process has made or verified it, and nothing has touched it since."""
+    with suppress(FileNotFoundError):
+        return _TRUSTED.get(path := home.snapshots() / name) == path.stat().st_ctime_ns
+    return False
+
+
 def freeze_file(file: File) -> FrozenFile:
-    """Copy a file into the store, unless the store has its content already."""
-    digest = _fetch(file) if file.store else _keep(file)
-    size = (home.snapshots() / digest).stat().st_size
-    return FrozenFile(name=file.name, sha256=digest, size=size, stored=digest)
+    """Copy a file into the store, unless the store has a sound copy already."""
+    return _fetch(file) if file.store else _frozen(file, _keep(file))
+
+
+def adopt(scratch: Path) -> str:
+    """Move a finished file into the store, and return its name there."""
+    return _publish(scratch, content_hash(local(scratch)))
+
+
+def remembered(key: object, make: Callable[[], FrozenFile]) -> FrozenFile:
+    """What `make` gave when it was last called for `key`, unless that is gone or damaged."""
+    memo = hashlib.sha256(repr(key).encode()).hexdigest() + ".json"
+    with suppress(ValidationError):
+        if is_kept(memo):
+            known = FrozenFile.model_validate_json((home.snapshots() / memo).read_bytes())
+            # A file that was verified a moment ago, as it was frozen, needs no second hash.
+            is_original = known.stored == known.sha256 and known.format and is_trusted(known.stored)
+            if is_original or is_sound(known.stored):
+                return known
+    write_atomically(home.snapshots() / memo, (made := make()).model_dump_json())
+    return made
 
 
 def prune(days: float) -> tuple[int, int]:
@@ -48,31 +88,46 @@ def prune(days: float) -> tuple[int, int]:
     return len(stale), sum(stale.values())
 
 
-def _keep(file: File) -> str:
-    checksum = _read(file, (digest := hashlib.sha256()).update)
-    if not is_kept(name := digest.hexdigest()):
-        with scratch_file(home.snapshots()) as scratch:
-            if _copy(file, scratch) != checksum:
-                raise DataError(
-                    f"{file.path} changed while it was read. Run again when it is written."
-                )
-            publish(scratch, home.snapshots() / name)
+def _trust(name: str) -> None:
+    path = home.snapshots() / name
+    _TRUSTED[path] = path.stat().st_ctime_ns
+
+
+def _publish(scratch: Path, name: str) -> str:
+    publish(scratch, home.snapshots() / name)
+    _trust(name)
     return name
 
 
-def _fetch(file: File) -> str:
+def _frozen(file: File, digest: str) -> FrozenFile:
+    size = (home.snapshots() / digest).stat().st_size
+    return FrozenFile(name=file.name, sha256=digest, size=size, stored=digest)
+
+
+def _keep(file: File) -> str:
+    checksum = _read(file, (digest := hashlib.sha256()).update)
+    name = digest.hexdigest()
+    if is_kept(name) and _read(local(home.snapshots() / name)) == checksum:
+        _trust(name)
+        return name
+    with scratch_file(home.snapshots()) as scratch:
+        if _copy(file, scratch) != checksum:
+            raise DataError(f"{file.path} changed while it was read. Run again when it is written.")
+        return _publish(scratch, name)
+
+
+def _fetch(file: File) -> FrozenFile:
     """Download an object, unless its store says that it is as it was when last downloaded."""
+
+    def download() -> FrozenFile:
+        with scratch_file(home.snapshots()) as scratch:
+            _copy(file, scratch, (hasher := hashlib.sha256()).update)
+            return _frozen(file, _publish(scratch, hasher.hexdigest()))
+
     with _reading(file):
         details = file.store.info(file.path) if file.store else {}
     tag = next((details[key] for key in ("ETag", "etag") if details.get(key)), None)
-    memo = hashlib.sha256(repr((file.path, tag)).encode()).hexdigest() + ".object"
-    if tag and is_kept(memo) and is_kept(digest := (home.snapshots() / memo).read_text()):
-        return digest
-    with scratch_file(home.snapshots()) as scratch:
-        _copy(file, scratch, (hasher := hashlib.sha256()).update)
-        publish(scratch, home.snapshots() / (digest := hasher.hexdigest()))
-    write_atomically(home.snapshots() / memo, digest)
-    return digest
+    return remembered((file.path, file.name, tag), download) if tag else download()
 
 
 def _copy(file: File, target: Path, *takers: Callable[[bytes], object]) -> int:

@@ -5,11 +5,14 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from abgate.sources.paths import find_files
+from abgate.sources.delta import delta_identity
+from abgate.sources.frozen import FrozenFile
+from abgate.sources.paths import File, delta_table, find_files
 from abgate.sources.store import content_hash, local
 from abgate.study.callables import module_file
 from abgate.study.model import Candidate
 from abgate.study.policies import CallablePolicy, ColumnPolicy, Exploring, PolicySpec, ScorePolicy
+from abgate.study.tables import READING, Source
 
 
 def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str:
@@ -39,9 +42,33 @@ def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str
         explores := policy.model_dump(include=set(Exploring.model_fields), exclude_defaults=True)
     ):
         settings["exploration"] = explores
+    layouts = {
+        role: layout
+        for role, source in candidate.sources().items()
+        if (layout := source.model_dump(include=set(READING), exclude_defaults=True))
+    }
+    if layouts:
+        settings["layout"] = layouts
     files = {role: sorted(digests) for role, digests in hashes.items()}
     identity = json.dumps([files, settings, candidate.fallback], sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()[:16]
+
+
+def frozen_version(candidate: Candidate, files: Mapping[str, Sequence[FrozenFile]]) -> str:
+    sources = candidate.sources()
+    hashes = {
+        role: [_placed(file.delta or file.sha256, file, sources.get(role)) for file in frozen]
+        for role, frozen in files.items()
+    }
+    return version_of(candidate, hashes)
+
+
+def _placed(digest: str, file: File | FrozenFile, source: Source | None) -> str:
+    """A file's hash, with the keys that its folders give to its rows."""
+    keys = dict(file.partition)
+    if file.day and source and "timestamp" in (*(source.keys or ()), *source.where):
+        keys["timestamp"] = file.day.isoformat()
+    return digest + json.dumps(keys, sort_keys=True) if keys else digest
 
 
 def model_files(policy: PolicySpec | None, folder: Path) -> dict[str, Path]:
@@ -56,8 +83,14 @@ def present_version(candidate: Candidate, folder: Path) -> str:
     """The version that the candidate's files have now. `folder` holds the study."""
     if candidate.version:
         return candidate.version
-    files = {
-        role: find_files(str(source.path), folder) for role, source in candidate.sources().items()
-    }
-    files |= {role: [local(file)] for role, file in model_files(candidate.policy, folder).items()}
-    return version_of(candidate, {role: list(map(content_hash, f)) for role, f in files.items()})
+    hashes = {role: _hashes(source, folder) for role, source in candidate.sources().items()}
+    for role, file in model_files(candidate.policy, folder).items():
+        hashes[role] = [content_hash(local(file))]
+    return version_of(candidate, hashes)
+
+
+def _hashes(source: Source, folder: Path) -> list[str]:
+    if table := delta_table(str(source.path), folder):
+        return [delta_identity(table)]
+    files = find_files(str(source.path), folder).files
+    return [_placed(content_hash(file), file, source) for file in files]

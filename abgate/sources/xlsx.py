@@ -1,44 +1,70 @@
 """Reads the sheet of a workbook that holds the table."""
 
 import csv
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 from abgate.files import scratch_file
-from abgate.sources.convert import HEADER_WITHIN_LINES, TextFile, delimited_to_parquet
+from abgate.sources.delimited import HEADER_WITHIN_LINES, delimited_to_parquet
+from abgate.sources.frozen import BLANK, CONTINUED
+from abgate.sources.raw import Lines, RawFile
 from evaluation.data.schemas import plain
 from evaluation.errors import DataError, choices
 
 
-def xlsx_to_parquet(file: TextFile, target: Path) -> int:
+def xlsx_to_parquet(file: RawFile, target: Path) -> Lines:
+    """Its lines are the sheet's rows."""
+    # Formatting alone can put a cell in the last column or row, so only filled ones count.
+    used = sorted({n for row in _rows(file) for n, cell in enumerate(row) if cell is not None})
+    blank = 0
+    with scratch_file(target.parent) as flat:
+        with flat.open("w", encoding="utf-8", errors="replace", newline="") as out:
+            writer = csv.writer(out)
+            for row in _rows(file):
+                cells = [row[n] if n < len(row) else None for n in used]
+                if any(cell is not None for cell in cells):
+                    writer.writerow(cells)
+                else:
+                    blank += 1
+        source = file.source.model_copy(update={"encoding": "utf-8", "quotes": True})
+        lines = delimited_to_parquet(replace(file, path=flat, source=source), target)
+    del lines[CONTINUED]
+    return lines + Lines({BLANK: blank})
+
+
+def _rows(file: RawFile) -> Iterator[tuple[Any, ...]]:
     from openpyxl import load_workbook
 
-    with file.path.open("rb") as stream, scratch_file(target.parent) as flat:
+    with file.path.open("rb") as stream:
         try:
-            sheet = _sheet(load_workbook(stream, read_only=True, data_only=True), file)
-        except (BadZipFile, KeyError) as error:
+            workbook = load_workbook(stream, read_only=True, data_only=True)
+            # The size that a workbook states for a sheet can be wrong, which would drop rows.
+            for sheet in workbook.worksheets:
+                sheet.reset_dimensions()
+            yield from _sheet(workbook, file).values
+        except DataError:
+            raise
+        except Exception as error:
+            # The archive, its XML and each kind of cell have exceptions of their own.
             raise DataError(f"{file.title} is not a whole .xlsx workbook: {error}") from None
-        # The size that a workbook states for a sheet can be wrong, which would drop rows.
-        sheet.reset_dimensions()
-        width = max(map(len, sheet.values), default=0)
-        with flat.open("w", encoding="utf-8", newline="") as out:
-            csv.writer(out).writerows((*row, *[None] * (width - len(row))) for row in sheet.values)
-        return delimited_to_parquet(replace(file, path=flat, encoding="utf-8"), target)
 
 
-def _sheet(workbook: Any, file: TextFile) -> Any:
-    if file.sheet:
-        if file.sheet not in workbook.sheetnames:
-            valid = choices(file.sheet, workbook.sheetnames)
-            raise DataError(f"{file.title} has no sheet {file.sheet!r}. {valid}")
-        return workbook[file.sheet]
+def _sheet(workbook: Any, file: RawFile) -> Any:
+    if name := file.source.sheet:
+        if name not in workbook.sheetnames:
+            valid = choices(name, workbook.sheetnames)
+            raise DataError(f"{file.title} has no sheet {name!r}. {valid}")
+        return workbook[name]
+    landmarks = set(map(plain, file.landmarks))
 
     def has_table(sheet: Any) -> bool:
-        cells = chain.from_iterable(islice(sheet.values, HEADER_WITHIN_LINES))
-        return any(plain(str(cell)) in map(plain, file.landmarks) for cell in cells)
+        cells = filter(None, chain.from_iterable(islice(sheet.values, HEADER_WITHIN_LINES)))
+        return bool(file.source.names and any(cells)) or any(
+            plain(str(cell)) in landmarks for cell in cells
+        )
 
     fitting = list(filter(has_table, workbook.worksheets)) or workbook.worksheets[:1]
     if len(fitting) > 1:

@@ -40,7 +40,7 @@ def find_object(target: str, folder: Path) -> object:
             found = getattr(module, name, None)
     except DataError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise DataError(f"Cannot load {target}: {type(error).__name__}: {error}") from None
     if found is None:
         raise DataError(f"{module.__file__} has nothing named {name!r}.")
@@ -65,7 +65,18 @@ def _module(target: str, folder: Path) -> Iterator[ModuleType]:
     finally:
         sys.path.remove(str(folder))
         # Another study may have its own module of the same name.
-        for added in set(sys.modules) - before:
-            origin = Path(getattr(sys.modules[added], "__file__", None) or "/")
-            if origin.is_relative_to(folder / added.partition(".")[0]) or origin.parent == folder:
-                del sys.modules[added]
+        for added in local_modules(folder, before):
+            del sys.modules[added]
+
+
+def local_modules(folder: Path, before: set[str]) -> dict[str, Path]:
+    """The files of the modules beside the study that were imported after those `before`."""
+    origins = {
+        name: Path(getattr(sys.modules[name], "__file__", None) or "/")
+        for name in set(sys.modules) - before
+    }
+    return {
+        name: origin
+        for name, origin in origins.items()
+        if origin.is_relative_to(folder / name.partition(".")[0]) or origin.parent == folder
+    }

@@ -19,6 +19,8 @@ from abgate.study.formats import FORMATS
 from evaluation.errors import choices
 
 WITH_SECRETS = "with secrets"
+# The settings that say how a table is laid out in its file.
+READING = ("names", "separator", "quotes", "explode", "list_separator")
 
 
 def _iso(value: Any) -> Any:
@@ -57,6 +59,21 @@ def _known_format(name: str) -> None:
         raise ValueError(f"There is no format {name!r}. {choices(name, FORMATS)}")
 
 
+def _can_separate(separator: str) -> None:
+    if not 1 <= len(separator.encode()) <= 4 or set(separator) & set('\0\r\n"'):
+        raise ValueError(
+            f"{separator!r} cannot part values. Give up to 4 bytes, with no quote or line break."
+        )
+
+
+def _tab_as_typed(given: Any) -> Any:
+    # YAML reads \t as a tab only between double quotes.
+    return "\t" if given == r"\t" else given
+
+
+Separator = Annotated[str, BeforeValidator(_tab_as_typed), rule(_can_separate)]
+
+
 class Source(Section):
     """A file, a glob, a folder or a query. `columns` maps our names to the table's."""
 
@@ -68,6 +85,11 @@ class Source(Section):
         None, json_schema_extra={"enum": [*FORMATS]}
     )
     encoding: Name = "utf-8"
+    names: list[Name] = Field(default_factory=list)
+    separator: Separator | None = None
+    quotes: bool | None = None
+    explode: list[Name] = Field(default_factory=list)
+    list_separator: Separator | None = None
     columns: dict[Name, Name] = Field(default_factory=dict)
     keys: list[Name] | None = None
     where: dict[Name, Values] = Field(default_factory=dict)
@@ -83,6 +105,8 @@ class Source(Section):
             raise ValueError("Keep credentials out of `path`: set them in the environment.")
         if self.connection and "://" in self.connection:
             _without_password(self.connection)
+        if self.list_separator and not self.explode:
+            raise ValueError("`list_separator` needs the columns of lists, named in `explode`.")
 
     @field_serializer("connection")
     def _hide_password(self, connection: str | None, info: SerializationInfo) -> str | None:

@@ -1,0 +1,119 @@
+"""Calls a user's model in a process of its own, so that it can neither end ours nor print for us."""
+
+import os
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from abgate.files import write_atomically
+from abgate.study.callables import loaded, local_modules
+from evaluation.data.schemas import LOGGED_ROW
+from evaluation.engines.sql import ROW
+from evaluation.errors import DataError
+
+_OUTPUT = pa.schema(
+    [
+        (LOGGED_ROW, pa.int64()),
+        ("item_id", pa.string()),
+        ("probability", pa.float64()),
+        ("score", pa.float64()),
+    ]
+)
+_BATCH_ROWS = 20_000
+_STANDARD_ERROR = 2
+
+
+class Call(BaseModel):
+    """`requests` is an Arrow stream. The process leaves its Answer in `answer` as its last act."""
+
+    target: str
+    folder: Path
+    artifact: list[Path]
+    requests: Path
+    output: Path
+    answer: Path
+
+
+class Answer(BaseModel):
+    error: str | None = None
+    imports: list[Path] = []
+
+
+def call_model(call: Call) -> list[Path]:
+    """Have the model write its output. Returns the files beside the study that it imported."""
+    status = subprocess.run(
+        [sys.executable, "-P", "-m", __name__, call.model_dump_json()],
+        stdout=_STANDARD_ERROR,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(path or "." for path in sys.path)},
+    ).returncode
+    if not call.answer.exists():
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        raise DataError(f"{call.target} {how} before it had scored every request.")
+    answer = Answer.model_validate_json(call.answer.read_bytes())
+    if answer.error:
+        raise DataError(answer.error)
+    return answer.imports
+
+
+def _answer(call: Call) -> Answer:
+    before = set(sys.modules)
+    try:
+        with loaded(call.target, call.folder) as function:
+            _score(function, call)
+            return Answer(imports=sorted(local_modules(call.folder, before).values()))
+    except DataError as error:
+        return Answer(error=str(error))
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [frame for frame in frames if Path(frame.filename).is_relative_to(call.folder)]
+        place = f" in {Path(theirs[-1].filename).name}, line {theirs[-1].lineno}" if theirs else ""
+        return Answer(error=f"{call.target} failed{place}: {type(error).__name__}: {error}")
+
+
+def _score(function: Any, call: Call) -> None:
+    with pq.ParquetWriter(call.output, _OUTPUT) as writer, call.requests.open("rb") as stream:
+        for batch in pa.ipc.open_stream(stream):
+            for start in range(0, len(batch), _BATCH_ROWS):
+                requests = batch.slice(start, _BATCH_ROWS).to_pandas()
+                rows = requests.pop(ROW)
+                writer.write_table(_checked(function(requests, *call.artifact), rows, call.target))
+
+
+def _checked(output: object, rows: "pd.Series[Any]", title: str) -> Any:
+    contract = (
+        f"{title} must return a DataFrame with item_id and, unless it is deterministic, "
+        "probability or score, indexed like the requests (an index repeats for each of its items)."
+    )
+    if not isinstance(output, pd.DataFrame) or "item_id" not in output:
+        raise DataError(contract)
+    if not output.index.isin(rows.index).all():
+        raise DataError(f"{contract} Its index has values that the requests' lacks.")
+    probability = output.get("probability", pd.Series(1.0, output.index))
+    score = pd.Series(None, output.index)
+    if "probability" not in output:
+        score = (
+            -pd.to_numeric(output["rank"], errors="coerce")
+            if "rank" in output
+            else output.get("score", score)
+        )
+    columns = [
+        rows.loc[output.index].to_numpy(),
+        pa.array(output["item_id"].astype("string"), pa.string()),
+        pd.to_numeric(probability, errors="coerce").astype(float).to_numpy(),
+        pa.array(
+            pd.to_numeric(score, errors="coerce").astype(float), pa.float64(), from_pandas=True
+        ),
+    ]
+    return pa.table(columns, schema=_OUTPUT)
+
+
+if __name__ == "__main__":
+    given = Call.model_validate_json(sys.argv[1])
+    write_atomically(given.answer, _answer(given).model_dump_json())

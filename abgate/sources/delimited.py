@@ -1,0 +1,188 @@
+"""Reads CSV and its like."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from abgate.files import scratch_file
+from abgate.sources.frozen import BLANK, CONTINUED, DATA, HEADER, TITLE
+from abgate.sources.raw import MAX_LINE, Lines, RawFile, column_names, text_schema
+from evaluation.data.schemas import plain
+from evaluation.engines import sql
+from evaluation.engines.duck import DuckEngine, path_literal
+from evaluation.errors import DataError
+
+HEADER_WITHIN_LINES = 50
+_SEPARATORS = ",\t;|"
+_LINE_END = r"\r\n|\r|\n"
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
+
+
+class _Misfit(DataError):
+    """The rows do not fit the header."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`cells` are those of the first line of the table, which has `above` lines before it."""
+
+    above: int
+    separator: str
+    cells: list[str]
+    quoted: bool
+
+
+def delimited_to_parquet(file: RawFile, target: Path) -> Lines:
+    layout = find_layout(file)
+    try:
+        return _write(file, layout, target)
+    except _Misfit:
+        # Tab-separated text has no quoting by its standard, though some programs add it.
+        if layout.separator != "\t" or file.source.quotes is not None:
+            raise
+        return _write(file, replace(layout, quoted=False), target)
+
+
+def find_layout(file: RawFile) -> Layout:
+    source = file.source
+    lines = list(islice(file.lines(), HEADER_WITHIN_LINES))
+    layouts = [
+        _layout(number, line[:100_000], separator, source.quotes is not False)
+        for number, line in enumerate(lines)
+        for separator in ([source.separator] if source.separator else _SEPARATORS)
+        if line.strip()
+    ]
+    landmarks = set() if source.names else set(map(plain, file.landmarks))
+    marked = [each for each in layouts if landmarks & set(map(plain, each.cells))] or layouts
+    return max(
+        (each for each in marked if each.above == marked[0].above),
+        key=lambda each: (len(each.cells) == len(source.names), len(each.cells)),
+        default=Layout(0, ",", [], quoted=False),
+    )
+
+
+def _layout(above: int, line: str, separator: str, quoted: bool) -> Layout:
+    if quoted and len(separator.encode()) == 1:
+        return Layout(above, separator, next(csv.reader([line], delimiter=separator)), quoted)
+    return Layout(above, separator, line.split(separator), quoted=False)
+
+
+def _write(file: RawFile, layout: Layout, target: Path) -> Lines:
+    schema = text_schema(column_names(file.source.names or layout.cells, file.title))
+    lines = Lines({BLANK if file.source.names else TITLE: layout.above})
+    with pq.ParquetWriter(target, schema) as writer:
+        if not layout.cells:
+            return Lines({BLANK: sum(not line.strip() for line in file.lines())})
+        read = _by_arrow if len(layout.separator.encode()) == 1 else _by_duckdb
+        for rows in filter(len, read(file, layout, schema, lines)):
+            lines[CONTINUED] += _continued_lines(rows, layout.separator, file)
+            # The header is read as a row, since Arrow takes a file with nothing more for broken.
+            if not (file.source.names or lines[HEADER]):
+                rows, lines[HEADER] = rows.slice(1), 1
+            filled = (pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in rows.columns)
+            kept = rows.filter(reduce(pc.or_, filled))
+            writer.write_batch(kept)
+            lines.update({DATA: len(kept), BLANK: len(rows) - len(kept)})
+    return lines
+
+
+def _by_arrow(file: RawFile, layout: Layout, schema: Any, lines: Lines) -> Iterator[Any]:
+    def on_misfit(row: Any) -> str:
+        if row.text.strip():
+            return "error"
+        lines[BLANK] += 1
+        return "skip"
+
+    try:
+        with file.open() as stream:
+            yield from pyarrow.csv.open_csv(
+                stream,
+                pyarrow.csv.ReadOptions(
+                    column_names=schema.names,
+                    skip_rows=layout.above,
+                    encoding=file.source.encoding,
+                    block_size=MAX_LINE,
+                    use_threads=False,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=layout.separator,
+                    quote_char='"' if layout.quoted else False,
+                    newlines_in_values=layout.quoted,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=on_misfit,
+                ),
+                pyarrow.csv.ConvertOptions(column_types=schema),
+            )
+    except pa.ArrowInvalid as error:
+        unclosed = "straddl" in str(error)
+        raise _misfit(file, "a quote is never closed" if unclosed else str(error)) from None
+
+
+def _by_duckdb(file: RawFile, layout: Layout, schema: Any, lines: Lines) -> Iterator[Any]:
+    """Arrow takes only a separator of one byte."""
+    columns = ", ".join(f"c{number}: 'VARCHAR'" for number in range(len(schema)))
+    with scratch_file(file.path.parent) as text, DuckEngine() as engine:
+        lines[BLANK] += file.copy_filled_lines(text, skip=layout.above)
+        try:
+            for batch in engine.arrow(f"""
+                SELECT coalesce(COLUMNS(*), '') FROM read_csv({path_literal(text)},
+                    delim = {sql.literal(layout.separator)}, quote = '', escape = '',
+                    header = false, auto_detect = false, hive_partitioning = false,
+                    max_line_size = {MAX_LINE}, columns = {{{columns}}})"""):
+                yield batch.rename_columns(schema.names).cast(schema)
+        except (duckdb.Error, OSError) as error:
+            cause = str(error).partition("Possible")[0].replace(str(text), file.title)
+            raise _misfit(file, " ".join(cause.split())) from None
+
+
+def _misfit(file: RawFile, cause: str) -> _Misfit:
+    return _Misfit(
+        f"{file.title} cannot be read as a table: {cause[:300]}. Every row needs as many values as "
+        f"{'`names`' if file.source.names else 'the header'}, and a value that holds the separator "
+        "needs double quotes. Beside its `path`, you can state the `separator`, or set "
+        "`quotes: false` if its quotes are plain text."
+    )
+
+
+def _continued_lines(rows: Any, separator: str, file: RawFile) -> int:
+    """Two stray quotes make one value of all the rows between them, with no error."""
+    total = 0
+    for index, column in enumerate(rows.columns):
+        text = (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+        if b"\n" not in text and b"\r" not in text:
+            continue
+        breaks = pc.count_substring_regex(column, _LINE_END)
+        total += pc.sum(breaks).as_py()
+        wide = pc.greater_equal(pc.count_substring(column, separator), rows.num_columns - 1)
+        suspects = rows.filter(pc.and_(wide, pc.greater(breaks, 0)))
+        for row in suspects.to_pylist() if file.source.quotes is None else ():
+            if _holds_rows(cells := list(row.values()), index, separator):
+                raise _Misfit(
+                    f"{file.title} has a quote that is not closed on its line, before "
+                    f"{cells[index][:60]!r}, and the lines after it look like rows. Beside its "
+                    "`path`, set `quotes: false` if they are, or `quotes: true` if they are text."
+                )
+    return total
+
+
+def _holds_rows(cells: list[str], index: int, separator: str) -> bool:
+    """Whether a later line of a cell has a row's width, and numbers where the first line has."""
+    first, *later = (line.split(separator) for line in re.split(_LINE_END, cells[index]))
+    first, later[-1] = cells[:index] + first, later[-1] + cells[index + 1 :]
+    numbers = [n for n, cell in enumerate(first[: len(cells)]) if _NUMBER.fullmatch(cell)]
+    return any(
+        2 * sum(bool(_NUMBER.fullmatch(line[n])) for n in numbers) >= len(numbers)
+        for line in later
+        if len(line) == len(cells)
+    )

@@ -1,0 +1,92 @@
+"""A stored file as a converter gets it, and the account that a converter gives of its lines."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from abgate.study.tables import Source
+from evaluation.errors import DataError
+
+MAX_LINE = 16_000_000
+_BLOCK = 1 << 20
+
+# How many of a file's lines met each fate.
+Lines = Counter[str]
+
+
+@dataclass(frozen=True)
+class RawFile:
+    """The header is the first line with one of the `landmarks`. The study uses those `named`."""
+
+    path: Path
+    title: str
+    source: Source
+    compression: str | None = None
+    landmarks: tuple[str, ...] = ()
+    named: tuple[str, ...] = ()
+
+    def open(self) -> Any:
+        return pa.input_stream(str(self.path), compression=self.compression)
+
+    def blocks(self) -> Iterator[str]:
+        """The text in pieces of whole lines, each of which ends with a line feed."""
+        try:
+            with io.TextIOWrapper(self.open(), encoding=self.source.encoding) as stream:
+                start = stream.read(1).removeprefix("\ufeff")
+                while block := start + stream.read(_BLOCK):
+                    start, rest = "", "" if block.endswith("\n") else stream.readline(MAX_LINE)
+                    if len(block.rpartition("\n")[2]) + len(rest) >= MAX_LINE:
+                        raise DataError(f"{self.title} has a line of over 16 MB.")
+                    if "\0" in (block := block + rest):
+                        raise UnicodeError
+                    yield block if block.endswith("\n") else block + "\n"
+        except UnicodeError:
+            raise DataError(
+                f"{self.title} is not {self.source.encoding} text. Save it as UTF-8, or set "
+                "`encoding` (such as cp1252, cp932 or utf-16) beside its `path`."
+            ) from None
+        except OSError as error:
+            # Arrow gives no error number for a broken archive, as it does for a failing disk.
+            if error.errno:
+                raise
+            raise DataError(f"{self.title} is damaged or cut short: {error}.") from None
+
+    def lines(self) -> Iterator[str]:
+        for block in self.blocks():
+            yield from block[:-1].split("\n")
+
+    def count_lines(self) -> int:
+        return sum(block.count("\n") for block in self.blocks())
+
+    def copy_filled_lines(self, target: Path, skip: int = 0) -> int:
+        """Write plain UTF-8, from after the first `skip` lines. Returns how many were blank."""
+        blank = 0
+        with target.open("w", encoding="utf-8") as copy:
+            for block in self.blocks():
+                lines = block[:-1].split("\n")
+                lines, skip = lines[skip:], max(skip - len(lines), 0)
+                if filled := list(filter(str.strip, lines)):
+                    copy.write("\n".join(filled) + "\n")
+                blank += len(lines) - len(filled)
+        return blank
+
+
+def column_names(header: list[str], title: str) -> list[str]:
+    names = [cell.strip() or f"unnamed {n}" for n, cell in enumerate(header or [""], start=1)]
+    for name, count in Counter(map(str.lower, names)).items():
+        if count > 1:
+            raise DataError(
+                f"{title} has {count} columns named {name!r}. Rename all but one or, if that line "
+                "is no header, name the columns in order with `names` beside its `path`."
+            )
+    return names
+
+
+def text_schema(names: list[str]) -> Any:
+    """Every value stays text, so that nothing is retyped."""
+    return pa.schema([(name, pa.string()) for name in names])

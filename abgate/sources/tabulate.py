@@ -1,0 +1,91 @@
+"""Makes a stored file into the Parquet that steps read, once for each way of reading it."""
+
+import pkgutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from abgate import home
+from abgate.files import scratch_file
+from abgate.sources import store
+from abgate.sources.dsjson import looks_like_dsjson
+from abgate.sources.frozen import SKIPPED, FrozenFile
+from abgate.sources.raw import Lines, RawFile
+from abgate.sources.reshape import needs_reshaping, reshape
+from abgate.study.formats import FORMATS
+from abgate.study.tables import READING
+from evaluation.errors import DataError
+
+# Raise it when conversion changes, so that Parquet from an older reading is not reused.
+_READER_VERSION = 2
+# What a table is for, where that changes how it is read.
+Kind = Literal["log", "logging policy", "lists", "other"]
+
+
+def tabulate(frozen: FrozenFile, file: RawFile, format_name: str, kind: Kind) -> FrozenFile:
+    settings = file.source.model_dump(include={*READING, "format", "encoding", "sheet", "columns"})
+    reading = (frozen.sha256, format_name, kind, file.compression, file.landmarks, file.named)
+    table = store.remembered(
+        (_READER_VERSION, reading, settings), lambda: _tabulated(frozen, file, format_name, kind)
+    )
+    made = ("stored", "format", "lines", "skipped", "rows", "empty_lists")
+    return frozen.model_copy(update={field: getattr(table, field) for field in made})
+
+
+def _tabulated(frozen: FrozenFile, file: RawFile, format_name: str, kind: Kind) -> FrozenFile:
+    # Personalizer names its logs .json, and as plain JSON their cost would pass for a reward.
+    if format_name == "jsonl" and not file.source.format and looks_like_dsjson(file):
+        format_name = "dsjson"
+    if file.source.names and not FORMATS[format_name].has_header:
+        raise DataError(f"{file.title} names its own columns, so leave out `names`.")
+    file = replace(file, source=file.source.model_copy(update={"format": format_name}))
+    with scratch_file(home.snapshots()) as flat, scratch_file(home.snapshots()) as reshaped:
+        table, lines, empty_lists = file.path, Lines(), 0
+        if FORMATS[format_name].converter:
+            table, lines = flat, _converted(file, format_name, kind, flat)
+        else:
+            _read_every_page(file)
+        if needs_reshaping(table, file):
+            shape = "lists" if kind == "logging policy" else kind
+            table, empty_lists = reshaped, reshape(table, file, shape, reshaped)
+        facts = {
+            "format": format_name,
+            "lines": dict(+lines),
+            "skipped": sum(lines[fate] for fate in SKIPPED),
+            "rows": pq.read_metadata(table).num_rows,
+            "empty_lists": empty_lists,
+            "stored": frozen.stored if table == file.path else store.adopt(table),
+        }
+    return frozen.model_copy(update=facts)
+
+
+def _converted(file: RawFile, format_name: str, kind: Kind, target: Path) -> Lines:
+    """The lines are counted apart from the converter, which must account for each of them."""
+    form = FORMATS[format_name]
+    converter = (kind == "logging policy" and form.policy_converter) or form.converter
+    counted = file.count_lines() if form.is_text else None
+    lines: Lines = pkgutil.resolve_name(str(converter))(file, target)
+    if counted not in (None, lines.total()):
+        raise DataError(
+            f"{file.title} has {counted:,} lines, but reading it accounts for {lines.total():,}. "
+            "Is it cut short, or is a quote left open? If its quotes are plain text, set "
+            "`quotes: false` beside its `path`."
+        )
+    return lines
+
+
+def _read_every_page(file: RawFile) -> None:
+    """Damage inside a file would otherwise show only in a later query, or not at all."""
+    try:
+        with pq.ParquetFile(file.path, page_checksum_verification=True) as parquet:
+            rows = sum(len(batch) for batch in parquet.iter_batches(16_384))
+            if rows != parquet.metadata.num_rows:
+                raise OSError(f"it has {rows:,} of its {parquet.metadata.num_rows:,} rows")
+            if not parquet.schema_arrow.names:
+                raise OSError("it has no columns")
+    except (pa.ArrowException, OSError, ValueError) as error:
+        cause = " ".join(str(error).replace(str(file.path), file.title).split())
+        raise DataError(f"{file.title} is not a whole Parquet file: {cause[:300]}") from None
