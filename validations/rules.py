@@ -148,6 +148,16 @@ RULES: Mapping[str, Rule] = {
     "users_read_on": Rule(
         "warning", "Only `gate.estimator: cascade`, `rips` or `sips` can decide on this log."
     ),
+    "rewards_matured": Rule(
+        "warning",
+        "End `logs.window` before the log was exported, by as long as a reward can take. Use "
+        "`until`, or `lag_days` if the log is exported on the day of each run.",
+    ),
+    "repeats_keep_appeal": Rule(
+        "warning",
+        "Give the candidate's choices as they would be after its own rule against repeats, and run "
+        "the A/B test for long enough that users come back.",
+    ),
     "position_curve": Rule("critical", "Set `logs.position_bias: estimated`."),
     "curve_tested": Rule("info", "A verdict must also hold under a flatter and a steeper curve."),
     "random_control": Rule(

@@ -12,9 +12,8 @@ import pandas as pd
 
 from evaluation.profiles.observations import Observation
 from evaluation.results import finite
-from validations.assumptions import RULES
 from validations.findings import Finding
-from validations.rules import Bounds, Thresholds
+from validations.rules import RULES, Bounds, Thresholds
 
 
 def validate(

@@ -18,7 +18,7 @@ PADDING = -1e30
 
 @dataclass(frozen=True)
 class Origin:
-    """How a table was read. `headers` are by our name, and `filters` are those that `where` tests."""
+    """How a table was read. `headers` are by our name, and `where` tests the `filters`."""
 
     stored: Stored
     headers: Mapping[str, str]

@@ -17,7 +17,7 @@ _NUMBER_FIXES = {
     "score": "Write a plain number in every row. To leave an item out, remove its row or give it "
     "the score -inf.",
     "rank": "Write a plain number in every row, and remove the rows of items that have no rank.",
-    "rating": "Write a plain number in every row, and remove the rows of pairs that have no rating.",
+    "rating": "Write a plain number in every row, and remove the pairs that have no rating.",
     "predicted_reward": "Write the model's prediction as a plain number in every row.",
 }
 

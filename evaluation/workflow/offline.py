@@ -9,7 +9,7 @@ import pandas as pd
 from evaluation.data import schemas
 from evaluation.data.tables import Table
 from evaluation.errors import Unavailable
-from evaluation.ope.curve_error import NO_SAMPLING_ERROR, widened_rule
+from evaluation.ope.curve_error import widened_rule
 from evaluation.ope.curves import without_group
 from evaluation.ope.log_ratings import ratings_from
 from evaluation.profiles.observations import Observation, Profiles, lacking, usable
@@ -31,6 +31,7 @@ from evaluation.ranking.names import Metric, depth_needed
 from evaluation.ranking.ratings import Ratings
 from evaluation.ranking.scores import NO_BASELINE
 from evaluation.results import Claim, Comparison, MetricResult
+from evaluation.stats.intervals import NO_SAMPLING_ERROR
 from evaluation.workflow.catalogue import Items, read_lists
 from evaluation.workflow.inputs import HoldoutInput
 from evaluation.workflow.production import Production
