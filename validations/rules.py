@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from evaluation.ope.coverage import SAME_POLICY_TOLERANCE
+from evaluation.profiles.arrival import EXPORT_IDS
 from evaluation.profiles.observations import Observation
 from evaluation.profiles.ranking import MIN_SERVED
 from validations.findings import Severity
@@ -35,9 +36,10 @@ _EXPLORE = (
     "log as `propensity` the probability that the item shown had in that position."
 )
 _AFTERWARDS = (
-    "Look for a filter, cache or business rule that acts after the propensity is computed."
+    "Look for a filter, cache or business rule that acts after the propensity is computed, and log "
+    "the chance that the item has after it."
 )
-_DOMINANT = "Check whether it is a bot or an outlier. If so, remove it or cap it in `logs.ranges`."
+_TIMES = "Write times in ISO 8601, as in 2026-03-01T09:30:00+09:00, or as whole-number epochs"
 _SCORE_ALL = "Have each model score every rated pair, with a default where it has no prediction."
 
 RULES: Mapping[str, Rule] = {
@@ -55,11 +57,7 @@ RULES: Mapping[str, Rule] = {
     "partial_unused_columns": Rule("info", "If one was renamed, give it one name in every file."),
     "files_left_out": Rule("warning", "If they are data, remove the _ that begins their names."),
     "header_row": Rule("critical", "Name the columns in `names`."),
-    "exact_ids": Rule(
-        "critical",
-        "Export the ids again from their source, as integers or text. Converting this file cannot "
-        "bring the digits back.",
-    ),
+    "exact_ids": Rule("critical", EXPORT_IDS),
     "padded_scores": Rule("info", "A score of -inf, or of -1e30 or less, marks an item as absent."),
     "apprentice_mode": Rule(
         "critical",
@@ -75,7 +73,9 @@ RULES: Mapping[str, Rule] = {
         "critical", "The reward is the negated cost: write the rules for a reward that should rise."
     ),
     "no_nulls": Rule(
-        "critical", "Fill in or remove those rows. NULL, \\N, NA and None count as empty."
+        "critical",
+        "Fill in or remove those rows. NULL, \\N, NA, NaN and None count as empty, so rename a "
+        "real id that is spelled so.",
     ),
     "finite_numbers": Rule(
         "critical",
@@ -84,10 +84,14 @@ RULES: Mapping[str, Rule] = {
     "propensity_range": Rule(
         "critical", "Log the probability, above 0 and at most 1, that the item shown had."
     ),
-    "duplicate_rows": Rule("critical", "Remove the repeated rows: they overstate the evidence."),
+    "duplicate_rows": Rule(
+        "critical",
+        "Remove the copies: they overstate the evidence. If they are separate impressions, give "
+        "each its own request_id or position.",
+    ),
     "duplicate_files": Rule("critical", "Remove the copy, or narrow the path to leave it out."),
-    "window_times": Rule("critical", "Write times in ISO 8601, year first, or as an epoch."),
-    "readable_times": Rule("info", "Write times in ISO 8601 to get plans in days."),
+    "window_times": Rule("critical", f"{_TIMES}."),
+    "readable_times": Rule("info", f"{_TIMES}, to get plans in days."),
     "stochastic_logger": Rule("critical", _EXPLORE, lambda *_: (1, None)),
     "propensity_precision": Rule(
         "warning", "Log propensities with all their digits.", lambda *_: (None, 0.001)
@@ -103,7 +107,9 @@ RULES: Mapping[str, Rule] = {
     ),
     "keys_in_log": Rule("critical", "Map the log's column in `logs.columns`, or set `keys`."),
     "duplicate_items": Rule(
-        "critical", "Keep one row for each, or name the column that tells them apart in `keys`."
+        "critical",
+        "Keep one row for each. If a column of the log tells them apart, name it in `keys`. If "
+        "they are several models' rows, choose one with `where`.",
     ),
     "probability_range": Rule("critical", "Give probabilities, not scores or percentages."),
     "sums_to_one": Rule(
@@ -140,7 +146,8 @@ RULES: Mapping[str, Rule] = {
     ),
     "balanced_arms": Rule(
         "critical",
-        "Arms must be drawn at random. Use `logs.where` to keep the segments that have them all.",
+        "Arms must be drawn at random, in the same shares everywhere. Use `logs.where` to keep to "
+        "segments whose shares are the same.",
         lambda *_: (0.001, None),
     ),
     "arms_overlap": Rule("critical", "Choose a window in which these arms ran side by side."),
@@ -185,7 +192,7 @@ RULES: Mapping[str, Rule] = {
     "mean_weight": Rule(
         "critical",
         "Above 1, the logged propensities are too small. Below 1, they are too large, or the "
-        "candidate shows items where production never does.",
+        "candidate shows items where production never does. Log the chance that each item had.",
         _near_one,
     ),
     "effective_sample_size": Rule(
@@ -194,21 +201,32 @@ RULES: Mapping[str, Rule] = {
         lambda limits, _: (limits.min_ess, None),
     ),
     "independent_slots": Rule(
-        "critical", "pseudo_inverse does not suit this log: use iips or rips."
+        "critical", "pseudo_inverse does not suit this log: use iips or rips in its place."
     ),
     "marginal_propensities": Rule("critical", "Decide with `gate.estimator: rips` or `sips`."),
     "sampling_weights": Rule("critical", "Give 1 over the chance that the row was kept."),
     "bad_rows": Rule("warning", "If they are not lost at random, the estimates are biased."),
     "ambiguous_events": Rule(
-        "critical", "Give the events the item_id or position that they were on, or remove repeats."
+        "critical",
+        "Give the events the request_id, and the item_id or position, that they were on. Remove "
+        "rows of the log only if they are copies.",
     ),
     "event_values": Rule("critical", "Map the amount with `columns: {value: your_name}`."),
     "unused_amounts": Rule("info", "Map the amount with `columns: {value: your_name}`."),
     "events_matched": Rule(
         "warning", "Check that both tables use the same ids and clock.", lambda *_: (0.5, None)
     ),
-    "largest_row": Rule("warning", _DOMINANT, lambda limits, _: (None, limits.max_share)),
-    "largest_user": Rule("warning", _DOMINANT, lambda limits, _: (None, limits.max_share)),
+    "largest_row": Rule(
+        "warning",
+        "If its reward is an outlier, cap rewards in `logs.ranges`. If its weight is, log more "
+        "rows or explore more. Removing the row would bias the estimate.",
+        lambda limits, _: (None, limits.max_share),
+    ),
+    "largest_user": Rule(
+        "warning",
+        "If it is a bot, remove its rows. If many users share the id, leave it empty.",
+        lambda limits, _: (None, limits.max_share),
+    ),
     "conflicting_ratings": Rule("critical", "Keep one rating for each pair, such as the latest."),
     "implicit_ratings": Rule(
         "warning", "If one of them is the rating, map it with `columns: {rating: your_name}`."
@@ -226,5 +244,5 @@ RULES: Mapping[str, Rule] = {
     "nothing_relevant": Rule("warning", "trec_eval counts them as 0."),
     "scored_pairs": Rule("critical", _SCORE_ALL, lambda limits, _: (limits.min_coverage, None)),
     "unscored_pairs": Rule("warning", _SCORE_ALL, lambda limits, _: (limits.min_coverage, None)),
-    "score_scale": Rule("warning", "rmse and mae need scores that are predicted ratings."),
+    "score_scale": Rule("warning", "For rmse and mae, give predicted ratings as the scores."),
 }

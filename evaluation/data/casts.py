@@ -15,8 +15,9 @@ _GROUPED_NUMBER = r"[-+]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})"
 
 # Not 12e45, which may be a hexadecimal id.
 _SCIENTIFIC = r"-?\d(\.\d+[eE]\+?|[eE]\+)\d+"
-# As Excel and printf's %g shorten a long number: 1.23457E+11.
-_SHORTENED = r"\.\d{2,5}[eE]\+"
+_COMMA_SCIENTIFIC = r"-?\d,\d+E\+\d+"
+# R writes a round number so, with no loss.
+_ROUND = r"-?\d(\.\d)?e\+0[0-8]"
 
 NULLS = ("", "NULL", "null", r"\N")
 # A segment may be called NA or None, so these count only in ids.
@@ -39,21 +40,22 @@ def as_label(column: str, stored: str, is_id: bool = False) -> str:
     text, number = f"CAST({column} AS VARCHAR)", f"TRY_CAST({trimmed(column)} AS DOUBLE)"
     # macOS writes é as two code points, which must still be the same id.
     value = f"nfc_normalize({trimmed(column)})"
-    whole = (
-        f"WHEN contains({text}, 'e+') OR contains({text}, '.') THEN CASE "
-        f"WHEN regexp_full_match({value}, '{_SCIENTIFIC}') AND {number} % 1 = 0 "
-        f"AND abs({number}) < {2**53} "
-        f"THEN CAST(TRY_CAST({number} AS HUGEINT) AS VARCHAR) "
-        rf"ELSE regexp_replace({value}, '^(-?(0|[1-9]\d*))\.0+$', '\1') END"
-    )
     nulls = ", ".join(map(sql.literal, NULLS + _NOT_AVAILABLE if is_id else NULLS))
-    # Most ids start with a digit, which is quicker to see.
-    empty = f"NOT ({text} >= '0' AND {text} < ':') AND list_contains([{nulls}], {trimmed(column)})"
-    return f"CASE {whole} WHEN {empty} THEN NULL ELSE {value} END"
+    # Most ids end in a digit, which is quicker to see.
+    empty = f"NOT right({text}, 1) BETWEEN '0' AND '9' AND {trimmed(column)} IN ({nulls})"
+    return rf"""CASE WHEN {_may_be_a_float(text)} THEN CASE
+            WHEN regexp_full_match({value}, '{_SCIENTIFIC}') AND {number} % 1 = 0
+                AND abs({number}) < {2**53} THEN CAST(TRY_CAST({number} AS HUGEINT) AS VARCHAR)
+            ELSE regexp_replace({value}, '^(-?(0|[1-9]\d*))\.0+$', '\1') END
+        WHEN {empty} THEN NULL ELSE {value} END"""
+
+
+def _may_be_a_float(text: str) -> str:
+    return f"(contains({text}, '.') OR contains({text}, '+'))"
 
 
 def rounded_id(column: str, stored: str, is_float32: str = "false") -> str | None:
-    """SQL for an id as written, if it was a float too large to keep all its digits.
+    """SQL for an id as written, if it was a float that did not keep all its digits.
 
     None where no id can be. `is_float32` says so of rows that are now held as text.
     """
@@ -64,12 +66,17 @@ def rounded_id(column: str, stored: str, is_float32: str = "false") -> str | Non
     if stored != "VARCHAR":
         return None
     size = f"abs(TRY_CAST({text} AS DOUBLE))"
-    return (
-        f"CASE WHEN contains({column}, '+') OR contains({column}, '.') THEN CASE "
-        rf"WHEN NOT regexp_full_match({text}, '{_SCIENTIFIC}|-?\d+\.0+') THEN NULL "
-        f"WHEN {size} >= {2**53} OR ({size} >= {2**24} AND {is_float32}) "
-        f"OR ({size} >= 1e6 AND regexp_matches({text}, '{_SHORTENED}')) THEN {text} END END"
+    large = f"({size} >= {2**53} OR {size} >= {2**24} AND {is_float32})"
+    # As spreadsheets and %g write 123456789012: 1.23457E+11. Java's 1.2E7, with no +, is exact.
+    decimals = rf"length(regexp_extract({text}, '\.(\d+)', 1))"
+    shortened = (
+        f"{size} >= greatest(1e6, pow(10, {decimals} + 1)) AND contains({text}, '+') "
+        f"AND NOT regexp_full_match({text}, '{_ROUND}')"
     )
+    return rf"""CASE WHEN {_may_be_a_float(column)} THEN CASE
+        WHEN regexp_full_match({text}, '-?\d+\.0+') AND {large} THEN {text}
+        WHEN regexp_full_match({text}, '{_SCIENTIFIC}') AND ({large} OR {shortened}) THEN {text}
+        WHEN regexp_full_match({text}, '{_COMMA_SCIENTIFIC}') THEN {text} END END"""
 
 
 def as_number(column: str, stored: str, decimal_comma: bool) -> str:
@@ -93,14 +100,24 @@ def as_number(column: str, stored: str, decimal_comma: bool) -> str:
 
 def as_labels(column: str, stored: str) -> str:
     """A list, or text such as ["a", "b"] or a|b, as a list of labels."""
+    label = as_label("item", "VARCHAR", is_id=True)
+    return f"list_transform({_items(column, stored)}, lambda item: {label})"
+
+
+def rounded_in_list(column: str, stored: str) -> str:
+    """SQL for one of a list's ids that did not keep all its digits."""
+    rounded = rounded_id("item", "VARCHAR", str(stored.startswith("FLOAT")))
+    return f"list_min(list_transform({_items(column, stored)}, lambda item: {rounded}))"
+
+
+def _items(column: str, stored: str) -> str:
     cell = trimmed(column)
-    items = (
-        f"CAST({column} AS VARCHAR[])"
-        if stored.endswith("]")
-        else f"CASE WHEN starts_with({cell}, '[') THEN TRY_CAST({cell} AS VARCHAR[]) "
+    if stored.endswith("]"):
+        return f"CAST({column} AS VARCHAR[])"
+    return (
+        f"CASE WHEN starts_with({cell}, '[') THEN TRY_CAST({cell} AS VARCHAR[]) "
         f"ELSE regexp_split_to_array(nullif({cell}, ''), '[,;|]') END"
     )
-    return f"list_transform({items}, lambda item: {as_label('item', 'VARCHAR', is_id=True)})"
 
 
 def is_among(column: str, stored: str, values: Sequence[str]) -> str:

@@ -18,13 +18,19 @@ LOGGED_ROW, LOGGED_REQUEST = NUMBERING = ("logged row", "logged request")
 
 @dataclass(frozen=True)
 class Schema:
-    """Columns by how they are read. Those not in `required` are optional."""
+    """Columns by how they are read. Those not in `required` are optional.
+
+    Rows are matched by `keys`, so these must be exact. In a `padded` table a score may mark a row
+    as padding.
+    """
 
     required: tuple[str, ...]
     labels: tuple[str, ...]
     numbers: tuple[str, ...]
     times: tuple[str, ...] = ()
     lists: tuple[str, ...] = ()
+    keys: tuple[str, ...] = IDS
+    padded: bool = False
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -37,7 +43,11 @@ class Schema:
         return replace(self, required=tuple(required), numbers=tuple(numbers))
 
     def plus(
-        self, labels: Iterable[str] = (), numbers: Iterable[str] = (), required: Iterable[str] = ()
+        self,
+        labels: Iterable[str] = (),
+        numbers: Iterable[str] = (),
+        required: Iterable[str] = (),
+        keys: Iterable[str] = (),
     ) -> Self:
         """This schema with a study's own columns added."""
         numbers = tuple(dict.fromkeys(c for c in numbers if c not in self.columns))
@@ -47,6 +57,7 @@ class Schema:
             required=tuple(dict.fromkeys((*self.required, *required))),
             labels=self.labels + labels,
             numbers=self.numbers + numbers,
+            keys=(*self.keys, *keys),
         )
 
 
@@ -64,13 +75,15 @@ LOGS = Schema(
     ),
     ("timestamp",),
 )
-POLICY = Schema(("item_id",), ("item_id", *KEYS), ("probability", "score", "rank"))
+POLICY = Schema(("item_id",), ("item_id", *KEYS), ("probability", "score", "rank"), padded=True)
 ELIGIBLE = Schema(("item_id",), ("item_id", *KEYS), ())
 PREDICTIONS = Schema(("item_id", "predicted_reward"), ("item_id", *KEYS), ("predicted_reward",))
 EVENTS = Schema(("timestamp",), ("item_id", *KEYS), ("value",), ("timestamp",))
 ITEMS = Schema(("item_id",), ("item_id",), ())
 RATINGS = Schema(("user_id", "item_id"), ("user_id", "item_id"), ("rating", "propensity"))
-RECOMMENDATIONS = Schema(("user_id", "item_id"), ("user_id", "item_id"), ("score", "rank"))
+RECOMMENDATIONS = Schema(
+    ("user_id", "item_id"), ("user_id", "item_id"), ("score", "rank"), padded=True
+)
 
 
 def refuse_outcomes(
@@ -88,7 +101,7 @@ def refuse_outcomes(
         if outcomes & {plain(column), plain(renames.get(column, column))}:
             raise DataError(
                 f"{column!r} is known only after the item is chosen, so it cannot be a feature, "
-                "a segment, a key, an arm or in `where`."
+                "a segment, a key, an arm or in `where`. Remove it from that setting."
             )
 
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from evaluation.data import casts
 from evaluation.data.schemas import IDS, KEYS, LABEL_STATE, Schema, plain
-from evaluation.data.times import as_time
+from evaluation.data.times import times_in
 from evaluation.engines import sql
 from evaluation.engines.base import Engine, Stored
 from evaluation.engines.sql import ROW, ROW_BITS
@@ -23,7 +23,7 @@ class Origin:
     stored: Stored
     headers: Mapping[str, str]
     filters: tuple[str, ...]
-    required: tuple[str, ...]
+    schema: Schema
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,8 @@ class Table:
 
     def _without_padding(self) -> Self:
         is_padding = f"coalesce(score <= {sql.number(PADDING)}, false)"
-        if self.types.get("score") != "DOUBLE" or not (padding := self.count(is_padding)):
+        padded = self.origin and self.origin.schema.padded and self.has("score")
+        if not (padded and (padding := self.count(is_padding))):
             return self
         return replace(self.where(f"NOT {is_padding}"), padding=padding)
 
@@ -148,7 +149,7 @@ def typed_table(
 
     selected = [ROW]
     for column, header in found.items():
-        selected += _read_column(column, header, source, schema, decimal_comma)
+        selected += _read_column(engine, column, header, source, schema, decimal_comma)
     if LABEL_STATE in source.types:
         selected.append(LABEL_STATE)
     tests = {name: _header(renames.get(name, name), stored, title) for name in where}
@@ -169,24 +170,29 @@ def typed_table(
             header for header in stored if header not in (*found.values(), *tests.values())
         ),
         has_where=bool(tests),
-        origin=Origin(source, found, tuple(tests.values()), schema.required),
+        origin=Origin(source, found, tuple(tests.values()), schema),
     )
 
 
 def _read_column(
-    column: str, header: str, source: Stored, schema: Schema, decimal_comma: bool
+    engine: Engine, column: str, header: str, source: Stored, schema: Schema, decimal_comma: bool
 ) -> Iterator[str]:
     """SQL for the column, and for what its checks need of the value as it was written."""
     cell, kind = sql.identifier(header), source.types[header]
     if column in schema.lists:
         yield f"{casts.as_labels(cell, kind)} AS {sql.column(column)}"
+        yield f"{casts.rounded_in_list(cell, kind)} AS {sql.as_rounded(column)}"
     elif column in schema.labels:
         yield f"{casts.as_label(cell, kind, column in IDS)} AS {sql.column(column)}"
-        if column in IDS and (rounded := casts.rounded_id(cell, kind, _is_float32(source, header))):
+        rounded = casts.rounded_id(cell, kind, _is_float32(source, header))
+        if rounded and column in schema.keys:
             yield f"{rounded} AS {sql.as_rounded(column)}"
     else:
-        is_number = column in schema.numbers
-        value = casts.as_number(cell, kind, decimal_comma) if is_number else as_time(cell, kind)
+        value = (
+            casts.as_number(cell, kind, decimal_comma)
+            if column in schema.numbers
+            else times_in(engine, source, header)
+        )
         yield f"{value} AS {sql.column(column)}"
         yield f"{cell}::VARCHAR AS {sql.as_written(column)}"
 

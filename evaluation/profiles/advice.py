@@ -15,6 +15,11 @@ _VW_LINE = re.compile(r"shared\b.*|(ccb|slates) shared\b.*|\S+:\S+:[\d.]+( \S*)?
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
+def setting(name: str, key: str, value: str) -> str:
+    """As a study would have it. Users' text is quoted, since YAML reads `no` and 007 otherwise."""
+    return f"`{name}: {json.dumps({key: value}, ensure_ascii=False)}`"
+
+
 def headers_are_values(table: Table) -> list[str]:
     """The headers that are numbers, unless they only count the columns from 0, as pandas' do."""
     numbers = [header for header in table.headers if _NUMBER.fullmatch(header)]

@@ -12,6 +12,11 @@ from evaluation.engines.sql import ROW
 from evaluation.profiles.advice import NAME_THE_COLUMNS, headers_are_values
 from evaluation.profiles.observations import EXAMPLES, Observation, counted, shape, usable
 
+EXPORT_IDS = (
+    "Export the ids again from their source, as integers or text. Converting these numbers cannot "
+    "bring the digits back."
+)
+
 
 def profile_arrival(table: Table) -> list[Observation]:
     """What every table's profile begins with."""
@@ -22,10 +27,13 @@ def profile_arrival(table: Table) -> list[Observation]:
     profile = [*_partial_columns(table, table.origin), *profile]
     if usable(profile):
         profile += [*_header(table, table.origin), *_rounded_ids(table), *_labels(table)]
+    return [*profile, *padding_in(table)]
+
+
+def padding_in(table: Table) -> Iterator[Observation]:
     if table.padding:
         statement = f"{table.title}: {counted(table.padding, 'row')} left out as padding."
-        profile.append(Observation("padded_scores", table.padding, statement))
-    return profile
+        yield Observation("padded_scores", table.padding, statement)
 
 
 def _partial_columns(table: Table, origin: Origin) -> Iterator[Observation]:
@@ -39,7 +47,7 @@ def _partial_columns(table: Table, origin: Origin) -> Iterator[Observation]:
             continue
         names = [table.files[n] for n in lacking]
         # Times that no rule needs only put the plans in days.
-        idle = ours.get(header) == "timestamp" and "timestamp" not in origin.required
+        idle = ours.get(header) == "timestamp" and "timestamp" not in origin.schema.required
         if idle or not (header in ours or header in origin.filters):
             others.append(f"{names[0]} has no {header!r}")
             continue
@@ -65,7 +73,7 @@ def _header(table: Table, origin: Origin) -> Iterator[Observation]:
 
 def _rounded_ids(table: Table) -> Iterator[Observation]:
     stored = table.engine.types(table.view)
-    for column in (column for column in IDS if f"rounded {column}" in stored):
+    for column in (column for column in table.types if f"rounded {column}" in stored):
         written = sql.as_rounded(column)
         if count := table.count(f"{written} IS NOT NULL"):
             rows = table.engine.rows(
@@ -74,10 +82,10 @@ def _rounded_ids(table: Table) -> Iterator[Observation]:
             )
             statement = (
                 f"{table.title}: in {counted(count, 'row')}, {column} was stored as a "
-                "floating-point number too large to keep its last digits."
+                "floating-point number, and its last digits are lost."
             )
             examples = tuple(f"{table.place(row)}: {column} is {value}" for row, value in rows)
-            yield Observation("exact_ids", count, statement, examples, fault=True)
+            yield Observation("exact_ids", count, statement, examples, fault=True, fix=EXPORT_IDS)
 
 
 def _labels(table: Table) -> Iterator[Observation]:

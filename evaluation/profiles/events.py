@@ -1,12 +1,11 @@
 """The profile of a table of clicks or purchases."""
 
-import json
-import re
+from dataclasses import replace
 
 from evaluation.data.attribution import matching_columns
-from evaluation.data.schemas import plain
 from evaluation.data.tables import Table
 from evaluation.engines import sql
+from evaluation.profiles.amounts import unmapped_amounts
 from evaluation.profiles.arrival import profile_arrival
 from evaluation.profiles.observations import (
     Observation,
@@ -18,31 +17,13 @@ from evaluation.profiles.observations import (
 )
 from evaluation.profiles.policy import key_columns, shared_ids
 
-_AMOUNTS = re.compile("revenue|amount|gmv|sales|spend|price|profit|margin|value|total|income")
+_REPEATS_FIX = (
+    "Remove the rows that were delivered twice. If they are separate purchases, add them up into "
+    "one row."
+)
 
 
-def unmapped_amounts(metric: str, events: Table) -> list[Observation]:
-    """Without `value` the metric is 0 or 1, which is no revenue."""
-    if events.has("value"):
-        return []
-    named = [h for h in events.ignored if _AMOUNTS.search(plain(h)) or plain(h) == plain(metric)]
-    is_amount = bool(_AMOUNTS.search(plain(metric)))
-    headers = [h for h in named or events.ignored if not plain(h).endswith("id")]
-    if not (headers and (named or is_amount)):
-        return []
-    statement = (
-        f"{events.title} has no `value`, so {metric} is 1 for any event, and "
-        f"{' and '.join(map(repr, headers[:5]))} is not used."
-    )
-    columns = json.dumps({"value": headers[0]}, ensure_ascii=False)
-    fix = f"To sum it, set `columns: {columns}` beside the events' `path`."
-    if not is_amount:
-        return [Observation("unused_amounts", 1, statement, fix=fix)]
-    fix += " If 0 or 1 is what you mean, give the metric a name such as `purchased`."
-    return [Observation("event_values", 1, statement, fix=fix)]
-
-
-def profile_events(logs: Table, events: Table) -> list[Observation]:
+def profile_events(logs: Table, events: Table, metric: str) -> list[Observation]:
     matched = bool({"request_id", "user_id"} & set(events.keys))
     statement = f"{events.title} has {'a' if matched else 'no'} request_id or user_id to match by."
     profile = [*profile_arrival(events), *key_columns(logs, events)]
@@ -57,7 +38,9 @@ def profile_events(logs: Table, events: Table) -> list[Observation]:
         *(shared_ids(events, logs, column) for column in columns),
     ]
     if events.has("value"):
-        profile.append(repeated("duplicate_rows", events, [*columns, "timestamp", "value"]))
+        twice = repeated("duplicate_rows", events, [*columns, "timestamp", "value"])
+        profile.append(replace(twice, fix=_REPEATS_FIX))
+    profile += unmapped_amounts(events, metric)
     if usable(profile):
         # Two impressions at one instant, as in a list, leave no way to tell which earned the event.
         profile.append(

@@ -161,11 +161,13 @@ def _tail(logs: Table, metric: str, declared: tuple[float, float] | None) -> Obs
         outside = f"{column} NOT BETWEEN {sql.number(declared[0])} AND {sql.number(declared[1])}"
         problem = f"was capped to its range, {declared[0]:g} to {declared[1]:g},"
         return offending("within_range", logs, metric, outside, problem, fault=False)
-    most, typical = logs.engine.row(
-        f"SELECT max(abs({column})), avg(abs({column})) FROM {logs.view} WHERE {column} != 0"
-    )
+    most, typical, least = logs.engine.row(f"""
+        SELECT max(abs({column})), avg(abs({column})), min({column})
+        FROM {logs.view} WHERE {column} != 0""")
     ratio = most / typical if typical else 1.0
     statement = f"{logs.title}: the largest {metric} is {ratio:,.3g} times the mean that is not 0."
     cap = float(f"{5 * (typical or 0):.2g}")
-    examples = [f"try `ranges: {{{metric}: [0, {cap:g}]}}`"] if ratio > 5 else []
+    # A range from 0 would erase refunds, or any other negative reward.
+    floor = -cap if (least or 0) < 0 else 0
+    examples = [f"try `ranges: {{{metric}: [{floor:g}, {cap:g}]}}`"] if ratio > 5 else []
     return Observation("light_tail", ratio, statement, tuple(examples))

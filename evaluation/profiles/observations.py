@@ -55,7 +55,7 @@ def refuse_faults(profile: Iterable[Observation]) -> None:
     for seen in profile:
         if not usable([seen]):
             examples = f" For example: {'; '.join(seen.examples)}." if seen.examples else ""
-            raise DataError(seen.statement + examples)
+            raise DataError(f"{seen.statement}{examples} {seen.fix or ''}".rstrip())
 
 
 def lacking(what: str, lack: Unavailable) -> Observation:

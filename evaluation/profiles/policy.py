@@ -24,6 +24,8 @@ from evaluation.profiles.observations import (
     usable,
 )
 
+_RENUMBER = "Number the positions as the log does, and cover each one that it has."
+
 
 def profile_policy(logs: Table, table: Table, falls_back: bool = False) -> list[Observation]:
     readable = usable([*profile_arrival(table), *key_columns(logs, table)])
@@ -175,7 +177,8 @@ def covered_keys(logs: Table, table: Table, falls_back: bool, cleared: bool = Fa
     statement = f"{table.title} has no distribution for {counted(count, 'logged row')}."
     if shifted:
         statement += " {} but {}.".format(*_both_sides(table, logs, ["position"]))
-    return Observation("keys_covered", count, statement, examples, fault=True)
+    fix = _RENUMBER if shifted else None
+    return Observation("keys_covered", count, statement, examples, fault=True, fix=fix)
 
 
 def _first(table: Table) -> int | None:

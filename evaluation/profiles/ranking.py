@@ -1,14 +1,13 @@
 """The profiles of held-out ratings and of a model's recommendations."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.engines.sql import ROW
 from evaluation.profiles.advice import fix_for_list_cells
 from evaluation.profiles.arrival import profile_arrival
+from evaluation.profiles.models import several_models
 from evaluation.profiles.observations import (
     Observation,
     chances,
@@ -22,7 +21,6 @@ from evaluation.profiles.observations import (
 
 MIN_SERVED = 0.95
 _PAIR = ("user_id", "item_id")
-_MOST_MODELS = 10
 _ONE_ROW_A_PAIR = (
     "Keep each user's best row for an item. If the file has several models' lists, choose one "
     "with `where`."
@@ -58,29 +56,14 @@ def profile_recommendations(lists: Table) -> list[Observation]:
 
 
 def _several_models(lists: Table, twice: Observation) -> Observation | None:
-    """Lists clash on an item or on the first rank, and one unused column tells them apart."""
-    if not (lists.origin and lists.ignored):
+    """Their lists clash on an item, or else on the first rank."""
+    if twice.value:
+        return several_models(lists, _PAIR)
+    if not (lists.ignored and lists.has("rank")):
         return None
-    clashing, key = lists, "user_id, item_id"
-    if not twice.value:
-        if not lists.has("rank"):
-            return None
-        key, clashing = "user_id", lists.where(f"rank = (SELECT min(rank) FROM {lists.view})")
-        users = lists.engine.value(f"SELECT count(DISTINCT user_id) FROM {clashing.view}")
-        if clashing.count() < 1.5 * users:
-            return None
-    for header in lists.ignored[:_MOST_MODELS]:
-        cells = lists.origin.stored.select(f"{ROW}, {sql.identifier(header)}::VARCHAR AS model")
-        rows = f"{clashing.view} JOIN {cells} USING ({ROW})"
-        models = lists.engine.rows(f"SELECT DISTINCT model FROM {rows} ORDER BY 1 LIMIT 11")
-        again = f"SELECT 1 FROM {rows} GROUP BY model, {key} HAVING count(*) > 1 LIMIT 1"
-        if 1 < len(models) <= _MOST_MODELS and not lists.engine.rows(again):
-            names = [str(model) for (model,) in models]
-            statement = f"{lists.title} has a list for each {header}: {', '.join(names)}."
-            where = json.dumps({header: names[0]}, ensure_ascii=False)
-            fix = f"Choose one beside its `path`, as in `where: {where}`."
-            return Observation("one_model", len(names), statement, fault=True, fix=fix)
-    return None
+    firsts = lists.where(f"rank = (SELECT min(rank) FROM {lists.view})")
+    users = lists.engine.value(f"SELECT count(DISTINCT user_id) FROM {firsts.view}")
+    return several_models(firsts, ["user_id"]) if firsts.count() >= 1.5 * users else None
 
 
 def profile_overlap(lists: Table, ratings: Table, as_ratings: bool) -> list[Observation]:
@@ -112,7 +95,8 @@ def _users_beyond(table: Table, other: Table) -> Table:
 def scored_pairs(models: Mapping[str, Table], ratings: Table, decides: bool) -> Observation:
     """An error metric uses the pairs that every model scored, so a model could choose them.
 
-    It is a fair comparison if they are most of the rated pairs, and both models scored the same.
+    It is still a fair comparison if they are most of the rated pairs, and the candidate has scored
+    those that the baseline has.
     """
     pairs = f"(SELECT DISTINCT user_id, item_id FROM {ratings.view}) r"
     joins = "".join(
@@ -120,15 +104,15 @@ def scored_pairs(models: Mapping[str, Table], ratings: Table, decides: bool) -> 
         for role, lists in models.items()
     )
     scored = [f"{role}.score IS NOT NULL" for role in models]
-    rated, by_all, by_any = ratings.engine.row(f"""
+    rated, by_all, by_baseline = ratings.engine.row(f"""
         SELECT count(*), count(*) FILTER ({" AND ".join(scored)}),
-            count(*) FILTER ({" OR ".join(scored)}) FROM {pairs}{joins}""")
+            count(*) FILTER ({scored[-1]}) FROM {pairs}{joins}""")
     titles = " and ".join(dict.fromkeys(lists.title for lists in models.values()))
     statement = (
         f"Errors are measured on the {by_all:,} of {counted(rated, 'rated pair')} "
         f"({by_all / rated:.1%}) that have a score in {titles}."
     )
-    fair = len(models) > 1 and by_all >= max(rated / 2, MIN_SERVED * by_any)
+    fair = "baseline" in models and by_all >= max(rated / 2, MIN_SERVED * by_baseline)
     check = "scored_pairs" if decides and not fair else "unscored_pairs"
     return Observation(check, by_all / rated, statement)
 
@@ -143,7 +127,7 @@ def users_left_out(ratings: Table, relevant_from: float) -> Observation:
         f"with no rating of {relevant_from:g} or more."
     )
     fix = (
-        "trec_eval counts them as 0: to compare with its figures, multiply these by "
+        "trec_eval counts them as 0. To compare with its figures, multiply those here by "
         f"{users - none}/{users}."
     )
     return Observation("nothing_relevant", none, statement, fix=fix)

@@ -7,6 +7,8 @@ from evaluation.data.schemas import LOGGED_REQUEST
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
+from evaluation.profiles.arrival import profile_arrival
+from evaluation.profiles.observations import usable
 from evaluation.workflow.inputs import LogInput
 
 
@@ -18,7 +20,8 @@ def read_eligible(given: LogInput, logs: Table) -> Table | None:
     cells = replace(given.table, columns=renames).read(
         schemas.Schema((column,), (), (), lists=(column,))
     )
-    if cells.missing:
+    used = f"SELECT * FROM {cells.view} SEMI JOIN {logs.view} USING ({ROW})"
+    if not usable(profile_arrival(cells := cells.derived(used, cells.types))):
         return cells
     keys = [LOGGED_REQUEST]
     cell = sql.column(column)

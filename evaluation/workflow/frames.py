@@ -50,10 +50,14 @@ class OffPolicyResult:
 
 @dataclass(frozen=True)
 class OfflineResult:
-    """`per_user` has the candidate's value of each metric, for the users that count in it."""
+    """`per_user` has the candidate's value of each metric, for the users that count in it.
+
+    `notes` say which users, pairs or rows the metrics leave out or score as 0.
+    """
 
     metrics: dict[str, MetricResult]
     per_user: pd.DataFrame
+    notes: tuple[str, ...] = ()
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each metric."""
@@ -184,7 +188,8 @@ def offline(
         _refuse(holdout.profiles() | catalogue.profiles())
         _refuse(profile_lists(lists, holdout.ratings))
         answer = holdout.answer(lists, question)
-    return OfflineResult(answer.metrics, answer.per_user)
+        notes = holdout.left_out(lists, question)
+    return OfflineResult(answer.metrics, answer.per_user, notes)
 
 
 def _refuse(profiles: Profiles) -> None:

@@ -47,7 +47,7 @@ class TableInput:
 
     def keyed(self, schema: Schema, logs: Table) -> Table:
         keys = self.keys or ()
-        table = self.read(schema.plus([*keys, *self.segments], required=keys))
+        table = self.read(schema.plus([*keys, *self.segments], required=keys, keys=keys))
         return table.keyed(logs, self.keys, self.segments)
 
 

@@ -42,6 +42,7 @@ class Log:
             labels=[*given.segments, *given.keys, *given.features, *arms],
             numbers=[*given.metrics, *given.numbers],
             required=[*required, *arms],
+            keys=given.keys,
         ).without(*computed)
         # Production's policy can stand in for propensities that were not logged.
         if given.logging_policy or (given.arms and given.arms.policies):
@@ -73,7 +74,7 @@ class Log:
 
     @cached_property
     def event_profiles(self) -> Profiles:
-        return {metric: profile_events(self.whole, table) for metric, table in self.events.items()}
+        return {name: profile_events(self.whole, each, name) for name, each in self.events.items()}
 
     @cached_property
     def matching(self) -> Table:

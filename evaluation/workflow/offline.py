@@ -1,7 +1,7 @@
 """Held-out ratings and a model's lists: their checks, and then their metrics."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
@@ -12,6 +12,7 @@ from evaluation.errors import Unavailable
 from evaluation.ope.curve_error import widened_rule
 from evaluation.ope.curves import without_group
 from evaluation.ope.log_ratings import ratings_from
+from evaluation.profiles.arrival import padding_in, profile_arrival
 from evaluation.profiles.observations import Observation, Profiles, lacking, usable
 from evaluation.profiles.policy import shared_ids
 from evaluation.profiles.ranking import (
@@ -35,6 +36,8 @@ from evaluation.stats.intervals import NO_SAMPLING_ERROR
 from evaluation.workflow.catalogue import Items, read_lists
 from evaluation.workflow.inputs import HoldoutInput
 from evaluation.workflow.production import Production
+
+_NONE_LEFT_OUT = {"users_served": 1, "unscored_pairs": 1, "nothing_relevant": 0, "padded_scores": 0}
 
 
 @dataclass(frozen=True)
@@ -72,9 +75,9 @@ class Holdout:
             assert self._given.ratings, "Ratings come from a table of their own, or from the log."
             return self._given.ratings.read(schemas.RATINGS)
         logs = self._from_log.logs
-        unusable = set(logs.missing) - {"propensity"} or not logs.count()
-        if unusable:
-            return logs
+        needed = {ours: theirs for ours, theirs in logs.missing.items() if ours != "propensity"}
+        if not usable(profile_arrival(as_given := replace(logs, missing=needed))):
+            return as_given
         curve = self._from_log.curve
         return ratings_from(logs, curve.values if curve else None)
 
@@ -99,9 +102,15 @@ class Holdout:
             paired = claim.absolute or "baseline" in scorer.compared(metric)
             if lack := lacks[metric] or (None if paired else Unavailable(NO_BASELINE)):
                 profile.append(lacking(f"The rule on {claim.metric} cannot be judged.", lack))
-        return profile + self._profile_populations(
-            scorer, [m for m in lacks if not lacks[m]], question
-        )
+        measured = [metric for metric, lack in lacks.items() if not lack]
+        return profile + self._profile_populations(scorer, measured, question)
+
+    def left_out(self, lists: Mapping[str, Table], question: OfflineQuestion) -> tuple[str, ...]:
+        """What a study would give as findings, for a call that has none."""
+        seen = self.profile_rules(lists, question)
+        for table in (*lists.values(), *self.baseline.values()):
+            seen += [*padding_in(table), *profile_overlap(table, self.ratings, as_ratings=False)]
+        return tuple(each.statement for each in seen if each.value != _NONE_LEFT_OUT[each.check])
 
     def _profile_populations(
         self, scorer: Scorer, metrics: Sequence[Metric], question: OfflineQuestion
@@ -109,10 +118,10 @@ class Holdout:
         """Which users and pairs the metrics are over."""
         ruled, profile = {question.metric_of(claim) for claim in question.claims}, []
         for metric in metrics:
-            if isinstance(metric.kind, ErrorKind):
+            if isinstance(kind := metric.kind, ErrorKind):
                 profile.append(scored_pairs(scorer.compared(metric), self.ratings, metric in ruled))
             # Most users of a log click on nothing, which is no news.
-            elif isinstance(metric.kind, RankingKind) and not self._from_log:
+            elif isinstance(kind, RankingKind) and not (kind.rated_only or self._from_log):
                 profile.append(users_left_out(self.ratings, scorer.ratings.relevance_threshold()))
         return list(dict.fromkeys(profile))
 
