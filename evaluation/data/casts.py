@@ -50,6 +50,12 @@ def as_label(column: str, stored: str, is_id: bool = False) -> str:
         WHEN {empty} THEN NULL ELSE {value} END"""
 
 
+def is_tidy(text: str) -> str:
+    """SQL for text that is its own label: one word, with no point or plus, and no null."""
+    nulls = ", ".join(map(sql.literal, NULLS + _NOT_AVAILABLE))
+    return rf"regexp_full_match({text}, '[\w:/=@-]+') AND {text} NOT IN ({nulls})"
+
+
 def _may_be_a_float(text: str) -> str:
     return f"(contains({text}, '.') OR contains({text}, '+'))"
 

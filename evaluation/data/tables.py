@@ -148,8 +148,12 @@ def typed_table(
     decimal_comma = _has_decimal_commas(engine, source, texts, title)
 
     selected = [ROW]
+    tidy = _tidy_labels(engine, source, {c: found[c] for c in schema.labels if c in found})
     for column, header in found.items():
-        selected += _read_column(engine, column, header, source, schema, decimal_comma)
+        if column in tidy:
+            selected.append(f"{sql.identifier(header)} AS {sql.column(column)}")
+        else:
+            selected += _read_column(engine, column, header, source, schema, decimal_comma)
     if LABEL_STATE in source.types:
         selected.append(LABEL_STATE)
     tests = {name: _header(renames.get(name, name), stored, title) for name in where}
@@ -172,6 +176,17 @@ def typed_table(
         has_where=bool(tests),
         origin=Origin(source, found, tuple(tests.values()), schema),
     )
+
+
+def _tidy_labels(engine: Engine, source: Stored, headers: Mapping[str, str]) -> list[str]:
+    """The text columns that reading would leave as they are. It spares every later query."""
+    texts = {c: sql.identifier(h) for c, h in headers.items() if source.types[h] == "VARCHAR"}
+    if not texts:
+        return []
+    tests = (f"{casts.is_tidy(cell)} AS c{n}" for n, cell in enumerate(texts.values()))
+    everywhere = ", ".join(f"bool_and(c{n})" for n in range(len(texts)))
+    found = engine.row(f"SELECT {everywhere} FROM {source.select(', '.join(tests))}")
+    return [column for column, is_tidy in zip(texts, found, strict=True) if is_tidy]
 
 
 def _read_column(

@@ -47,7 +47,8 @@ class TableInput:
 
     def keyed(self, schema: Schema, logs: Table) -> Table:
         keys = self.keys or ()
-        table = self.read(schema.plus([*keys, *self.segments], required=keys, keys=keys))
+        labels = [*keys, *self.segments]
+        table = self.read(schema.plus(labels, required=keys, keys=labels))
         return table.keyed(logs, self.keys, self.segments)
 
 
