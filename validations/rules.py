@@ -55,6 +55,10 @@ RULES: Mapping[str, Rule] = {
         "critical", "Give the column one name in every file, or narrow the path to leave those out."
     ),
     "partial_unused_columns": Rule("info", "If one was renamed, give it one name in every file."),
+    "accounted_for": Rule("info", "Every file and line is read, or counted as left out."),
+    "lines_left_out": Rule(
+        "warning", "If they were events, export the log again with each one whole and labelled."
+    ),
     "files_left_out": Rule("warning", "If they are data, remove the _ that begins their names."),
     "header_row": Rule("critical", "Name the columns in `names`."),
     "exact_ids": Rule("critical", EXPORT_IDS),
