@@ -40,6 +40,7 @@ _AFTERWARDS = (
     "the chance that the item has after it."
 )
 _TIMES = "Write times in ISO 8601, as in 2026-03-01T09:30:00+09:00, or as whole-number epochs"
+_SIDE_BY_SIDE = "Choose a window in which these arms ran side by side."
 _SCORE_ALL = "Have each model score every rated pair, with a default where it has no prediction."
 
 RULES: Mapping[str, Rule] = {
@@ -150,8 +151,10 @@ RULES: Mapping[str, Rule] = {
         "segments whose shares are the same.",
         lambda *_: (0.001, None),
     ),
-    "arms_overlap": Rule("critical", "Choose a window in which these arms ran side by side."),
-    "arm_days": Rule("warning", "Those days are left out.", lambda *_: (None, 0.01)),
+    "arms_overlap": Rule("critical", _SIDE_BY_SIDE),
+    "arm_days": Rule(
+        "warning", f"Those days are left out. {_SIDE_BY_SIDE}", lambda *_: (None, 0.01)
+    ),
     "users_read_on": Rule(
         "warning", "Only `gate.estimator: cascade`, `rips` or `sips` can decide on this log."
     ),
@@ -205,7 +208,9 @@ RULES: Mapping[str, Rule] = {
     ),
     "marginal_propensities": Rule("critical", "Decide with `gate.estimator: rips` or `sips`."),
     "sampling_weights": Rule("critical", "Give 1 over the chance that the row was kept."),
-    "bad_rows": Rule("warning", "If they are not lost at random, the estimates are biased."),
+    "bad_rows": Rule(
+        "warning", "Repair them: unless they are lost at random, the estimates are biased."
+    ),
     "ambiguous_events": Rule(
         "critical",
         "Give the events the request_id, and the item_id or position, that they were on. Remove "

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evaluation.data.schemas import LOGS, POLICY, PREDICTIONS, RATINGS
 from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError, Unavailable
@@ -31,6 +32,8 @@ from evaluation.workflow.log import Log
 from evaluation.workflow.off_policy import OffPolicyTrial
 from evaluation.workflow.offline import Holdout, OfflineQuestion, profile_lists
 from evaluation.workflow.production import Production
+
+_OUR_COLUMNS = {name for each in (LOGS, POLICY, PREDICTIONS, RATINGS) for name in each.columns}
 
 
 @dataclass(frozen=True)
@@ -202,8 +205,11 @@ def _check_alpha(alpha: float) -> None:
 
 
 def frame_input(engine: DuckEngine, frame: pd.DataFrame, title: str, **reading: Any) -> TableInput:
-    if not frame.columns.is_unique:
-        twice = frame.columns[frame.columns.duplicated()][0]
+    # The engine ignores case, and of `REWARD` and `reward` it would take the first.
+    read = {name.lower() for name in (*_OUR_COLUMNS, *reading.get("columns", {}).values())}
+    names = pd.Index([str(n).lower() if str(n).lower() in read else n for n in frame.columns])
+    if not names.is_unique:
+        twice = names[names.duplicated()][0]
         raise DataError(f"{title} has two columns named {twice!r}. Rename or drop one.")
     numbers = pd.Series(np.arange(1, len(frame) + 1), frame.index, copy=False)
     stored = engine.frame(frame.rename(columns=str).assign(**{ROW: numbers}))
