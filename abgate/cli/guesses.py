@@ -1,7 +1,7 @@
 """What a log's columns seem to be, and what kind of production made it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evaluation.data.positions import count_slots, has_lists
@@ -36,6 +36,7 @@ _FILLERS = (
     "id idx index no num number key uuid hash was is has did got flag shown served logged logging "
     "display displayed recommended rec list in of action item"
 )
+_RATING_NAMES = ("rating", "star", "relevance", "grade", "overall")
 _BUCKET_WORDS = frozenset(("bucket", "arm", "variant", "group", "experiment", "treatment"))
 
 
@@ -43,19 +44,50 @@ def _words(header: str) -> set[str]:
     return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower()))
 
 
+def _singular(header: str) -> str:
+    return re.sub(r"(?<![si])s(?![a-z])", "", re.sub(r"ies(?![a-z])", "y", header))
+
+
+def _has_fields(header: str, stored: Stored) -> bool:
+    return any(other.startswith(f"{header}.") for other in stored.types)
+
+
+def _by_spelling(headers: Sequence[str]) -> dict[str, str]:
+    """Each header as it is, and failing that as items.id stands for item_id."""
+    found: dict[str, str] = {}
+    for header in headers:
+        found.setdefault(plain(header), header)
+    for parts in (2, 1):
+        for header in headers:
+            found.setdefault(plain("".join(_singular(header).split(".")[-parts:])), header)
+    return found
+
+
+def as_ratings(guesses: Mapping[str, str | None], stored: Stored) -> dict[str, str | None] | None:
+    """The columns of a table of ratings, if it has none of those that only a log has."""
+    by_plain = _by_spelling(list(stored.types))
+    rating = next((by_plain[name] for name in _RATING_NAMES if name in by_plain), None)
+    of_log = ("propensity",) if rating else ("propensity", "reward", "request_id", "position")
+    if any(guesses[ours] for ours in of_log) or not (guesses["user_id"] and guesses["item_id"]):
+        return None
+    return {"user_id": guesses["user_id"], "item_id": guesses["item_id"], "rating": rating}
+
+
 def guess_columns(engine: Engine, stored: Stored) -> dict[str, str | None]:
     """Each of our columns, with the header that seems to be it. No header serves twice."""
-    by_plain = {plain(header): header for header in reversed(list(stored.types))}
+    headers = [header for header in stored.types if not _has_fields(header, stored)]
+    by_plain = _by_spelling(headers)
     guesses = {
         ours: next((by_plain[n] for n in map(plain, [ours, *usual.split()]) if n in by_plain), None)
         for ours, usual in USUAL_NAMES.items()
     }
     for ours, words in _WORDS.items():
-        left = [header for header in stored.types if header not in guesses.values()]
+        left = [header for header in headers if header not in guesses.values()]
         fitting = [
             h
             for h in left
-            if (own := _words(h)) & set(words.split()) and own <= set(f"{words} {_FILLERS}".split())
+            if (own := _words(_singular(h.rpartition(".")[2]))) & set(words.split())
+            and own <= set(f"{words} {_FILLERS}".split())
         ]
         # `arm` is an item to a bandit, but a bucket where the log has a better name for the item.
         if fitting and (guesses[ours] is None or plain(guesses[ours] or "") == "arm"):
@@ -84,6 +116,7 @@ class Shape:
 
     `arms` is a column that tells fixed traffic from traffic that explores, and `bucket` one that
     is only named like it. `covers_uniform`: the log can judge showing every item equally often.
+    `conditional`: a slot's propensity is given the slots before it.
     """
 
     slots: int = 1
@@ -91,11 +124,14 @@ class Shape:
     arms: str | None = None
     bucket: str | None = None
     covers_uniform: bool = False
+    conditional: bool = False
 
 
 def shape_of(logs: Table, others: Mapping[str, str], min_ess: float) -> Shape:
     """`logs` must be sound. `others` has each of its other columns' header, by its name there."""
     slots = count_slots(logs) if has_lists(logs) else 1
+    if logs.has("conditional_propensity"):
+        return Shape(slots, conditional=True)
     named_first = sorted(others, key=lambda name: not _words(others[name]) & _BUCKET_WORDS)
     if arms := next((name for name in named_first if _splits_traffic(logs, name)), None):
         return Shape(slots, logs.count(f"NOT {CERTAIN}") / logs.count(), arms=others[arms])

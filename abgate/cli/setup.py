@@ -6,15 +6,17 @@ from pathlib import Path
 
 from abgate.cli import PASSED
 from abgate.study.schema import study_schema
-from evaluation.data.schemas import LOGS
 
 
 def init(logs: str, output: Path, **reading: str | None) -> int:
     from abgate.cli.starter import write_starter
 
     starter = write_starter(logs, output, **reading)
+    for key, value in starter.settings.items():
+        if not reading.get(key):
+            print(f"It seems to need `{key}: {json.dumps(value)}`.")
     for ours, theirs in starter.guesses.items():
-        lacking = "NOT FOUND, and required" if ours in LOGS.required else "none"
+        lacking = "NOT FOUND, and required" if ours in starter.required else "none"
         print(f"{ours:<11} {lacking if theirs is None else repr(theirs)}")
     shape = starter.shape
     if shape.arms:
@@ -27,6 +29,8 @@ def init(logs: str, output: Path, **reading: str | None) -> int:
         )
     if shape.slots > 1:
         print(f"Lists have {shape.slots} positions. The study shows how to credit an item in any.")
+    if starter.is_ratings:
+        print("These are ratings, so the study is offline. Name your model's lists in it.")
     print(
         f"Wrote {output}. Check those guesses, then run: abgate validate {shlex.quote(str(output))}"
     )

@@ -1,19 +1,21 @@
-"""Looks at a log and writes a first study for it."""
+"""Looks at a log or at ratings, and writes a first study for it."""
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from abgate.cli.guesses import USUAL_NAMES, Shape, guess_columns, shape_of
+from abgate.cli.guesses import USUAL_NAMES, Shape, as_ratings, guess_columns, shape_of
+from abgate.cli.layouts import Settings, first_rows, guess_layout, guess_lists, nested_fields
 from abgate.files import write_atomically
 from abgate.report.templating import render
+from abgate.sources.frozen import FrozenFile
 from abgate.sources.snapshot import freeze_source, frozen_rows
 from abgate.study.gate import Validation
 from abgate.study.load import parse_section
 from abgate.study.schema import study_schema
 from abgate.study.tables import Source
-from evaluation.data.schemas import LOGS
+from evaluation.data.schemas import LABEL_STATE, LOGS, RATINGS
 from evaluation.data.tables import Table
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
@@ -21,11 +23,27 @@ from evaluation.profiles.log import log_faults
 from evaluation.profiles.observations import usable
 from evaluation.workflow.inputs import TableInput
 
+_LANDMARKS = [*USUAL_NAMES["item_id"].split(), "items", "item_ids"]
 
-@dataclass(frozen=True)
+
+@dataclass
 class Starter:
+    """`settings` say how the table is read. `others` are the headers that have no use yet."""
+
+    settings: Settings
     guesses: dict[str, str | None]
-    shape: Shape
+    is_ratings: bool = False
+    others: list[str] = field(default_factory=list)
+    shape: Shape = field(default_factory=Shape)
+    relevant_from: float | None = None
+
+    @property
+    def found(self) -> dict[str, str]:
+        return {ours: theirs for ours, theirs in self.guesses.items() if theirs}
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        return (RATINGS if self.is_ratings else LOGS).required
 
 
 def write_starter(logs: str, study: Path, **reading: str | None) -> Starter:
@@ -34,41 +52,81 @@ def write_starter(logs: str, study: Path, **reading: str | None) -> Starter:
     for file in (study, policy):
         if file.exists():
             raise DataError(f"{file} exists, and is left as it is. Name another with --output.")
-    given = {key: value for key, value in reading.items() if value}
-    source = parse_section(Source, {"path": logs, **given}, "The log")
     with DuckEngine() as engine:
-        landmarks = USUAL_NAMES["item_id"].split()
-        files, _ = freeze_source(engine, source, Path.cwd(), "logs", landmarks=landmarks)
+        starter, files = _recognise(engine, logs, {k: v for k, v in reading.items() if v})
         stored = frozen_rows(engine, files)
-        guesses = guess_columns(engine, stored)
-        found = {ours: theirs for ours, theirs in guesses.items() if theirs}
-        unused = [header for header in stored.types if header not in found.values()]
-        others = {f"other {number}": header for number, header in enumerate(unused)}
-        table = TableInput(
-            engine, lambda: stored, logs, [f.name for f in files], found | others
-        ).read(LOGS.plus(others))
-        shape = (
-            shape_of(table, others, Validation().min_ess) if usable(log_faults(table)) else Shape()
-        )
-        if shape.covers_uniform:
-            write_atomically(policy, _uniform_policy(table))
+        starter.others = [
+            h for h in stored.types if h not in (*starter.found.values(), LABEL_STATE)
+        ]
+        others = {f"other {number}": header for number, header in enumerate(starter.others)}
+        names = [file.name for file in files]
+        given = TableInput(engine, lambda: stored, logs, names, starter.found | others)
+        if starter.is_ratings:
+            starter.relevant_from = _relevant_from(given.read(RATINGS.plus(others)))
+        elif usable(log_faults(table := given.read(LOGS.plus(others)))):
+            starter.shape = shape_of(table, others, Validation().min_ess)
+            if starter.shape.covers_uniform:
+                write_atomically(policy, _uniform_policy(table))
     write_atomically(schema, json.dumps(study_schema(), indent=1))
     path = (
         logs if "://" in logs or Path(logs).is_absolute() else os.path.relpath(logs, study.parent)
     )
     text = render(
-        "starter.yaml",
-        quote=lambda value: json.dumps(value, ensure_ascii=False),
-        name=Path(files[0].name if len(files) == 1 else logs.split("*")[0]).stem[:100] or "study",
-        source={"path": path, **given},
-        guesses=guesses,
-        required=LOGS.required,
-        others=[header for header in unused if header != shape.arms][:12],
-        shape=shape,
+        "starter_ratings.yaml" if starter.is_ratings else "starter.yaml",
+        quote=_quoted,
+        name=Path(names[0] if len(files) == 1 else logs.split("*")[0]).stem[:100] or "study",
+        source={"path": path, **starter.settings},
+        starter=starter,
+        others=[header for header in starter.others if header != starter.shape.arms][:12],
+        shape=starter.shape,
         policy=policy.name,
     )
     write_atomically(study, text)
-    return Starter(guesses, shape)
+    return starter
+
+
+def _recognise(engine: DuckEngine, path: str, given: Settings) -> tuple[Starter, list[FrozenFile]]:
+    """Each guess lets the file be read further: its layout, its nested fields, then its lists."""
+
+    def source(settings: Settings) -> Source:
+        return parse_section(Source, {"path": path, **settings}, "The table")
+
+    def freeze(settings: Settings, role: str, named: list[str]) -> list[FrozenFile]:
+        folder = Path.cwd()
+        return freeze_source(engine, source(settings), folder, role, None, _LANDMARKS, named)[0]
+
+    settings = given | guess_layout(source(given), [*_LANDMARKS, *USUAL_NAMES])
+    files = freeze(settings, "logs", [])
+    if fields := nested_fields(first_rows(files[0])):
+        files = freeze(settings, "logs", fields)
+    stored = frozen_rows(engine, files)
+    guesses = guess_columns(engine, stored)
+    ratings = as_ratings(guesses, stored)
+    starter = Starter(settings, ratings or guesses, is_ratings=bool(ratings))
+    if lists := guess_lists(first_rows(files[0]), starter.found):
+        starter.settings |= lists
+        mapped = starter.settings | {"columns": starter.found}
+        files = freeze(mapped, "ratings" if ratings else "logs", fields)
+    return starter, files
+
+
+def _quoted(value: object) -> str:
+    """As YAML, which takes JSON. Letters of any script stay readable."""
+    text = json.dumps(value, ensure_ascii=False)
+    return text if text.isprintable() else json.dumps(value)
+
+
+def _relevant_from(ratings: Table) -> float | None:
+    """The upper quarter of the scale, as 4 is of five stars."""
+    if not ratings.has("rating"):
+        return None
+    values = ratings.engine.rows(f"""
+        SELECT min(rating) FROM {ratings.view}, (
+            SELECT min(rating) AS low, max(rating) AS high, count(DISTINCT rating) AS kinds
+            FROM {ratings.view} WHERE isfinite(rating))
+        WHERE kinds > 2 AND rating BETWEEN low + 0.75 * (high - low) AND high""")
+    least: float | None = values[0][0]
+    return least
 
 
 def _uniform_policy(logs: Table) -> str:

@@ -2,22 +2,7 @@
 name: {{ quote(name) }}
 
 logs:
-{% for key, value in source.items() %}
-  {{ key }}: {{ quote(value) }}
-{% endfor %}
-  # Our name: your column. These are guesses, so check each.
-  columns:
-{% for ours, theirs in guesses.items() %}
-{% if theirs %}
-    {{ ours }}: {{ quote(theirs) }}
-{% else %}
-    # {{ ours }}: ?   # {{ "REQUIRED, and not found" if ours in required else "optional" }}
-{% endif %}
-{% endfor %}
-{% if others %}
-  # Other columns: {% for header in others %}{{ quote(header) }}{{ ", " if not loop.last }}{% endfor %}
-
-{% endif %}
+{% include "starter_table.yaml" %}
 {% if shape.arms %}
   arms:
     column: {{ quote(shape.arms) }}
@@ -29,7 +14,7 @@ logs:
   # If traffic was split at random, and each propensity is that of its own arm:
   # arms: {column: {{ quote(shape.bucket) }}}
 {% endif %}
-{% if shape.slots > 1 %}
+{% if shape.slots > 1 and not shape.conditional %}
   # With `gate.estimator: item_position`, an item counts in whichever position it was shown:
   # position_bias: estimated
 {% endif %}
@@ -57,7 +42,9 @@ candidates:
   # my-model: {policy: my_scores.parquet}
 
 gate:
-{% if shape.slots > 1 %}
+{% if shape.conditional %}
+  estimator: rips           # each slot's propensity is given the slots before it
+{% elif shape.slots > 1 %}
   # estimator: item_position
 {% endif %}
   goal: {metric: reward, min_lift: 0.0}

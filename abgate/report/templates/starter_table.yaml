@@ -1,0 +1,16 @@
+{% for key, value in source.items() %}
+  {{ key }}: {{ quote(value) }}
+{% endfor %}
+  # Our name: your column. These are guesses, so check each.
+  columns:
+{% for ours, theirs in starter.guesses.items() %}
+{% if theirs %}
+    {{ ours }}: {{ quote(theirs) }}
+{% else %}
+    # {{ ours }}: ?   # {{ "REQUIRED, and not found" if ours in starter.required else "optional" }}
+{% endif %}
+{% endfor %}
+{% if others %}
+  # Other columns: {% for header in others %}{{ quote(header) }}{{ ", " if not loop.last }}{% endfor %}
+
+{% endif %}
