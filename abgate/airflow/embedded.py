@@ -68,7 +68,7 @@ def _create_database(database: Path) -> None:
 def _is_whole(database: Path) -> bool:
     with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(database)) as opened:
         has_tables = opened.execute("SELECT count(*) FROM sqlite_master").fetchone() != (0,)
-        return has_tables and opened.execute("PRAGMA quick_check").fetchone() == ("ok",)
+        return bool(has_tables and opened.execute("PRAGMA quick_check").fetchone() == ("ok",))
     return False
 
 

@@ -7,12 +7,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
-
 from abgate import home
 from abgate.sources.delimited import Layout, find_layout
 from abgate.sources.dsjson import looks_like_dsjson
-from abgate.sources.frozen import FrozenFile
+from abgate.sources.list_cells import SAMPLE_ROWS
 from abgate.sources.paths import delta_table, find_files
 from abgate.sources.raw import RawFile
 from abgate.sources.store import freeze_file
@@ -21,7 +19,7 @@ from abgate.study.tables import Source
 from evaluation.errors import DataError
 
 Settings = dict[str, Any]
-_SAMPLE_ROWS, _MOST_FIELDS = 200, 60
+_MOST_FIELDS = 60
 _NUMBER = re.compile(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?")
 _RATINGS = ["user_id", "item_id", "rating", "timestamp"]
 
@@ -57,7 +55,7 @@ def _delimited(file: RawFile, start: str) -> Settings:
         layout = Layout(layout.above, separator, start.split(separator), quoted=False)
     numbers = [cell for cell in layout.cells if _NUMBER.fullmatch(cell.strip())]
     if 2 * len(numbers) >= len(layout.cells) > 0 and not layout.above:
-        rows = (line.split(layout.separator) for line in islice(file.lines(), _SAMPLE_ROWS))
+        rows = (line.split(layout.separator) for line in islice(file.lines(), SAMPLE_ROWS))
         fitting = [row for row in rows if len(row) == len(layout.cells)]
         settings["names"] = _names(list(zip(*fitting or [layout.cells], strict=True)))
     return settings
@@ -83,12 +81,6 @@ def _names(columns: Sequence[Sequence[str]]) -> list[str]:
     if len(others := [n for n in range(len(columns)) if n not in known]) == 1:
         known[others[0]] = "item_id"
     return [known.get(index, f"column {index + 1}") for index in range(len(columns))]
-
-
-def first_rows(file: FrozenFile) -> list[dict[str, Any]]:
-    with pq.ParquetFile(home.snapshots() / file.stored) as parquet:
-        batches = islice(parquet.iter_batches(_SAMPLE_ROWS), 1)
-        return [row for batch in batches for row in batch.to_pylist()]
 
 
 def nested_fields(rows: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -118,26 +110,3 @@ def _paths(value: Any, path: str, depth: int = 5) -> list[str]:
             p for key, inner in value.items() for p in _paths(inner, f"{path}.{key}", depth - 1)
         ]
     return [path]
-
-
-def guess_lists(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> Settings:
-    """`explode`, if each row holds a list of items. `columns` are the headers by our names."""
-    cells = {
-        header: [row[header] for row in rows if row.get(header)] for header in columns.values()
-    }
-    if not (items := cells.get(columns.get("item_id", ""))):
-        return {}
-    if all(map(_is_list, items)):
-        return {"explode": [h for h, some in cells.items() if some and all(map(_is_list, some))]}
-    for separator in "|;, ":
-        lengths = {h: [str(cell).count(separator) for cell in some] for h, some in cells.items()}
-        of_items = lengths[columns["item_id"]]
-        alike = [header for header in cells if lengths[header] == of_items]
-        # An item's own name may have a space or a comma, so another column must agree.
-        if any(of_items) and (len(alike) > 1 or (separator == "|" and len(set(of_items)) > 1)):
-            return {"explode": alike, "list_separator": separator}
-    return {}
-
-
-def _is_list(cell: Any) -> bool:
-    return isinstance(cell, list) or (isinstance(cell, str) and cell[0] + cell[-1] == "[]")

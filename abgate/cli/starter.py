@@ -4,12 +4,15 @@ import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from abgate import home
 from abgate.cli.guesses import USUAL_NAMES, Shape, as_ratings, guess_columns, shape_of
-from abgate.cli.layouts import Settings, first_rows, guess_layout, guess_lists, nested_fields
+from abgate.cli.layouts import Settings, guess_layout, nested_fields
 from abgate.files import write_atomically
 from abgate.report.templating import render
 from abgate.sources.frozen import FrozenFile
+from abgate.sources.list_cells import first_rows, guess_lists
 from abgate.sources.snapshot import freeze_source, frozen_rows
 from abgate.study.gate import Validation
 from abgate.study.load import parse_section
@@ -95,15 +98,18 @@ def _recognise(engine: DuckEngine, path: str, given: Settings) -> tuple[Starter,
         folder = Path.cwd()
         return freeze_source(engine, source(settings), folder, role, None, _LANDMARKS, named)[0]
 
+    def sample(files: list[FrozenFile]) -> list[dict[str, Any]]:
+        return first_rows(home.snapshots() / next((f for f in files if f.rows), files[0]).stored)
+
     settings = given | guess_layout(source(given), [*_LANDMARKS, *USUAL_NAMES])
-    files = freeze(settings, "logs", [])
-    if fields := nested_fields(first_rows(files[0])):
-        files = freeze(settings, "logs", fields)
+    files = freeze(settings, "", [])
+    if fields := nested_fields(sample(files)):
+        files = freeze(settings, "", fields)
     stored = frozen_rows(engine, files)
     guesses = guess_columns(engine, stored)
     ratings = as_ratings(guesses, stored)
     starter = Starter(settings, ratings or guesses, is_ratings=bool(ratings))
-    if lists := guess_lists(first_rows(files[0]), starter.found):
+    if lists := guess_lists(sample(files), starter.found):
         starter.settings |= lists
         mapped = starter.settings | {"columns": starter.found}
         files = freeze(mapped, "ratings" if ratings else "logs", fields)

@@ -1,4 +1,4 @@
-"""Calls a user's model in a process of its own, so that it can neither end ours nor print for us."""
+"""Calls a user's model in a process of its own, where it cannot end ours or print for it."""
 
 import os
 import subprocess

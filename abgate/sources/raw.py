@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from abgate.study.tables import Source
+from evaluation.data.schemas import plain
 from evaluation.errors import DataError
 
 MAX_LINE = 16_000_000
@@ -85,6 +86,11 @@ def column_names(header: list[str], title: str) -> list[str]:
                 "is no header, name the columns in order with `names` beside its `path`."
             )
     return names
+
+
+def find_header(name: str, headers: Iterable[str]) -> str | None:
+    alike = [header for header in headers if plain(header) == plain(name)]
+    return name if name in alike else next(iter(alike), None)
 
 
 def text_schema(names: list[str]) -> Any:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import duckdb
 import pyarrow.parquet as pq
 
-from abgate.sources.raw import RawFile
+from abgate.sources.raw import RawFile, find_header
 from evaluation.data.schemas import plain
 from evaluation.engines import sql
 from evaluation.engines.duck import DuckEngine, read_parquet
@@ -53,18 +53,13 @@ def reshape(table: Path, file: RawFile, kind: str, target: Path) -> int:
     return empty
 
 
-def _header(name: str, headers: Iterable[str]) -> str | None:
-    alike = [header for header in headers if plain(header) == plain(name)]
-    return name if name in alike else next(iter(alike), None)
-
-
 def _fields(names: Iterable[str], headers: list[str]) -> dict[str, _Field]:
     """The names that are no header, but a path from one. The longest header counts."""
     found = {}
-    for name in (name for name in names if not _header(name, headers)):
+    for name in (name for name in names if not find_header(name, headers)):
         keys = name.split(".")
         for end in range(1, len(keys)):
-            if root := _header(".".join(keys[:end]), headers):
+            if root := find_header(".".join(keys[:end]), headers):
                 found[name] = _Field(root, keys[end:])
     return found
 
@@ -102,7 +97,7 @@ def _exploded(engine: DuckEngine, rows: str, file: RawFile) -> tuple[str, int]:
     types = engine.types(rows)
     lists = {}
     for name in file.source.explode:
-        if (header := _header(name, types)) is None:
+        if (header := find_header(name, types)) is None:
             valid = choices(name, [header for header in types if header != _ROW])
             raise DataError(f"{file.title} has no column {name!r} for `explode`. {valid}")
         lists[header] = _as_list(sql.identifier(header), types[header], file.source.list_separator)
@@ -164,7 +159,7 @@ def _implied(file: RawFile, kind: str, types: Mapping[str, str]) -> dict[str, st
     source = file.source
 
     def header(ours: str) -> str | None:
-        return _header(source.columns.get(ours, ours), types)
+        return find_header(source.columns.get(ours, ours), types)
 
     added = {}
     if kind == "lists" and not any(map(header, ("probability", "score", "rank", "position"))):

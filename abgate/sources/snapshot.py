@@ -27,12 +27,12 @@ from evaluation.errors import DataError
 
 # Every table has one of these columns, which tells its header from a title above it.
 _LANDMARKS = ("item_id", "request_id", "user_id")
-_KINDS: dict[str, Kind] = {"logs": "log", "logging_policy": "logging policy"}
+_KINDS: dict[str, Kind] = {"logs": "log", "logging_policy": "logging policy", "": "unknown"}
 _LISTS = ("policy", "recommendations", "retrieved", "scores")
 
 
 class LeftOut(BaseModel):
-    """The names of what a path holds and was not read. `doubtful` ones are hidden, yet like data."""
+    """What a path holds and was not read. `doubtful` names are hidden, yet like data."""
 
     outside_window: list[str] = Field(default_factory=list)
     hidden: list[str] = Field(default_factory=list)
@@ -51,6 +51,7 @@ def freeze_source(
 ) -> tuple[list[FrozenFile], LeftOut]:
     """`folder` holds the study. `bounds` limit a query, and the day folders that are read.
 
+    A table that is only looked at has no `role`.
     `named` are the columns that the study uses, beyond those in the source's own settings.
     """
     is_lists = role.startswith("arms/") or (
@@ -145,7 +146,7 @@ def _verify(engine: Engine, files: Sequence[FrozenFile]) -> None:
     sound = engine.each(home.carried(is_sound), [f.stored for f in doubted]) if doubted else []
     for file in (file for file, is_whole in zip(doubted, sound, strict=True) if not is_whole):
         raise DataError(
-            f"The snapshot of {file.name} is damaged or gone. Start a new run, which makes it again."
+            f"The snapshot of {file.name} is damaged or gone. A new run makes it again."
         )
 
 

@@ -13,6 +13,7 @@ from abgate.files import scratch_file
 from abgate.sources import store
 from abgate.sources.dsjson import looks_like_dsjson
 from abgate.sources.frozen import SKIPPED, FrozenFile
+from abgate.sources.list_cells import refuse_unexploded
 from abgate.sources.raw import Lines, RawFile
 from abgate.sources.reshape import needs_reshaping, reshape
 from abgate.study.formats import FORMATS
@@ -22,7 +23,7 @@ from evaluation.errors import DataError
 # Raise it when conversion changes, so that Parquet from an older reading is not reused.
 _READER_VERSION = 2
 # What a table is for, where that changes how it is read.
-Kind = Literal["log", "logging policy", "lists", "other"]
+Kind = Literal["log", "logging policy", "lists", "other", "unknown"]
 
 
 def tabulate(frozen: FrozenFile, file: RawFile, format_name: str, kind: Kind) -> FrozenFile:
@@ -51,6 +52,8 @@ def _tabulated(frozen: FrozenFile, file: RawFile, format_name: str, kind: Kind) 
         if needs_reshaping(table, file):
             shape = "lists" if kind == "logging policy" else kind
             table, empty_lists = reshaped, reshape(table, file, shape, reshaped)
+        if kind != "unknown":
+            refuse_unexploded(table, file)
         facts = {
             "format": format_name,
             "lines": dict(+lines),

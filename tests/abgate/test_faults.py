@@ -114,15 +114,16 @@ def test_one_study_four_times_at_once(work, mail, home):
 
 def test_reproduce_needs_only_the_snapshot_and_notices_changes(work, home, capsys):
     run = recorded_run(work.study(ope={"estimators": ["dr"]}))
+    [log] = run.snapshot.files["logs"]
+    for name in (log.stored, log.sha256):
+        (home / "snapshots" / name).write_text("damaged")
+        assert main(["reproduce", run.request.id]) == 0
     for file in work.folder.iterdir():
         file.unlink()
     assert main(["reproduce", run.request.id]) == 0
-    [log] = run.snapshot.files["logs"]
     shop.log(seed=1).to_parquet(home / "snapshots" / log.stored)
-    assert main(["reproduce", run.request.id]) == 3
-    assert "candidates.new.lift.value was" in capsys.readouterr().out
-    (home / "snapshots" / log.sha256).write_text("damaged")
     assert main(["reproduce", run.request.id]) == 2
+    assert "study-logs.csv is damaged" in capsys.readouterr().err
 
 
 def test_pruning_spares_the_ledger_and_what_is_in_use(work, home, capsys):

@@ -137,7 +137,7 @@ def test_a_home_with_glob_characters(work, tmp_path, monkeypatch):
 
 def test_only_new_files_are_copied(work, home):
     def stored():
-        return {file.name: file.stat().st_ino for file in (home / "snapshots").iterdir()}
+        return {file.name: file.stat().st_ino for file in (home / "snapshots").glob("?" * 64)}
 
     work.save("logs/a.parquet", LOG[:450])
     work.decide("logs")

@@ -1,0 +1,67 @@
+"""Tells from a table's first rows whether each holds a list of items."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from abgate.sources.raw import RawFile, find_header
+from evaluation.errors import DataError
+
+SAMPLE_ROWS = 200
+_NUMBERS = ("propensity", "reward", "probability", "score", "rank", "rating", "position")
+_LIST = re.compile(r"""\[\s*(["'\d{-].*)?\]""", re.DOTALL)
+
+
+def first_rows(table: Path, headers: Sequence[str] | None = None) -> list[dict[str, Any]]:
+    with pq.ParquetFile(table) as parquet:
+        batches = islice(parquet.iter_batches(SAMPLE_ROWS, columns=headers), 1)
+        # Python has no type for some times, such as those after the year 9999.
+        timeless = (b.drop_columns(_times(b.schema)) for b in batches)
+        return [row for batch in timeless for row in batch.to_pylist()]
+
+
+def _times(schema: Any) -> list[str]:
+    return [field.name for field in schema if pa.types.is_temporal(field.type)]
+
+
+def guess_lists(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> dict[str, Any]:
+    """The settings for lists, if there are any. `columns` are the headers by our names."""
+    cells = {ours: [row[h] for row in rows if row.get(h)] for ours, h in columns.items()}
+    if not (items := cells.get("item_id")):
+        return {}
+    if all(map(_is_list, items)):
+        lists = [ours for ours, some in cells.items() if some and all(map(_is_list, some))]
+        return {"explode": [columns[ours] for ours in lists]}
+    for mark in "|;, ":
+        marks = {ours: [str(c).strip().count(mark) for c in some] for ours, some in cells.items()}
+        alike = [ours for ours in _NUMBERS if marks.get(ours) == marks["item_id"]]
+        # An item's own name may have a mark, and a number one comma, so a column must agree.
+        if max(marks["item_id"]) > (mark == ",") and alike:
+            return {"explode": [columns[c] for c in ("item_id", *alike)], "list_separator": mark}
+    return {}
+
+
+def _is_list(cell: Any) -> bool:
+    return isinstance(cell, list) or bool(isinstance(cell, str) and _LIST.fullmatch(cell))
+
+
+def refuse_unexploded(table: Path, file: RawFile) -> None:
+    """Lists of numbers beside a list of items can be read in no other way."""
+    headers, source = pq.read_schema(table).names, file.source
+    found = {c: find_header(source.columns.get(c, c), headers) for c in ("item_id", *_NUMBERS)}
+    columns = {ours: header for ours, header in found.items() if header}
+    settings = guess_lists(first_rows(table, list({*columns.values()})), columns)
+    if len(settings.get("explode", ())) > 1:
+        settings["explode"] = [*source.explode, *settings["explode"]]
+        advice = " and ".join(
+            f"`{key}: {json.dumps(value, ensure_ascii=False)}`" for key, value in settings.items()
+        )
+        raise DataError(
+            f"{file.title} has a list of items in each row. Set {advice} beside its `path`."
+        )
