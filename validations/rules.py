@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from evaluation.ope.coverage import SAME_POLICY_TOLERANCE
+from evaluation.profiles.arrival import EXPORT_IDS
 from evaluation.profiles.observations import Observation
+from evaluation.profiles.ranking import MIN_SERVED
 from validations.findings import Severity
 
 Bounds = tuple[float | None, float | None]
@@ -34,9 +36,12 @@ _EXPLORE = (
     "log as `propensity` the probability that the item shown had in that position."
 )
 _AFTERWARDS = (
-    "Look for a filter, cache or business rule that acts after the propensity is computed."
+    "Look for a filter, cache or business rule that acts after the propensity is computed, and log "
+    "the chance that the item has after it."
 )
-_DOMINANT = "Check whether it is a bot or an outlier. If so, remove it or cap it in `logs.ranges`."
+_TIMES = "Write times in ISO 8601, as in 2026-03-01T09:30:00+09:00, or as whole-number epochs"
+_SIDE_BY_SIDE = "Choose a window in which these arms ran side by side."
+_SCORE_ALL = "Have each model score every rated pair, with a default where it has no prediction."
 
 RULES: Mapping[str, Rule] = {
     "required_columns": Rule(
@@ -47,7 +52,36 @@ RULES: Mapping[str, Rule] = {
     ),
     "rule_inputs": Rule("critical", "Supply what is missing, and run the study again."),
     "not_empty": Rule("critical", "Check the export, and `logs.window` if the study has one."),
-    "no_nulls": Rule("critical", "Fill in or remove those rows."),
+    "partial_columns": Rule(
+        "critical", "Give the column one name in every file, or narrow the path to leave those out."
+    ),
+    "partial_unused_columns": Rule("info", "If one was renamed, give it one name in every file."),
+    "accounted_for": Rule("info", "Every file and line is read, or counted as left out."),
+    "lines_left_out": Rule(
+        "warning", "If they were events, export the log again with each one whole and labelled."
+    ),
+    "files_left_out": Rule("warning", "If they are data, remove the _ that begins their names."),
+    "header_row": Rule("critical", "Name the columns in `names`."),
+    "exact_ids": Rule("critical", EXPORT_IDS),
+    "padded_scores": Rule("info", "A score of -inf, or of -1e30 or less, marks an item as absent."),
+    "apprentice_mode": Rule(
+        "critical",
+        "Switch to online mode, and keep to what is logged from then on with `logs.window.since`.",
+    ),
+    "labelled_events": Rule(
+        "critical", "Give the log that the rewards were joined to, or name them in `logs.events`."
+    ),
+    "unlabelled_events": Rule(
+        "warning", "If their rewards are still to come, end `logs.window` before them."
+    ),
+    "cost_direction": Rule(
+        "critical", "The reward is the negated cost: write the rules for a reward that should rise."
+    ),
+    "no_nulls": Rule(
+        "critical",
+        "Fill in or remove those rows. NULL, \\N, NA, NaN and None count as empty, so rename a "
+        "real id that is spelled so.",
+    ),
     "finite_numbers": Rule(
         "critical",
         "Write a plain number in every row: 0 for no reward, and no unit or thousands separator.",
@@ -55,10 +89,14 @@ RULES: Mapping[str, Rule] = {
     "propensity_range": Rule(
         "critical", "Log the probability, above 0 and at most 1, that the item shown had."
     ),
-    "duplicate_rows": Rule("critical", "Remove the repeated rows: they overstate the evidence."),
+    "duplicate_rows": Rule(
+        "critical",
+        "Remove the copies: they overstate the evidence. If they are separate impressions, give "
+        "each its own request_id or position.",
+    ),
     "duplicate_files": Rule("critical", "Remove the copy, or narrow the path to leave it out."),
-    "window_times": Rule("critical", "Write times in ISO 8601, year first, or as an epoch."),
-    "readable_times": Rule("info", "Write times in ISO 8601 to get plans in days."),
+    "window_times": Rule("critical", f"{_TIMES}."),
+    "readable_times": Rule("info", f"{_TIMES}, to get plans in days."),
     "stochastic_logger": Rule("critical", _EXPLORE, lambda *_: (1, None)),
     "propensity_precision": Rule(
         "warning", "Log propensities with all their digits.", lambda *_: (None, 0.001)
@@ -74,7 +112,9 @@ RULES: Mapping[str, Rule] = {
     ),
     "keys_in_log": Rule("critical", "Map the log's column in `logs.columns`, or set `keys`."),
     "duplicate_items": Rule(
-        "critical", "Keep one row for each, or name the column that tells them apart in `keys`."
+        "critical",
+        "Keep one row for each. If a column of the log tells them apart, name it in `keys`. If "
+        "they are several models' rows, choose one with `where`.",
     ),
     "probability_range": Rule("critical", "Give probabilities, not scores or percentages."),
     "sums_to_one": Rule(
@@ -111,13 +151,26 @@ RULES: Mapping[str, Rule] = {
     ),
     "balanced_arms": Rule(
         "critical",
-        "Arms must be drawn at random. Use `logs.where` to keep the segments that have them all.",
+        "Arms must be drawn at random, in the same shares everywhere. Use `logs.where` to keep to "
+        "segments whose shares are the same.",
         lambda *_: (0.001, None),
     ),
-    "arms_overlap": Rule("critical", "Choose a window in which these arms ran side by side."),
-    "arm_days": Rule("warning", "Those days are left out.", lambda *_: (None, 0.01)),
+    "arms_overlap": Rule("critical", _SIDE_BY_SIDE),
+    "arm_days": Rule(
+        "warning", f"Those days are left out. {_SIDE_BY_SIDE}", lambda *_: (None, 0.01)
+    ),
     "users_read_on": Rule(
         "warning", "Only `gate.estimator: cascade`, `rips` or `sips` can decide on this log."
+    ),
+    "rewards_matured": Rule(
+        "warning",
+        "End `logs.window` before the log was exported, by as long as a reward can take. Use "
+        "`until`, or `lag_days` if the log is exported on the day of each run.",
+    ),
+    "repeats_keep_appeal": Rule(
+        "warning",
+        "Give the candidate's choices as they would be after its own rule against repeats, and run "
+        "the A/B test for long enough that users come back.",
     ),
     "position_curve": Rule("critical", "Set `logs.position_bias: estimated`."),
     "curve_tested": Rule("info", "A verdict must also hold under a flatter and a steeper curve."),
@@ -146,7 +199,7 @@ RULES: Mapping[str, Rule] = {
     "mean_weight": Rule(
         "critical",
         "Above 1, the logged propensities are too small. Below 1, they are too large, or the "
-        "candidate shows items where production never does.",
+        "candidate shows items where production never does. Log the chance that each item had.",
         _near_one,
     ),
     "effective_sample_size": Rule(
@@ -155,19 +208,34 @@ RULES: Mapping[str, Rule] = {
         lambda limits, _: (limits.min_ess, None),
     ),
     "independent_slots": Rule(
-        "critical", "pseudo_inverse does not suit this log: use iips or rips."
+        "critical", "pseudo_inverse does not suit this log: use iips or rips in its place."
     ),
     "marginal_propensities": Rule("critical", "Decide with `gate.estimator: rips` or `sips`."),
     "sampling_weights": Rule("critical", "Give 1 over the chance that the row was kept."),
-    "bad_rows": Rule("warning", "If they are not lost at random, the estimates are biased."),
-    "ambiguous_events": Rule(
-        "critical", "Give the events the item_id or position that they were on, or remove repeats."
+    "bad_rows": Rule(
+        "warning", "Repair them: unless they are lost at random, the estimates are biased."
     ),
+    "ambiguous_events": Rule(
+        "critical",
+        "Give the events the request_id, and the item_id or position, that they were on. Remove "
+        "rows of the log only if they are copies.",
+    ),
+    "event_values": Rule("critical", "Map the amount with `columns: {value: your_name}`."),
+    "unused_amounts": Rule("info", "Map the amount with `columns: {value: your_name}`."),
     "events_matched": Rule(
         "warning", "Check that both tables use the same ids and clock.", lambda *_: (0.5, None)
     ),
-    "largest_row": Rule("warning", _DOMINANT, lambda limits, _: (None, limits.max_share)),
-    "largest_user": Rule("warning", _DOMINANT, lambda limits, _: (None, limits.max_share)),
+    "largest_row": Rule(
+        "warning",
+        "If its reward is an outlier, cap rewards in `logs.ranges`. If its weight is, log more "
+        "rows or explore more. Removing the row would bias the estimate.",
+        lambda limits, _: (None, limits.max_share),
+    ),
+    "largest_user": Rule(
+        "warning",
+        "If it is a bot, remove its rows. If many users share the id, leave it empty.",
+        lambda limits, _: (None, limits.max_share),
+    ),
     "conflicting_ratings": Rule("critical", "Keep one rating for each pair, such as the latest."),
     "implicit_ratings": Rule(
         "warning", "If one of them is the rating, map it with `columns: {rating: your_name}`."
@@ -177,7 +245,13 @@ RULES: Mapping[str, Rule] = {
         "warning", "Check the export: these lists are ordered by id alone.", lambda *_: (None, 0.01)
     ),
     "users_served": Rule(
-        "warning", "Users with no list score 0: recommend for all.", lambda *_: (0.95, None)
+        "warning",
+        "Users with no list score 0: recommend for all, and spell each id as the ratings do.",
+        lambda *_: (MIN_SERVED, None),
     ),
-    "score_scale": Rule("warning", "rmse and mae need scores that are predicted ratings."),
+    "one_model": Rule("critical", "Choose one model's lists with `where`."),
+    "nothing_relevant": Rule("warning", "trec_eval counts them as 0."),
+    "scored_pairs": Rule("critical", _SCORE_ALL, lambda limits, _: (limits.min_coverage, None)),
+    "unscored_pairs": Rule("warning", _SCORE_ALL, lambda limits, _: (limits.min_coverage, None)),
+    "score_scale": Rule("warning", "For rmse and mae, give predicted ratings as the scores."),
 }

@@ -1,24 +1,32 @@
 """The profile of a table of clicks or purchases."""
 
+from dataclasses import replace
+
 from evaluation.data.attribution import matching_columns
 from evaluation.data.tables import Table
 from evaluation.engines import sql
+from evaluation.profiles.amounts import unmapped_amounts
+from evaluation.profiles.arrival import profile_arrival
 from evaluation.profiles.observations import (
     Observation,
     filled,
     numeric,
     offending,
     repeated,
-    shape,
     usable,
 )
 from evaluation.profiles.policy import key_columns, shared_ids
 
+_REPEATS_FIX = (
+    "Remove the rows that were delivered twice. If they are separate purchases, add them up into "
+    "one row."
+)
 
-def profile_events(logs: Table, events: Table) -> list[Observation]:
+
+def profile_events(logs: Table, events: Table, metric: str) -> list[Observation]:
     matched = bool({"request_id", "user_id"} & set(events.keys))
     statement = f"{events.title} has {'a' if matched else 'no'} request_id or user_id to match by."
-    profile = [*shape(events), *key_columns(logs, events)]
+    profile = [*profile_arrival(events), *key_columns(logs, events)]
     profile.append(Observation("required_columns", not matched, statement, fault=True))
     if not usable(profile):
         return profile
@@ -30,7 +38,9 @@ def profile_events(logs: Table, events: Table) -> list[Observation]:
         *(shared_ids(events, logs, column) for column in columns),
     ]
     if events.has("value"):
-        profile.append(repeated("duplicate_rows", events, [*columns, "timestamp", "value"]))
+        twice = repeated("duplicate_rows", events, [*columns, "timestamp", "value"])
+        profile.append(replace(twice, fix=_REPEATS_FIX))
+    profile += unmapped_amounts(events, metric)
     if usable(profile):
         # Two impressions at one instant, as in a list, leave no way to tell which earned the event.
         profile.append(

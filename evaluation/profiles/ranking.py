@@ -1,9 +1,13 @@
 """The profiles of held-out ratings and of a model's recommendations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from evaluation.data.tables import Table
 from evaluation.engines import sql
+from evaluation.profiles.advice import fix_for_list_cells
+from evaluation.profiles.arrival import profile_arrival
+from evaluation.profiles.models import several_models
 from evaluation.profiles.observations import (
     Observation,
     chances,
@@ -11,15 +15,20 @@ from evaluation.profiles.observations import (
     filled,
     numeric,
     repeated,
-    shape,
+    sample,
     usable,
 )
 
+MIN_SERVED = 0.95
 _PAIR = ("user_id", "item_id")
+_ONE_ROW_A_PAIR = (
+    "Keep each user's best row for an item. If the file has several models' lists, choose one "
+    "with `where`."
+)
 
 
 def profile_ratings(ratings: Table) -> list[Observation]:
-    profile = list(shape(ratings))
+    profile = profile_arrival(ratings)
     if usable(profile):
         profile += [*filled(ratings, _PAIR), *numeric(ratings, ["rating"])]
         profile += chances(ratings, ["propensity"])
@@ -34,27 +43,94 @@ def profile_ratings(ratings: Table) -> list[Observation]:
 
 
 def profile_recommendations(lists: Table) -> list[Observation]:
-    profile = list(shape(lists))
+    profile = profile_arrival(lists)
     ordered = lists.has("score") or lists.has("rank")
     statement = f"{lists.title} has {'a' if ordered else 'no'} score or rank column."
-    profile.append(Observation("required_columns", not ordered, statement, fault=True))
+    fix = None if ordered else fix_for_list_cells(lists)
+    profile.append(Observation("required_columns", not ordered, statement, fault=True, fix=fix))
     if usable(profile):
         profile += [*filled(lists, _PAIR), *numeric(lists, ["score", "rank"])]
-        profile.append(repeated("duplicate_items", lists, _PAIR))
+        twice = repeated("duplicate_items", lists, _PAIR)
+        profile.append(_several_models(lists, twice) or replace(twice, fix=_ONE_ROW_A_PAIR))
     return profile
+
+
+def _several_models(lists: Table, twice: Observation) -> Observation | None:
+    """Their lists clash on an item, or else on the first rank."""
+    if twice.value:
+        return several_models(lists, _PAIR)
+    if not (lists.ignored and lists.has("rank")):
+        return None
+    firsts = lists.where(f"rank = (SELECT min(rank) FROM {lists.view})")
+    users = lists.engine.value(f"SELECT count(DISTINCT user_id) FROM {firsts.view}")
+    return several_models(firsts, ["user_id"]) if firsts.count() >= 1.5 * users else None
 
 
 def profile_overlap(lists: Table, ratings: Table, as_ratings: bool) -> list[Observation]:
     """How recommendations meet the ratings. `as_ratings` says that scores must predict them."""
-    users, served = lists.engine.row(f"""
-        SELECT count(*), count(*) FILTER (EXISTS (
-            FROM {lists.view} m WHERE {sql.join_on(["user_id"], ("r", ratings), ("m", lists))}))
-        FROM (SELECT DISTINCT user_id FROM {ratings.view}) r""")
+    unserved, unrated = _users_beyond(ratings, lists), _users_beyond(lists, ratings)
+    users = lists.engine.value(f"SELECT count(DISTINCT user_id) FROM {ratings.view}")
+    served = users - unserved.count()
     statement = f"{lists.title} has a list for {served:,} of {counted(users, 'rated user')}."
-    profile = [Observation("users_served", served / users, statement)]
+    examples = tuple(
+        f"only {side.title} has {sample(side, ['user_id'])}"
+        for side in (unserved, unrated)
+        if served < users and side.count()
+    )
+    if examples and served < MIN_SERVED * users:
+        statement += f" For example, {', and '.join(examples)}."
+    profile = [Observation("users_served", served / users, statement, examples)]
     if as_ratings and lists.has("score") and ratings.has("rating"):
         profile.append(_scale(lists, ratings))
     return profile
+
+
+def _users_beyond(table: Table, other: Table) -> Table:
+    on = sql.join_on(["user_id"], ("a", table), ("b", other))
+    ours, theirs = (f"(SELECT DISTINCT user_id FROM {each.view})" for each in (table, other))
+    query = f"SELECT a.user_id FROM {ours} a ANTI JOIN {theirs} b ON {on}"
+    return table.derived(query, table.types_of(["user_id"]))
+
+
+def scored_pairs(models: Mapping[str, Table], ratings: Table, decides: bool) -> Observation:
+    """An error metric uses the pairs that every model scored, so a model could choose them.
+
+    It is still a fair comparison if they are most of the rated pairs, and the candidate has scored
+    those that the baseline has.
+    """
+    pairs = f"(SELECT DISTINCT user_id, item_id FROM {ratings.view}) r"
+    joins = "".join(
+        f" LEFT JOIN {lists.view} {role} ON {sql.join_on(_PAIR, ('r', ratings), (role, lists))}"
+        for role, lists in models.items()
+    )
+    scored = [f"{role}.score IS NOT NULL" for role in models]
+    rated, by_all, by_baseline = ratings.engine.row(f"""
+        SELECT count(*), count(*) FILTER ({" AND ".join(scored)}),
+            count(*) FILTER ({scored[-1]}) FROM {pairs}{joins}""")
+    titles = " and ".join(dict.fromkeys(lists.title for lists in models.values()))
+    statement = (
+        f"Errors are measured on the {by_all:,} of {counted(rated, 'rated pair')} "
+        f"({by_all / rated:.1%}) that have a score in {titles}."
+    )
+    fair = "baseline" in models and by_all >= max(rated / 2, MIN_SERVED * by_baseline)
+    check = "scored_pairs" if decides and not fair else "unscored_pairs"
+    return Observation(check, by_all / rated, statement)
+
+
+def users_left_out(ratings: Table, relevant_from: float) -> Observation:
+    rating = "rating" if ratings.has("rating") else "1"
+    users, none = ratings.engine.row(f"""
+        SELECT count(*), count(*) FILTER (best < {sql.number(relevant_from)})
+        FROM (SELECT max({rating}) AS best FROM {ratings.view} GROUP BY user_id)""")
+    statement = (
+        f"{ratings.title}: ranking metrics leave out the {none:,} of {counted(users, 'user')} "
+        f"with no rating of {relevant_from:g} or more."
+    )
+    fix = (
+        "trec_eval counts them as 0. To compare with its figures, multiply those here by "
+        f"{users - none}/{users}."
+    )
+    return Observation("nothing_relevant", none, statement, fix=fix)
 
 
 def ties_in(lists: Table) -> Iterator[Observation]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evaluation.data.schemas import LOGS, POLICY, PREDICTIONS, RATINGS
 from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError, Unavailable
@@ -32,6 +33,8 @@ from evaluation.workflow.off_policy import OffPolicyTrial
 from evaluation.workflow.offline import Holdout, OfflineQuestion, profile_lists
 from evaluation.workflow.production import Production
 
+_OUR_COLUMNS = {name for each in (LOGS, POLICY, PREDICTIONS, RATINGS) for name in each.columns}
+
 
 @dataclass(frozen=True)
 class OffPolicyResult:
@@ -50,10 +53,14 @@ class OffPolicyResult:
 
 @dataclass(frozen=True)
 class OfflineResult:
-    """`per_user` has the candidate's value of each metric, for the users that count in it."""
+    """`per_user` has the candidate's value of each metric, for the users that count in it.
+
+    `notes` say which users, pairs or rows the metrics leave out or score as 0.
+    """
 
     metrics: dict[str, MetricResult]
     per_user: pd.DataFrame
+    notes: tuple[str, ...] = ()
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each metric."""
@@ -184,7 +191,8 @@ def offline(
         _refuse(holdout.profiles() | catalogue.profiles())
         _refuse(profile_lists(lists, holdout.ratings))
         answer = holdout.answer(lists, question)
-    return OfflineResult(answer.metrics, answer.per_user)
+        notes = holdout.left_out(lists, question)
+    return OfflineResult(answer.metrics, answer.per_user, notes)
 
 
 def _refuse(profiles: Profiles) -> None:
@@ -197,8 +205,11 @@ def _check_alpha(alpha: float) -> None:
 
 
 def frame_input(engine: DuckEngine, frame: pd.DataFrame, title: str, **reading: Any) -> TableInput:
-    if not frame.columns.is_unique:
-        twice = frame.columns[frame.columns.duplicated()][0]
+    # The engine ignores case, and of `REWARD` and `reward` it would take the first.
+    read = {name.lower() for name in (*_OUR_COLUMNS, *reading.get("columns", {}).values())}
+    names = pd.Index([str(n).lower() if str(n).lower() in read else n for n in frame.columns])
+    if not names.is_unique:
+        twice = names[names.duplicated()][0]
         raise DataError(f"{title} has two columns named {twice!r}. Rename or drop one.")
     numbers = pd.Series(np.arange(1, len(frame) + 1), frame.index, copy=False)
     stored = engine.frame(frame.rename(columns=str).assign(**{ROW: numbers}))
