@@ -46,11 +46,13 @@ def test_an_event_in_the_year_20260_is_named(work):
 
 @pytest.mark.parametrize("table", ["events", "eligible", "list column", "ratings from the log"])
 def test_rounded_ids_block_in_tables_that_only_a_study_has(work, table):
-    rounded = LOG.assign(item_id=LOG.item_id.mask(LOG.index == 4, LARGE))
+    rounded = LOG.assign(item_id=np.where(LOG.index == 4, LARGE, LOG.item_id))
     lists = LOG.assign(shortlist=[[0, 1, 2, 3, each] for each in rounded.item_id])
     ranked = {"recommendations": LOG[["user_id"]].drop_duplicates().assign(item_id=3, rank=1)}
     study = {
-        "events": {"logs": {"path": LOG, "events": {"buy": {"path": rounded, "within_hours": 1}}}},
+        "events": {
+            "logs": {"path": LOG, "events": {"reward": {"path": rounded, "within_hours": 1}}}
+        },
         "eligible": {"logs": {"path": LOG, "eligible": rounded}},
         "list column": {"logs": {"path": lists, "eligible": "shortlist"}},
         "ratings from the log": {
@@ -69,7 +71,7 @@ def test_rounded_ids_block_in_tables_that_only_a_study_has(work, table):
 def test_events_with_no_amount_do_not_block_whatever_their_metric_is_called(work):
     events = LOG[["request_id", "timestamp"]][::9].assign(orderId=7, sales=1, device="web")
     logs = {"path": LOG, "events": {"sales": {"path": events, "within_hours": 1}}}
-    assert not {"event_values", "unused_amounts"} & set(work.judge(logs)["failed"])
+    assert work.judge(logs, gate={"goal": {"metric": "sales"}})["failed"] == {}
 
 
 def test_a_log_s_own_score_is_never_padding(work):

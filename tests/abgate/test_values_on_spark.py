@@ -16,19 +16,15 @@ def failed(decision):
     return {finding["check"] for finding in findings if not finding["passed"]}
 
 
-def test_a_log_and_its_events(work):
-    log = LOG.assign(timestamp=LOG.timestamp.dt.strftime("%Y%m%d%H"), user_id=LOG.user_id + 2**60)
+def test_a_log_its_events_and_a_column_of_lists(work):
+    log = LOG.assign(timestamp=LOG.timestamp.dt.strftime("%Y%m%d%H"), shortlist="0|1|2|3|1.2E+11")
     work.save("logs/a.parquet", log[:150])
     work.save("logs/b.parquet", log[150:].astype({"user_id": "float32"}))
     orders = LOG[["request_id"]].assign(amount=5)
     orders["timestamp"] = LOG.timestamp.dt.strftime("%Y-%m-%d %I:%M %p")
-    logs = {"path": "logs", "events": {"revenue": {"path": orders, "within_hours": 1}}}
-    assert failed(on_both(work, logs)[1]) == {"event_values", "exact_ids"}
-
-
-def test_a_column_of_lists(work):
-    logs = {"path": LOG.assign(shortlist="0|1|2|3|1.2E+11"), "eligible": "shortlist"}
-    assert failed(on_both(work, logs)[1]) == {"exact_ids"}
+    events = {"reward": {"path": orders, "within_hours": 1}}
+    _, spark = on_both(work, {"path": "logs", "eligible": "shortlist", "events": events})
+    assert failed(spark) == {"unused_amounts", "exact_ids"}
 
 
 def test_ratings_and_lists(work):

@@ -35,7 +35,7 @@ class User:
         return failed[next(iter(advice))]
 
     def retries(self, *args, stays=(), **sections):
-        """The candidate, which is now neither blocked nor told the same again, unless it `stays`."""
+        """The candidate, now neither blocked nor given the same findings but what `stays`."""
         candidate = self._judge(*args, **sections)
         assert candidate["verdict"] != "blocked", candidate["text"]
         assert self.met & set(candidate["failed"]) == set(stays)
