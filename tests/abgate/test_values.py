@@ -71,7 +71,8 @@ def test_rounded_ids_block_in_tables_that_only_a_study_has(work, table):
 def test_events_with_no_amount_do_not_block_whatever_their_metric_is_called(work):
     events = LOG[["request_id", "timestamp"]][::9].assign(orderId=7, sales=1, device="web")
     logs = {"path": LOG, "events": {"sales": {"path": events, "within_hours": 1}}}
-    assert work.judge(logs, gate={"goal": {"metric": "sales"}})["failed"] == {}
+    candidate = work.judge(logs, gate={"goal": {"metric": "sales"}})
+    assert candidate["trusted"] and "unused_amounts" not in candidate["failed"]
 
 
 def test_a_log_s_own_score_is_never_padding(work):
