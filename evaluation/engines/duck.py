@@ -38,10 +38,10 @@ def read_parquet(paths: Sequence[Path]) -> str:
     return f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
 
 
-def _disputed_columns(schemas: Sequence[Any]) -> list[str]:
+def _disputed_columns(paths: Sequence[Path]) -> list[str]:
     """Those whose type differs between files. A common type would round ids, or not exist."""
     kinds = defaultdict(set)
-    for field in (field for schema in schemas for field in schema):
+    for field in (field for path in paths for field in pq.read_schema(path)):
         if not (pa.types.is_null(field.type) or pa.types.is_nested(field.type)):
             kind = "integer" if pa.types.is_integer(field.type) else field.type
             kinds[field.name.lower()].add(kind)
@@ -100,12 +100,8 @@ class DuckEngine(Engine):
             for key, values in (by_file or {}).items()
         )
         row = f"(file_index::BIGINT << {ROW_BITS}) + file_row_number + 1"
-        schemas = list(map(pq.read_schema, paths))
-        files = read_parquet([*paths, *self._as_text(_disputed_columns(schemas))])
-        stored = self._stored(self.view(f"SELECT *{added}, {row} AS {ROW} FROM {files}"))
-        in_all = {key.lower(): "string" for key in by_file or {}}
-        own = [in_all | {field.name.lower(): str(field.type) for field in each} for each in schemas]
-        return stored._replace(file_types=own)
+        files = read_parquet([*paths, *self._as_text(_disputed_columns(paths))])
+        return self._stored(self.view(f"SELECT *{added}, {row} AS {ROW} FROM {files}"))
 
     def _as_text(self, headers: Sequence[str]) -> list[Path]:
         """A file of no rows, beside which DuckDB reads these columns of every file as text."""

@@ -224,7 +224,8 @@ def test_files_that_store_ids_differently_merge_none(engine, tmp_path, second, r
     large, paths = [2**60 + 1, 2**60 + 2], [tmp_path / "a", tmp_path / "b"]
     for path, cells in zip(paths, (large, second), strict=True):
         pq.write_table(pa.table({"item_id": cells}), path)
-    found = ids_in(typed(engine, engine.parquet(paths), files=2))
+    types = [{"item_id": "int64"}, {"item_id": str(second.type)}]
+    found = ids_in(typed(engine, engine.parquet(paths)._replace(file_types=types), files=2))
     assert found == (read and [*map(str, large), read])
 
 

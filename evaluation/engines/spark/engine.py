@@ -46,8 +46,7 @@ class SparkEngine(Engine):
         self, paths: Sequence[Path], by_file: Mapping[str, Sequence[str | None]] | None = None
     ) -> Stored:
         with DuckEngine() as footers:
-            stored = footers.parquet(paths, by_file)
-        types = stored.types
+            types = footers.parquet(paths, by_file).types
 
         def select(selected: str) -> str:
             with DuckEngine() as empty:
@@ -62,7 +61,7 @@ class SparkEngine(Engine):
             indexes = self._spark.range(len(pieces), numPartitions=max(min(tasks, len(pieces)), 1))
             return self._named(self._persisted(indexes.mapInArrow(read, from_arrow_schema(schema))))
 
-        return stored._replace(select=select)
+        return Stored(types, select)
 
     def define(self, sql: str) -> str:
         return self._named(self._frame(sql))

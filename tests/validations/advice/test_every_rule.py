@@ -4,6 +4,7 @@ from pathlib import Path
 from validations.rules import RULES
 
 NOTHING_TO_FOLLOW = {
+    "accounted_for": "It counts files and lines, and never fails.",
     "within_range": "It reports what the study's own cap did.",
     "fallback_share": "It reports what the study's own fallback did.",
     "padded_scores": "It reports rows that the model itself marked as absent.",
