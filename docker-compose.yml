@@ -3,6 +3,8 @@ x-abgate: &abgate
   build: .
   restart: unless-stopped
   init: true
+  # For connections and settings of your own.
+  env_file: ${ABGATE_ENV_FILE:-.env}
   volumes:
     - state:/state
     - ${ABGATE_STUDIES:-./studies}:/studies:ro

@@ -15,6 +15,14 @@ def find_connection(name: str) -> Any:
         return None
 
 
+def has_secrets_backend() -> bool:
+    """One that is down looks like a missing connection, which may then be back later."""
+    from airflow.configuration import conf
+
+    backends = ("secrets", "backend"), ("workers", "secrets_backend")
+    return any(conf.get(*setting, fallback="") for setting in backends)
+
+
 def without_secrets(text: str, url: Any) -> str:
     """A driver's message, which may repeat parts of the SQLAlchemy `url` that it was given."""
     secrets = [url.password] + [

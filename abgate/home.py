@@ -39,3 +39,7 @@ def evaluations() -> Path:
 
 def tried() -> Path:
     return home() / "tried"
+
+
+def served() -> Path:
+    return home() / "served"

@@ -1,6 +1,6 @@
-"""Shows broken studies among Airflow's import errors, while the others keep their DAGs."""
+"""Shows broken studies among Airflow's import errors, while the others go on."""
 
 from abgate.airflow.studies import served_studies
 
 if problems := served_studies()[1]:
-    raise ValueError("These studies have no DAG:\n" + "\n".join(problems))
+    raise ValueError("These studies cannot run:\n" + "\n".join(problems.values()))

@@ -3,13 +3,13 @@
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowFailException
 
-from abgate.airflow.runs import current_run, health_request
-from abgate.airflow.studies import health_settings, is_embedded, served_studies
+from abgate.airflow.runs import current_run, health_request, plain_request
+from abgate.airflow.studies import health_settings, is_embedded, retries, served_studies
 from abgate.study.folder import Served
 
 
 def log_health(served: Served) -> DAG:
-    @task
+    @task(retries=retries())
     def check_log() -> str:
         from abgate.pipeline.extract import extract
         from abgate.pipeline.health import report_health
@@ -23,7 +23,7 @@ def log_health(served: Served) -> DAG:
     def alert_failure() -> None:
         from abgate.pipeline.alert import alert_failure
 
-        alert_failure(current_run(), health_request(served), topic="health")
+        alert_failure(current_run(), plain_request(served), topic="health")
         raise AirflowFailException("The check failed.")
 
     with DAG(**health_settings(served.study)) as dag:

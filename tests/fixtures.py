@@ -126,7 +126,7 @@ def postgres():
 class WebhookServer(ThreadingHTTPServer):
     """Keeps each call, and answers with the next of `statuses`, or else 200."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.calls, self.statuses = [], []
         server = self
 
@@ -138,6 +138,8 @@ class WebhookServer(ThreadingHTTPServer):
                 self.end_headers()
 
         super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.uri = f"http://:s3cret@127.0.0.1:{self.server_port}/hooks"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 

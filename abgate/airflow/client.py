@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
@@ -23,7 +24,9 @@ class Client:
         else:
             url, user, password = _local_login(url)
         self.url = url.rstrip("/")
-        self._http = httpx.Client(base_url=self.url, timeout=60)
+        # A proxy cannot reach this machine's loopback, and must not see its password.
+        is_local = httpx.URL(url).host in ("localhost", "127.0.0.1", "::1")
+        self._http = httpx.Client(base_url=self.url, timeout=60, trust_env=not is_local)
         answer = self._call("POST", "/auth/token", {"username": user, "password": password})
         self._http.headers["Authorization"] = f"Bearer {answer['access_token']}"
 
@@ -52,10 +55,17 @@ class Client:
         except httpx.HTTPError as error:
             raise ConnectionError(f"{self.url} does not answer ({error}). Is it running?") from None
         if response.is_client_error:
-            raise DataError(f"Airflow refused with {response.status_code}: {response.text[:500]}")
+            raise DataError(_refusal(response))
         if not response.is_success:
             raise ConnectionError(f"{self.url} answered {response.status_code}.")
         return response.json()
+
+
+def _refusal(response: httpx.Response) -> str:
+    """A value that breaks a pattern of the trigger form gets the comment in that pattern."""
+    if advice := re.search(r"param (\w+): (.*?) does not match '\(\?#(.*?)\)", response.text):
+        return "{} cannot be {}. {}.".format(*advice.groups())
+    return f"Airflow refused with {response.status_code}: {response.text[:500]}"
 
 
 def _local_login(url: str | None) -> tuple[str, str, str]:

@@ -1,4 +1,4 @@
-"""Puts abgate's pages inside Airflow."""
+"""Puts abgate's pages inside Airflow, and has it look after the reviews."""
 
 from typing import Any
 
@@ -12,6 +12,22 @@ async def _pages(scope: Any, receive: Any, send: Any) -> None:
     await app(scope, receive, send)
 
 
+class _Reconciler:
+    """ASGI middleware, since only that sees the API server start and stop."""
+
+    def __init__(self, app: Any) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        if scope["type"] != "lifespan":
+            await self._app(scope, receive, send)
+            return
+        from abgate.airflow.reconcile import reconciling
+
+        with reconciling():
+            await self._app(scope, receive, send)
+
+
 def _view(name: str, href: str, destination: str, route: str) -> dict[str, str]:
     return {"name": name, "href": href, "destination": destination, "url_route": route}
 
@@ -19,6 +35,7 @@ def _view(name: str, href: str, destination: str, route: str) -> dict[str, str]:
 class AbgatePlugin(AirflowPlugin):
     name = "abgate"
     fastapi_apps = [{"app": _pages, "url_prefix": "/abgate", "name": "abgate"}]  # noqa: RUF012
+    fastapi_root_middlewares = [{"middleware": _Reconciler, "name": "abgate reviews"}]  # noqa: RUF012
     external_views = [  # noqa: RUF012
         _view("Decisions", "abgate/", "nav", "abgate"),
         _view("Decision", "abgate/run?dag={DAG_ID}&run={RUN_ID}", "dag_run", "decision"),

@@ -16,20 +16,24 @@ from abgate.report.wording import change
 APPROVE, REJECT = "Approve", "Reject"
 
 
+def assignees(reviewers: Sequence[str]) -> Any:
+    return [{"id": user, "name": user} for user in reviewers]
+
+
 class ReviewOperator(HITLOperator):
     # The subject and body hold users' text, so they are set at run time and never rendered.
     template_fields: Sequence[str] = ("index",)
 
-    def __init__(self, *, index: Any, **kwargs: Any) -> None:
+    def __init__(self, *, group: str | None, index: Any, **kwargs: Any) -> None:
         # An answer that does not count raises, and the retry asks again.
-        kwargs |= {"retries": 3, "retry_delay": timedelta(seconds=1)}
+        kwargs |= {"retries": 10, "retry_delay": timedelta(seconds=1), "execution_timeout": None}
         super().__init__(subject="Review", options=[APPROVE, REJECT], defaults=REJECT, **kwargs)
-        self.index = index
+        self.group, self.index = group, index
 
     def execute(self, context: Any) -> None:
-        from abgate.pipeline.review import open_review
+        from abgate.pipeline.review import open_review, reviewers_of
 
-        run = current_run()
+        run = current_run(self.group)
         deadline = None if is_embedded() else open_review(run, self.index)
         if deadline is None:
             raise AirflowSkipException("There is nothing to review.")
@@ -49,7 +53,7 @@ class ReviewOperator(HITLOperator):
             source="task",
         )
         self.params = ParamsDict({"comment": comment})
-        self.assigned_users = [{"id": user, "name": user} for user in run.study.review.reviewers]
+        self.assigned_users = assignees(reviewers_of(run.request))
         self.response_timeout = deadline - datetime.now(UTC)
         super().execute(context)
 
@@ -63,4 +67,4 @@ class ReviewOperator(HITLOperator):
             approved=event.get("chosen_options") == [APPROVE],
             comment=str((event.get("params_input") or {}).get("comment") or "").strip(),
         )
-        record_answer(current_run(), self.index, answer)
+        record_answer(current_run(self.group), self.index, answer)

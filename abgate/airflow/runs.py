@@ -1,9 +1,13 @@
 """Finds the run folder and the request that belong to the DAG run of the present task."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from airflow.configuration import conf
 from airflow.sdk import get_current_context
+from airflow.sdk.exceptions import AirflowFailException
 
 from abgate import home
 from abgate.airflow.studies import is_embedded
@@ -13,35 +17,40 @@ from abgate.study.folder import Served
 from abgate.study.overrides import apply_overrides
 from abgate.study.request import Request, run_id
 from abgate.study.tables import Window
+from evaluation.errors import DataError
 
 
-def current_run() -> Run:
+def current_run(group: str | None = None) -> Run:
     dag_run = get_current_context()["dag_run"]
     as_of = dag_run.logical_date or dag_run.run_after
-    return Run(home.runs() / run_id(as_of, dag_run.dag_id, dag_run.run_id))
+    return Run(home.runs() / run_id(as_of, dag_run.dag_id, dag_run.run_id, *filter(None, [group])))
 
 
-def plain_request(served: Served) -> Request:
+def plain_request(served: Served, group: str | None = None) -> Request:
     """The study as its file has it, with no candidate chosen yet."""
     dag_run: Any = get_current_context()["dag_run"]
     base_url = None if is_embedded() else conf.get("api", "base_url", fallback="").rstrip("/")
     return Request(
-        id=current_run().folder.name,
+        id=current_run(group).folder.name,
         study_path=served.path,
         study=served.study,
         candidates=[],
         as_of=dag_run.logical_date or dag_run.run_after,
         dag_id=dag_run.dag_id,
         dag_run_id=dag_run.run_id,
+        task_group=group,
         scheduled=dag_run.run_type != "manual",
+        backfill=dag_run.run_type == "backfill",
         triggered_by=None if is_embedded() else dag_run.triggering_user_name,
         base_url=base_url or None,
     )
 
 
-def gate_request(served: Served) -> Request:
-    request, given = plain_request(served), get_current_context()["dag_run"].conf or {}
-    with step(current_run(), "Reading the trigger"):
+def gate_request(served: Served, group: str | None) -> Request:
+    """Inside another DAG, the trigger's settings are that DAG's and not the gate's."""
+    request = plain_request(served, group)
+    given = {} if group else get_current_context()["dag_run"].conf or {}
+    with _reading(served, group):
         study, candidates, overrides = apply_overrides(served.study, given, request.as_of)
     changes = {"study": study, "candidates": candidates, "overrides": overrides}
     return request.model_copy(
@@ -50,9 +59,23 @@ def gate_request(served: Served) -> Request:
 
 
 def health_request(served: Served) -> Request:
-    """A log whose window moves with the run's date is checked on its newest days alone."""
-    study, logs = served.study, served.study.logs
+    """A log whose window moves is checked on the newest days whose events have had their time."""
+    with _reading(served, None):
+        study, logs = served.study, served.study.logs
     if logs and logs.window and not logs.window.until:
-        newest = Window(days=study.health.days, lag_days=logs.window.lag_days)
+        waits = (math.ceil(events.within_hours / 24) for events in logs.events.values())
+        newest = Window(days=study.health.days, lag_days=max([logs.window.lag_days, *waits]))
         study = study.model_copy(update={"logs": logs.model_copy(update={"window": newest})})
-    return plain_request(Served(served.path, study))
+    return plain_request(Served(path=served.path, study=study))
+
+
+@contextmanager
+def _reading(served: Served, group: str | None) -> Iterator[None]:
+    """A retry cannot mend a study or a trigger."""
+    try:
+        with step(current_run(group), "Reading the study and its trigger"):
+            if served.problem:
+                raise DataError(served.problem)
+            yield
+    except DataError as error:
+        raise AirflowFailException(str(error)) from None

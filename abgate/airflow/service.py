@@ -1,4 +1,4 @@
-"""Runs Airflow's API server, scheduler and DAG processor together, and stops them together."""
+"""Runs Airflow's API server, scheduler and DAG processor in order, and keeps them running."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,8 +17,9 @@ from abgate.airflow.settings import common_settings
 from evaluation.errors import DataError
 
 # `airflow standalone` would also open log servers on every interface.
-_COMPONENTS = (("api-server",), ("scheduler", "--skip-serve-logs"), ("dag-processor",))
-_START_SECONDS, _STOP_SECONDS = 300, 20
+_COMPONENTS = {"api-server": [], "dag-processor": [], "scheduler": ["--skip-serve-logs"]}
+_START_SECONDS, _STOP_SECONDS, _WATCH_SECONDS, _SILENT_SECONDS = 300, 20, 3, 90
+_MOST_RESTARTS, _FORGET_SECONDS = 5, 3600
 
 
 def service_environment(
@@ -41,13 +42,15 @@ def service_environment(
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(map(":".join, roles.items())),
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(folder / "passwords.json"),
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": os.environ.get("ABGATE_AIRFLOW_DATABASE")
-        or f"sqlite:///{folder / 'airflow.db'}",
+        or f"sqlite:///{folder / 'airflow.db'}?timeout=60",
     }
     return {**tunable, **os.environ, **common_settings(folder, studies), **fixed}
 
 
 def local_url(host: str, port: int) -> str:
-    return f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
+    """Airflow serves everything under the path of its `base_url`."""
+    path = httpx.URL(os.environ.get("AIRFLOW__API__BASE_URL", "")).path.rstrip("/")
+    return f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}{path}"
 
 
 def require_free(host: str, port: int) -> None:
@@ -58,38 +61,62 @@ def require_free(host: str, port: int) -> None:
 
 
 class Service:
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self._environment = environment
+    """`say` is told of each restart."""
+
+    def __init__(
+        self, environment: Mapping[str, str], url: str, say: Callable[[str], None]
+    ) -> None:
+        self._environment, self._url, self._say = environment, url, say
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._well_at: dict[str, float] = {}
+        self._restarts: list[float] = []
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """One after another: the scheduler's tasks need the API server, and SQLite takes turns."""
         try:
             if self._start("db", "migrate").wait():
                 raise self._stopped("db")
             del self._processes["db"]
-            for component in _COMPONENTS:
-                self._start(*component)
+            for name in _COMPONENTS:
+                self._bring_up(name)
             yield
         finally:
-            self._stop()
-
-    def wait_until_healthy(self, url: str) -> None:
-        deadline = time.monotonic() + _START_SECONDS
-        while time.monotonic() < deadline:
-            self.watch()
-            with suppress(httpx.HTTPError, ValueError):
-                health = httpx.get(f"{url}/api/v2/monitor/health", trust_env=False).json()
-                if all(health[p]["status"] == "healthy" for p in ("scheduler", "dag_processor")):
-                    return
-        raise ChildProcessError(f"Airflow did not become healthy. See {service_folder()}/*.log.")
+            for process in reversed(self._processes.values()):
+                _stop(process)
 
     def watch(self) -> None:
-        """Pause for a moment, and raise if a component has ended."""
-        time.sleep(0.5)
+        """Pause, and restart a component that has ended, or that lives on without working."""
+        time.sleep(_WATCH_SECONDS)
+        self._well_at |= dict.fromkeys(self._healthy(), now := time.monotonic())
         for name, process in self._processes.items():
-            if process.poll() is not None:
+            # The API server is the one that tells how the others are.
+            silence = self._well_at.get("api-server", now) if name != "api-server" else now
+            if process.poll() is not None or silence - self._well_at[name] > _SILENT_SECONDS:
+                self._restarts = [at for at in self._restarts if now - at < _FORGET_SECONDS] + [now]
+                if len(self._restarts) > _MOST_RESTARTS:
+                    raise self._stopped(name)
+                self._say(f"{self._stopped(name)} Starting it again.")
+                _stop(process)
+                self._bring_up(name)
+                return
+
+    def _bring_up(self, name: str) -> None:
+        process, deadline = self._start(name, *_COMPONENTS[name]), time.monotonic() + _START_SECONDS
+        while name not in self._healthy():
+            if process.poll() is not None or time.monotonic() > deadline:
                 raise self._stopped(name)
+            time.sleep(0.5)
+        self._well_at = dict.fromkeys(self._processes, time.monotonic())
+
+    def _healthy(self) -> list[str]:
+        try:
+            address = f"{self._url}/api/v2/monitor/health"
+            health = httpx.get(address, trust_env=False, timeout=30).raise_for_status().json()
+        except (httpx.HTTPError, ValueError):
+            return []
+        told = {name.replace("_", "-"): part["status"] for name, part in health.items()}
+        return [name for name in _COMPONENTS if told.get(name, "healthy") == "healthy"]
 
     def _start(self, *arguments: str) -> subprocess.Popen[bytes]:
         with (service_folder() / f"{arguments[0]}.log").open("ab") as log:
@@ -107,12 +134,11 @@ class Service:
     def _stopped(self, name: str) -> ChildProcessError:
         return ChildProcessError(f"`airflow {name}` stopped. See {service_folder() / name}.log.")
 
-    def _stop(self) -> None:
-        """The API server goes last, since running tasks report to it."""
-        for process in reversed(self._processes.values()):
-            process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_STOP_SECONDS)
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_STOP_SECONDS)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

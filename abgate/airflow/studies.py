@@ -1,37 +1,55 @@
-"""A study's DAG settings: its schedule, its trigger form and its description."""
+"""A study's DAG settings: its schedule, its tasks' limits and its description."""
 
 import os
 import re
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
-from airflow.sdk import Asset, Param
+from airflow.sdk import Asset, CronTriggerTimetable
 
-from abgate.study.folder import Served, load_studies, studies_path
+from abgate.airflow.form import trigger_form
+from abgate.study.folder import Problems, Served, load_studies, remember, studies_path
 from abgate.study.model import Study
 from abgate.study.names import gate_dag_id, health_dag_id, launch_asset_name
-from abgate.study.overrides import thresholds
+from evaluation.errors import DataError
+
+_LONGEST_TASK = timedelta(hours=6)
 
 
 def is_embedded() -> bool:
     return "ABGATE_EMBEDDED" in os.environ
 
 
-def served_studies() -> tuple[list[Served], list[str]]:
-    """The studies that can become DAGs, and what is wrong with the others."""
-    loaded, problems = load_studies(studies_path())
+def served_studies(path: Path | None = None) -> tuple[list[Served], Problems]:
+    """The studies that can become DAGs, and what is wrong with any."""
+    loaded, problems = load_studies(path or studies_path())
     served = []
     for each in loaded:
         try:
             _schedule(each.study)
-            served.append(each)
         except ValueError as error:
-            problems.append(f"{each.path}: schedule: {error}")
+            problems[each.path] = f"{each.path}: schedule: {error}"
+            continue
+        served.append(each)
+        if not is_embedded():
+            remember(each)
     return served, problems
 
 
+def served_study(path: Path) -> Served:
+    if not path.is_absolute() or path.is_dir():
+        raise DataError(
+            f"Give a study file's absolute path, as in Path(__file__).parent / {path.name!r}."
+        )
+    served, problems = served_studies(path)
+    if not served:
+        raise DataError(problems[path])
+    return served[0]
+
+
 def retries() -> int:
-    """For the tasks that need the ledger, which may be down for a moment."""
+    """For the tasks that need the ledger or the sources, which may be down for a moment."""
     return 0 if is_embedded() else 2
 
 
@@ -44,7 +62,7 @@ def gate_settings(study: Study) -> dict[str, Any]:
         "dag_id": gate_dag_id(study.name),
         "description": f"Does a candidate of {study.name} deserve an A/B test?",
         "schedule": _schedule(study),
-        "params": _trigger_form(study),
+        "params": trigger_form(study),
         **shared_settings(),
     }
 
@@ -53,7 +71,7 @@ def health_settings(study: Study) -> dict[str, Any]:
     return {
         "dag_id": health_dag_id(study.name),
         "description": f"Are the propensities in the log of {study.name} sound?",
-        "schedule": study.health.cron,
+        "schedule": CronTriggerTimetable(study.health.cron, timezone="UTC"),
         "max_active_runs": 1,
         **shared_settings(),
     }
@@ -64,57 +82,24 @@ def shared_settings() -> dict[str, Any]:
         "catchup": False,
         "is_paused_upon_creation": False,
         "tags": {"abgate"},
-        "default_args": {"retries": 0, "retry_delay": timedelta(seconds=30)},
+        "default_args": task_settings(),
     }
+
+
+def task_settings() -> dict[str, Any]:
+    limit = None if is_embedded() else _LONGEST_TASK
+    return {"retries": 0, "retry_delay": timedelta(seconds=30), "execution_timeout": limit}
 
 
 def markdown_text(text: str) -> str:
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
 
 
-def _schedule(study: Study) -> str | list[Asset] | None:
+def _schedule(study: Study) -> CronTriggerTimetable | list[Asset] | None:
     schedule = None if is_embedded() else study.schedule
-    if schedule is None or schedule.asset is None:
-        return schedule.cron if schedule else None
-    return [Asset(schedule.asset, schedule.uri or schedule.asset)]
-
-
-def _trigger_form(study: Study) -> dict[str, Param]:
-    """An empty field means the study's own value, whatever that is when the run starts."""
-    form = {
-        "candidates": Param(
-            None,
-            type=["null", "array"],
-            items={"type": "string", "enum": list(study.candidates)},
-            examples=list(study.candidates),
-            title="Candidates",
-            description="Empty means all of them.",
-        ),
-        "request_review": Param(
-            False,
-            type="boolean",
-            title="Ask for a review",
-            description="Also lets a named reviewer override an inconclusive or a fail.",
-        ),
-    }
-    for end, title in (
-        (("since", "First day"), ("until", "Day after the last")) if study.logs else ()
-    ):
-        form[end] = Param(
-            None,
-            type=["null", "string"],
-            title=title,
-            description="Such as 2026-03-01, in UTC. Empty keeps the study's window. "
-            "Any other needs a review.",
-            section="Window of the log",
-        )
-    for threshold in thresholds(study):
-        looser = "higher" if threshold.looser > 0 else "lower"
-        form[threshold.field] = Param(
-            None,
-            type=["null", "number"],
-            title=threshold.title,
-            description=f"The study says {threshold.value:g}. A {looser} value needs a review.",
-            section="Thresholds",
-        )
-    return form
+    if schedule and schedule.asset:
+        return [Asset(schedule.asset, schedule.uri or schedule.asset)]
+    # A bare cron line would follow the Airflow's own time zone and idea of a run's date.
+    return (
+        CronTriggerTimetable(schedule.cron, timezone="UTC") if schedule and schedule.cron else None
+    )

@@ -14,7 +14,8 @@ PASSED, UNEXPECTED, BAD_INPUT, NOT_PASSED = 0, 1, 2, 3
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = vars(_parser().parse_args(arguments))
+    words = _with_negatives_joined(sys.argv[1:] if arguments is None else arguments)
+    options = vars(_parser().parse_args(words))
     module, function = options.pop("handler").split(":")
     # By default, looking for garbage takes a quarter of the time for imports, and delays the exit.
     gc.set_threshold(100_000)
@@ -33,6 +34,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         cause = f"{type(error).__name__}: {str(error)[:2000]}"
         return _stopped(f"unexpected {cause}\nPYTHONDEVMODE=1 shows where it happened.", UNEXPECTED)
     return code
+
+
+def _with_negatives_joined(words: Sequence[str]) -> list[str]:
+    """argparse would take -2% for an option."""
+    joined: list[str] = []
+    for word in words:
+        if joined and joined[-1] in ("--lift", "--lower", "--upper") and word.endswith("%"):
+            word = f"{joined.pop()}={word}"
+        joined.append(word)
+    return joined
 
 
 def _stopped(message: str, code: int) -> int:
@@ -118,7 +129,11 @@ def _parser() -> argparse.ArgumentParser:
     for each in (outcome, reproduce):
         each.add_argument("decision", metavar="ID", help="as `abgate decisions` lists it")
     outcome.add_argument("candidate", metavar="CANDIDATE")
-    outcome.add_argument("--lift", required=True, help="the goal's lift in the test: 0.03 or 3%%")
+    entry = outcome.add_mutually_exclusive_group(required=True)
+    entry.add_argument("--lift", help="the change in the goal's metric: 0.03, 3%% or -2%%")
+    entry.add_argument(
+        "--withdraw", dest="lift", action="store_const", const=None, help="take the entry back"
+    )
     for end in ("lower", "upper"):
         outcome.add_argument(f"--{end}", help=f"the {end} end of the test's interval")
     outcome.add_argument("--note", default="")

@@ -6,10 +6,11 @@ from abgate.cli import NOT_PASSED, PASSED
 from abgate.cli.terminal import print_table, verdict_text
 from abgate.ledger.clearance import check_clearance
 from abgate.ledger.decisions import find_records
-from abgate.ledger.outcomes import parse_lift, record_outcome
+from abgate.ledger.outcomes import record_outcome, withdraw_outcome
 from abgate.ledger.standings import find_standings
 from abgate.report.wording import interval, percent
 from abgate.sources import store
+from abgate.study.fractions import parse_fraction
 from evaluation.errors import DataError, safe_to_show
 from evaluation.results import Estimate
 
@@ -46,14 +47,20 @@ def check(study: str, candidate: str, version: str | None) -> int:
 
 
 def outcome(
-    decision: str, candidate: str, lift: str, lower: str | None, upper: str | None, note: str
+    decision: str, candidate: str, lift: str | None, lower: str | None, upper: str | None, note: str
 ) -> int:
-    ends = (None if end is None else parse_lift(end) for end in (lower, upper))
-    observed = Estimate(parse_lift(lift), next(ends), next(ends))
-    recorded = record_outcome(decision, candidate, observed, note)
+    """Without `lift`, --withdraw was given."""
+    if lift is None:
+        withdraw_outcome(decision, candidate, note)
+        print("Withdrawn. It no longer counts, and the audit trail keeps it.")
+        return PASSED
+    ends = (None if end is None else parse_fraction(end) for end in (lower, upper))
+    change = Estimate(parse_fraction(lift), next(ends), next(ends))
+    recorded = record_outcome(decision, candidate, change, note)
     print(
-        f"Recorded. The gate said {recorded.standing.verdict} at {interval(recorded.predicted)}, "
-        f"and the test showed {interval(observed)}: {recorded.judgement}."
+        f"Recorded. The gate said {recorded.standing.verdict} at a change of "
+        f"{interval(recorded.predicted, flip=recorded.fell)}, and the test showed "
+        f"{interval(change)}: {recorded.judgement}."
     )
     return PASSED
 

@@ -29,8 +29,8 @@ def serve(studies: Path | None, host: str, port: int, users: list[str]) -> int:
     if not studies.exists():
         raise DataError(f"There is no folder {studies}. Give the folder that holds your studies.")
     served, problems = load_studies(studies)
-    for problem in problems:
-        print(safe_to_show(f"Not served: {problem}"), file=sys.stderr)
+    for problem in problems.values():
+        _warn(f"Cannot run: {problem}")
     roles = roles_of(users, (name for each in served for name in each.study.review.reviewers))
     require_free(host, port)
     # A ledger that cannot be opened should stop us now, and not the first run.
@@ -42,10 +42,9 @@ def serve(studies: Path | None, host: str, port: int, users: list[str]) -> int:
     url = local_url(host, port)
     with _only_service(url), suppress(KeyboardInterrupt):
         passwords = kept_secrets("passwords.json", roles, length=10)
-        service = Service(service_environment(studies, host, port, roles))
+        service = Service(service_environment(studies, host, port, roles), url, _warn)
         print(f"Starting Airflow. Its logs are in {service_folder()}.", flush=True)
         with service.running():
-            service.wait_until_healthy(url)
             client, deadline = Client(url), time.monotonic() + _PARSE_SECONDS
             expected = {gate_dag_id(each.study.name) for each in served}
             while not expected <= client.dag_ids() and time.monotonic() < deadline:
@@ -58,6 +57,10 @@ def serve(studies: Path | None, host: str, port: int, users: list[str]) -> int:
                 service.watch()
     print("Stopped.")
     return PASSED
+
+
+def _warn(message: str) -> None:
+    print(safe_to_show(message), file=sys.stderr, flush=True)
 
 
 def _interrupt(*_: object) -> None:

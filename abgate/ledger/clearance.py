@@ -47,7 +47,8 @@ def check_clearance(study: str, candidate: str, version: str | None = None) -> C
         True,
         f"decision {latest.decision_id} clears version {latest.version} "
         f"until {latest.expires_at:%Y-%m-%d %H:%M} UTC"
-        + (", on estimated propensities" if latest.estimated else ""),
+        + (", on estimated propensities" if latest.estimated else "")
+        + (f". It {latest.news}" if latest.last("launch", "launch refused") else ""),
     )
 
 

@@ -10,10 +10,20 @@ import sqlalchemy as sa
 from abgate.ledger.database import insert_once, transaction
 from abgate.ledger.schema import events
 
-Kind = Literal["review requested", "review", "answer ignored", "launch", "outcome"]
+Kind = Literal[
+    "review requested",
+    "review cancelled",
+    "review",
+    "answer ignored",
+    "launch",
+    "launch refused",
+    "delivered",
+    "outcome",
+    "outcome withdrawn",
+]
 
 # The first of each of these stands: clearing a task and answering again changes nothing.
-_ONCE: tuple[Kind, ...] = ("review requested", "review", "launch")
+_ONCE: tuple[Kind, ...] = ("review", "launch", "delivered")
 
 
 @dataclass(frozen=True)

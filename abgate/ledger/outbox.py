@@ -50,3 +50,8 @@ def release(key: str, error: str | None, retry: bool) -> None:
     values = {"error": error, "claimed_until": now, "closed_at": None if retry else now}
     with transaction() as connection:
         connection.execute(outbox.update().where(outbox.c.key == key).values(values))
+
+
+def amend(key: str, settings: dict[str, Any]) -> None:
+    with transaction() as connection:
+        connection.execute(outbox.update().where(outbox.c.key == key).values(settings=settings))

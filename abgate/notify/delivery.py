@@ -4,12 +4,14 @@ import logging
 from collections.abc import Callable, Mapping
 
 from abgate.ledger import outbox
+from abgate.notify.chat import send_chat
 from abgate.notify.errors import Undeliverable
 from abgate.notify.smtp import send_email
 from abgate.notify.webhook import send_webhook
 
 # To add a channel, write its sender and give it a row here. A sender raises if it fails.
 CHANNELS: Mapping[str, Callable[[outbox.Message], None]] = {
+    "chat": send_chat,
     "email": send_email,
     "webhook": send_webhook,
 }

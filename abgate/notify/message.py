@@ -8,25 +8,41 @@ from email.policy import SMTP
 from email.utils import formatdate
 
 from abgate.gate.decision import CandidateDecision
-from abgate.notify.chart import lift_chart
+from abgate.notify.chart import lift_charts
 from abgate.report.templating import render
 
-_CHART = "lift@abgate"
+ATTACHED = " The report is attached."
+_MOST_SHOWN = 10
 
 
 @dataclass(frozen=True)
 class Alert:
-    """`key` names it within its run. `attachment` is the report, for readers with no link."""
+    """`key` names it within its run. `attachment` is the report, for readers with no link.
+
+    `holds` says, by candidate, why its next step must wait.
+    """
 
     key: str
     headline: str
     footer: str
     intro: Sequence[str] = ()
     candidates: Mapping[str, CandidateDecision] = field(default_factory=dict)
+    holds: Mapping[str, str] = field(default_factory=dict)
     threshold: float = 0.0
     link: str | None = None
     action: str = "Open the decision"
     attachment: bytes | None = None
+    to_chat: bool = True
+
+
+def as_chat(alert: Alert) -> dict[str, str]:
+    """The gist: a chat has no room for every reason."""
+    verdicts = [
+        f"{name}: {candidate.verdict}. {candidate.reasons[0]} {alert.holds.get(name, '')}".strip()
+        for name, candidate in list(alert.candidates.items())[:_MOST_SHOWN]
+    ]
+    lines = [*alert.intro, *verdicts, alert.link or "", alert.footer.removesuffix(ATTACHED)]
+    return {"title": f"[abgate] {alert.headline}", "body": "\n".join(filter(None, lines))}
 
 
 def compose(alert: Alert, run_id: str, recipients: Sequence[str], sender: str) -> EmailMessage:
@@ -41,12 +57,14 @@ def compose(alert: Alert, run_id: str, recipients: Sequence[str], sender: str) -
     message["Message-ID"] = f"<{run_id}.{digest}@abgate>"
     message["Auto-Submitted"] = "auto-generated"
 
-    chart = lift_chart(alert.candidates, alert.threshold)
+    charts = lift_charts(dict(list(alert.candidates.items())[:_MOST_SHOWN]), alert.threshold)
+    ids = {name: f"lift{number}@abgate" for number, name in enumerate(charts)}
     message.set_content(render("email/alert.txt", **vars(alert)))
-    html = render("email/alert.html", **vars(alert), chart=chart and _CHART)
+    html = render("email/alert.html", **vars(alert), charts=ids)
     message.add_alternative(html, subtype="html")
-    if chart and (part := message.get_body(("html",))):
-        part.add_related(chart, "image", "png", cid=f"<{_CHART}>", disposition="inline")
+    if part := message.get_body(("html",)):
+        for name, chart in charts.items():
+            part.add_related(chart, "image", "png", cid=f"<{ids[name]}>", disposition="inline")
     if alert.attachment:
         message.add_attachment(alert.attachment, "text", "html", filename="report.html")
     return message

@@ -1,17 +1,16 @@
 """Saves an alert beside its run, queues it and tries to send it."""
 
+import json
 from collections.abc import Collection
 from email.policy import SMTP
 from pathlib import Path
 
-from sqlalchemy.exc import DBAPIError
-
-from abgate.connections import find_connection
+from abgate.connections import find_connection, has_secrets_backend
 from abgate.files import write_atomically
 from abgate.ledger import outbox
-from abgate.notify.delivery import deliver
-from abgate.notify.message import Alert, compose
-from abgate.notify.smtp import send_email
+from abgate.notify.delivery import CHANNELS, deliver
+from abgate.notify.message import Alert, as_chat, compose
+from abgate.notify.smtp import NO_SENDER
 from abgate.study.team import AlertKind, Alerts
 from evaluation.errors import DataError
 
@@ -26,13 +25,13 @@ def send_alert(
     recipients = [address for address in settings.recipients(kind) if address not in told]
     name = settings.connection
     connection = find_connection(name) if recipients else None
-    sender = (connection and connection.extra_dejson.get("from_email")) or "abgate@localhost"
+    sender = (connection and connection.extra_dejson.get("from_email")) or NO_SENDER
     body = compose(alert, folder.name, recipients, sender).as_bytes(policy=_UNFOLDED)
     saved, key = folder / f"{alert.key}.eml", f"{folder.name}/{alert.key}"
     write_atomically(saved, body)
     if not recipients:
         fate = f"The study names no recipient in `alerts`, so the alert is only saved: {saved}"
-    elif connection is None:
+    elif connection is None and not has_secrets_backend():
         fate = f"Airflow has no connection {name}, so the alert is only saved: {saved}"
     else:
         envelope = {"connection": name, "sender": sender, "to": recipients}
@@ -42,15 +41,24 @@ def send_alert(
             if problem
             else f"The alert went to {', '.join(recipients)}."
         )
-    write_atomically(saved.with_suffix(".txt"), fate)
+    chats = settings.chat if alert.to_chat else []
+    fates = [fate, *(_post(f"{key}/{chat}", chat, alert) for chat in chats)]
+    write_atomically(saved.with_suffix(".txt"), " ".join(fates))
+
+
+def _post(key: str, connection: str, alert: Alert) -> str:
+    body = json.dumps(as_chat(alert)).encode()
+    return _send(outbox.Message(key, "chat", {"connection": connection}, body)) or (
+        f"It went to {connection}."
+    )
 
 
 def _send(message: outbox.Message) -> str | None:
     try:
         outbox.enqueue(message)
-    except (DataError, DBAPIError):
+    except DataError:
         # With the ledger down there is no queue, and an alert about just that must still go out.
-        send_email(message)
+        CHANNELS[message.channel](message)
         return None
     error = deliver(message.key)
     later = " It will be tried again later." if message.key in outbox.waiting() else ""

@@ -9,6 +9,7 @@ import httpx
 
 from abgate.connections import find_connection
 from abgate.ledger.clearance import check_clearance
+from abgate.ledger.events import append_event
 from abgate.ledger.outbox import Message
 from abgate.notify.errors import Undeliverable
 
@@ -19,7 +20,10 @@ def send_webhook(message: Message) -> None:
     manifest = json.loads(message.body)
     # A delivery may come days late, and must not launch what has been withdrawn meanwhile.
     cleared, reason = check_clearance(manifest["study"], manifest["candidate"], manifest["version"])
+    where = manifest["decision"], manifest["candidate"]
     if not cleared:
+        why = f"its clearance ended before the webhook answered: {reason}"
+        append_event(*where, "launch refused", {"why": why})
         raise Undeliverable(f"The launch is no longer cleared: {reason}.")
     name = message.settings["connection"]
     connection = find_connection(name)
@@ -31,6 +35,7 @@ def send_webhook(message: Message) -> None:
         time.sleep(pause)
         problem = _post(connection, message, manifest["id"])
         if problem is None:
+            append_event(*where, "delivered", {})
             return
     raise ConnectionError(f"The webhook {name} {problem}.")
 
@@ -60,9 +65,11 @@ def _post(connection: Any, message: Message, key: str) -> str | None:
         return f"did not answer ({type(error).__name__})"
 
 
-def _address(connection: Any) -> str:
-    """`host` is the whole address, or else the connection was written as one."""
-    if "://" in connection.host:
-        return str(connection.host)
-    port = f":{connection.port}" if connection.port else ""
-    return f"{connection.conn_type}://{connection.host}{port}/{connection.schema or ''}"
+def _address(connection: Any) -> httpx.URL:
+    """`host` may be a whole address. `schema` is the scheme, or else a URI's path."""
+    host, schema = connection.host or "", connection.schema or ""
+    scheme, path = (schema, "") if schema.lower() in ("http", "https") else ("", schema)
+    if "://" not in host:
+        host = f"{scheme or connection.conn_type}://{host}{f'/{path}' if path else ''}"
+    address = httpx.URL(host)
+    return address.copy_with(port=address.port or connection.port)

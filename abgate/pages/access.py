@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 from urllib.parse import urlencode
 
 from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
+from airflow.api_fastapi.auth.managers.models.resource_details import AccessView, DagAccessEntity
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
 from fastapi import Depends, HTTPException, Request
 from fastapi.responses import PlainTextResponse, RedirectResponse, Response
 
-from abgate.ledger.standings import study_names
+from abgate.ledger.standings import study_dags
 from abgate.study.names import gate_dag_id
 
 
@@ -18,18 +18,29 @@ class Reader:
         self._request, self._user = request, user
         self.id = str(user.get_id())
         self.root = airflow_root(request)
-        self.studies = [study for study in study_names() if self._may("GET", None, study)]
+        self.studies = [
+            study
+            for study, dags in study_dags().items()
+            if all(self.may_read(dag) for dag in dags or [gate_dag_id(study)])
+        ]
 
-    def may_answer(self, study: str, reviewers: list[str]) -> bool:
+    def may_read(self, dag_id: str) -> bool:
+        return self._may("GET", None, dag_id)
+
+    def may_read_import_errors(self) -> bool:
+        manager = get_auth_manager()
+        return manager.is_authorized_view(access_view=AccessView.IMPORT_ERRORS, user=self._user)
+
+    def may_answer(self, dag_id: str, reviewers: list[str]) -> bool:
         """Only to decide whether to show the form. Airflow checks again when it is sent."""
         named = not reviewers or self.id in reviewers
-        return named and self._may("PUT", DagAccessEntity.HITL_DETAIL, study)
+        return named and self._may("PUT", DagAccessEntity.HITL_DETAIL, dag_id)
 
     def _may(
-        self, method: Literal["GET", "PUT"], entity: DagAccessEntity | None, study: str
+        self, method: Literal["GET", "PUT"], entity: DagAccessEntity | None, dag_id: str
     ) -> bool:
         try:
-            requires_access_dag(method, entity, gate_dag_id(study))(self._request, self._user)
+            requires_access_dag(method, entity, dag_id)(self._request, self._user)
         except HTTPException:
             return False
         return True

@@ -9,12 +9,18 @@ from fastapi.responses import HTMLResponse
 
 from abgate.ledger import news
 from abgate.ledger.decisions import Record, find_records
+from abgate.ledger.lifecycle import Standing
 from abgate.ledger.outcomes import find_outcomes
 from abgate.ledger.standings import find_standings
+from abgate.pages import history
 from abgate.pages.access import Reader, ReaderDep, refuse
 from abgate.pages.trail import audit_trail
+from abgate.pipeline.review import reviewers_of
 from abgate.report.render import report_values
 from abgate.report.templating import render
+from abgate.study.folder import load_studies, present_study, studies_path
+from abgate.study.model import Study
+from abgate.study.names import gate_dag_id
 
 PAGE_ROWS = 50
 HISTORY_POINTS = 120
@@ -31,16 +37,22 @@ def decisions(
     candidate: str = "",
     verdict: str = "",
     status: str = "",
+    latest: bool = False,
     page: Annotated[int, Query(ge=1)] = 1,
 ) -> HTMLResponse:
     standings = find_standings(reader.studies)
     filters = {"study": study, "candidate": candidate, "verdict": verdict, "status": status}
     chosen = {key: value for key, value in filters.items() if value}
-    rows = [s for s in standings if all(getattr(s, key) == v for key, v in chosen.items())]
+    rows = [s for s in standings if _matches(s, chosen) and (s.latest or not latest)]
+    decided = {s.study: s.as_of for s in reversed(standings)}
+    failed = {each.study: each for each in history.failures(reader.studies, what="run")}
     return _page(
         reader,
         "decisions",
         waiting=[standing for standing in standings if standing.awaits_review],
+        problems=_problems(reader),
+        failed=[row for name, row in failed.items() if row.at >= decided.get(name, row.at)],
+        latest=latest,
         rows=rows[(page - 1) * PAGE_ROWS : page * PAGE_ROWS],
         total=len(rows),
         page=page,
@@ -61,11 +73,14 @@ def decision(reader: ReaderDep, decision_id: str) -> HTMLResponse:
 @app.get("/run")
 def decision_of_run(reader: ReaderDep, dag: str, run: str) -> HTMLResponse:
     records = find_records(reader.studies, dag_id=dag, dag_run_id=run)
-    return _decision_page(reader, records[0]) if records else _page(reader, "no_decision")
+    if records:
+        return _decision_page(reader, records[0])
+    failed = history.failures(reader.studies, dag_id=dag, dag_run_id=run)
+    return _page(reader, "no_decision", failed=failed)
 
 
 @app.get("/history")
-def history(reader: ReaderDep, study: str = "") -> HTMLResponse:
+def over_time(reader: ReaderDep, study: str = "") -> HTMLResponse:
     study = study or next(iter(reader.studies), "")
     if study and study not in reader.studies:
         raise HTTPException(404, "There is no such study among those that you may read.")
@@ -74,14 +89,19 @@ def history(reader: ReaderDep, study: str = "") -> HTMLResponse:
         name: [s for s in standings if s.candidate == name][:HISTORY_POINTS][::-1]
         for name in sorted({standing.candidate for standing in standings})
     }
-    latest = find_records([study], limit=1)
+    records = find_records([study], limit=HISTORY_POINTS)
+    checks = news.states([study], news.HEALTH)[-HISTORY_POINTS:]
+    health = [(history.checked(check), check.detail) for check in checks]
+    runs = [row for record in records for row in history.decided(record)]
+    runs += history.failures([study])[-HISTORY_POINTS:]
     return _page(
         reader,
         "history",
         name=study,
-        study=latest[0].request.study if latest else None,
+        study=_without_overrides(records),
         by_candidate=by_candidate,
-        health=news.states(study, "health")[-HISTORY_POINTS:],
+        health=health,
+        runs=sorted(runs, key=lambda row: row.at, reverse=True),
     )
 
 
@@ -89,6 +109,31 @@ def history(reader: ReaderDep, study: str = "") -> HTMLResponse:
 def outcomes(reader: ReaderDep) -> HTMLResponse:
     found = find_outcomes(reader.studies)
     return _page(reader, "outcomes", outcomes=found, tally=Counter(o.judgement for o in found))
+
+
+def _matches(standing: Standing, chosen: dict[str, str]) -> bool:
+    """Whatever is approved or launched is also cleared, for as long as that lasts."""
+    is_cleared = standing.obstacle is None
+    return all(
+        getattr(standing, key) == value or (is_cleared and (key, value) == ("status", "cleared"))
+        for key, value in chosen.items()
+    )
+
+
+def _problems(reader: Reader) -> list[str]:
+    """A study that has had a DAG is shown to that DAG's readers alone."""
+    served, problems = load_studies(studies_path()) if studies_path().exists() else ([], {})
+    hidden = {s.path for s in served if not reader.may_read(gate_dag_id(s.study.name))}
+    shown = [why for path, why in problems.items() if path not in hidden]
+    return shown if reader.may_read_import_errors() else []
+
+
+def _without_overrides(records: list[Record]) -> Study | None:
+    """The study as its file has it, and not as one trigger changed it."""
+    for request in (record.request for record in records[:1]):
+        if study := present_study(request.study_path, request.study.name):
+            return study
+    return next((each.request.study for each in records if not each.request.overrides), None)
 
 
 def _decision_page(reader: Reader, record: Record) -> HTMLResponse:
@@ -99,10 +144,11 @@ def _decision_page(reader: Reader, record: Record) -> HTMLResponse:
         reader,
         "decision",
         **report_values(record.decision, request.study, record.snapshot),
-        review_task="release.review",
+        review_task=request.review_task,
+        reviewers=(reviewers := reviewers_of(request)),
         standings=[own[name] for name in request.candidates],
         latest={s.candidate: s for s in standings if s.latest},
-        may_answer=reader.may_answer(request.study.name, request.study.review.reviewers),
+        may_answer=reader.may_answer(request.dag_id or "", reviewers),
         trail=audit_trail(record, own.values()),
     )
 

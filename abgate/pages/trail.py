@@ -5,7 +5,7 @@ from datetime import datetime
 
 from abgate.ledger.decisions import Record
 from abgate.ledger.events import Event
-from abgate.ledger.standings import Standing
+from abgate.ledger.lifecycle import Standing
 from abgate.report.wording import change, interval
 from evaluation.results import Estimate
 
@@ -28,6 +28,8 @@ def _in_words(event: Event) -> str:
     match event.kind:
         case "review requested":
             return f"review asked of {', '.join(detail['reviewers']) or 'anyone who may run it'}."
+        case "review cancelled":
+            return f"the review was cancelled, since {detail['why']}."
         case "review" if event.actor is None:
             return "the review timed out, which rejects it."
         case "review":
@@ -36,7 +38,14 @@ def _in_words(event: Event) -> str:
         case "answer ignored":
             return f"not counted: {detail['why']}."
         case "launch":
-            return f"launched as {detail['id']}, for {detail['traffic_share']:.0%} of the traffic."
+            act = "handed to the webhook" if detail.get("webhook") else "launched"
+            return f"{act} as {detail['id']}, for {detail['traffic_share']:.0%} of the traffic."
+        case "delivered":
+            return "launched: the webhook took it."
+        case "launch refused":
+            return f"the launch was refused: {detail['why']}."
+        case "outcome withdrawn":
+            return f"the A/B test's result was withdrawn.{said}"
         case "outcome":
             observed = Estimate(detail["lift"], detail["lower"], detail["upper"])
-            return f"the A/B test showed a lift of {interval(observed)}.{said}"
+            return f"the A/B test showed a change of {interval(observed)}.{said}"

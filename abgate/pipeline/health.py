@@ -1,6 +1,8 @@
 """Records the daily check of a log, and tells the team when its result changes."""
 
-from abgate.ledger.news import note_state
+from datetime import timedelta
+
+from abgate.ledger.news import HEALTH, note_state
 from abgate.notify.message import Alert
 from abgate.notify.send import send_alert
 from abgate.pipeline.inputs import inputs_of
@@ -19,18 +21,25 @@ def report_health(run: Run) -> str:
         detail: dict[str, object] = {
             "rows": checks.baseline.rows,
             "messages": [fault.message for fault in faults],
+            "dag_id": request.dag_id,
+            "dag_run_id": request.dag_run_id,
         }
+        window = run.study.logs and run.study.logs.window
+        if window and window.days:
+            day = window.bounds(request.as_of)[1] - timedelta(days=1)
+            detail["day"] = day.isoformat()
         if checks.off_policy and inputs.production:
             detail["items_explored"] = items_explored(inputs.production.logs)
-        before = note_state(request.id, run.study.name, "health", request.as_of, state, detail)
+        before = note_state(request.id, run.study.name, HEALTH, request.as_of, state, detail)
         if state != (before or HEALTHY) or (faults and not request.scheduled):
             news = "the log is BLOCKED" if faults else "the log is sound again"
+            news += f" on {str(detail['day'])[:10]}" if "day" in detail else ""
             alert = Alert(
                 key="health",
                 headline=f"{run.study.name}: {news}",
                 intro=[" ".join([f.message, *f.examples[:1], f.fix or ""]) for f in faults]
                 or [f"All checks pass on its {checks.baseline.rows:,} newest rows."],
-                footer=f"Health check {request.id}",
+                footer=f"Health check {request.id}, as of {request.as_of:%Y-%m-%d %H:%M} UTC.",
                 link=request.run_link,
                 action="Open the run",
             )

@@ -8,11 +8,13 @@ from abgate.files import write_atomically
 from abgate.ledger import outbox
 from abgate.ledger.clearance import check_clearance
 from abgate.ledger.events import append_event
-from abgate.ledger.standings import Standing, find_standings
+from abgate.ledger.lifecycle import Standing
+from abgate.ledger.standings import find_standings
 from abgate.notify.delivery import deliver
 from abgate.notify.message import Alert
 from abgate.notify.send import send_alert
-from abgate.pipeline.review import standing_of
+from abgate.pipeline.alert import alert_standing
+from abgate.pipeline.review import cancel_review, standing_of
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
 
@@ -23,34 +25,48 @@ class NotLaunched:
 
 
 def launch(run: Run, index: int) -> dict[str, Any] | NotLaunched:
-    """The manifest, if this call launched the candidate."""
+    """The manifest, if this call launched the candidate. Either way, the team hears the result."""
     with step(run, "Launching"):
-        standing = standing_of(run, index)
-        if refusal := _refusal(run, standing):
-            return NotLaunched(f"Nothing launches: {refusal}.")
-        manifest = _manifest(run, index, standing)
-        body = json.dumps(manifest, indent=1).encode()
-        write_atomically(run.folder / f"launch-{index + 1}.json", body)
-        if run.study.launch.webhook:
-            _call_webhook(run, index, body)
-        if append_event(standing.decision_id, standing.candidate, "launch", manifest):
-            return manifest
+        cancel_review(run.request.id, run.request.candidates[index])
+        result = _launch(run, index, standing_of(run, index))
+        alert_standing(run, index, standing_of(run, index))
+        return result
+
+
+def cleared_candidates(run: Run) -> list[str]:
+    """Those that this decision clears, in the version that they have now."""
+    standings = find_standings(decision_id=run.request.id, latest=True)
+    return [s.candidate for s in standings if check_clearance(s.study, s.candidate).cleared]
+
+
+def _launch(run: Run, index: int, standing: Standing) -> dict[str, Any] | NotLaunched:
+    if reason := standing.obstacle or _launched_before(run, standing):
+        return NotLaunched(f"Nothing launches: {reason}.")
+    where = standing.decision_id, standing.candidate
+    cleared, reason = check_clearance(standing.study, standing.candidate)
+    if not cleared:
+        append_event(*where, "launch refused", {"why": reason})
+        return NotLaunched(f"Nothing launches: {reason}.")
+    manifest, settings = _manifest(run, index, standing), run.study.launch
+    body, key = json.dumps(manifest, indent=1).encode(), f"{run.request.id}/webhook-{index + 1}"
+    write_atomically(run.folder / f"launch-{index + 1}.json", body)
+    if settings.webhook:
+        options = {"connection": settings.webhook, "timeout": settings.webhook_timeout_seconds}
+        outbox.enqueue(outbox.Message(key, "webhook", options, body))
+    if not append_event(*where, "launch", manifest | {"webhook": settings.webhook}):
         return NotLaunched("It has launched already.")
+    if settings.webhook and (error := deliver(key)):
+        _alert_delay(run, index, error)
+    return manifest
 
 
-def _refusal(run: Run, standing: Standing) -> str | None:
-    if standing.awaits_review:
-        detail = {"why": "the review task ended with no answer; clear it to ask again"}
-        append_event(standing.decision_id, standing.candidate, "answer ignored", detail)
-    if standing.obstacle:
-        return standing.obstacle
+def _launched_before(run: Run, standing: Standing) -> str | None:
     if standing.last("launch"):
         return "it has launched already"
     same = find_standings([standing.study], candidate=standing.candidate, version=standing.version)
-    if run.request.scheduled and any(earlier.last("launch") for earlier in same):
+    if run.request.scheduled and any(each.status in ("delivering", "launched") for each in same):
         return "this version has launched already"
-    cleared, reason = check_clearance(standing.study, standing.candidate)
-    return None if cleared else reason
+    return None
 
 
 def _manifest(run: Run, index: int, standing: Standing) -> dict[str, Any]:
@@ -80,16 +96,12 @@ def _manifest(run: Run, index: int, standing: Standing) -> dict[str, Any]:
     }
 
 
-def _call_webhook(run: Run, index: int, body: bytes) -> None:
-    settings, key = run.study.launch, f"{run.request.id}/webhook-{index + 1}"
-    options = {"connection": settings.webhook, "timeout": settings.webhook_timeout_seconds}
-    outbox.enqueue(outbox.Message(key, "webhook", options, body))
-    if error := deliver(key):
-        alert = Alert(
-            key=f"delayed-{index + 1}",
-            headline=f"{run.study.name}: the launch of {run.request.candidates[index]} is delayed",
-            intro=[error, "The webhook is tried again for as long as the candidate is cleared."],
-            footer=f"Decision {run.request.id}",
-            link=run.request.link,
-        )
-        send_alert(run.folder, run.study.alerts, "failure", alert)
+def _alert_delay(run: Run, index: int, error: str) -> None:
+    alert = Alert(
+        key=f"delayed-{index + 1}",
+        headline=f"{run.study.name}: the launch of {run.request.candidates[index]} is delayed",
+        intro=[error, "The webhook is tried again for as long as the candidate is cleared."],
+        footer=f"Decision {run.request.id}",
+        link=run.request.link,
+    )
+    send_alert(run.folder, run.study.alerts, "failure", alert)

@@ -10,6 +10,10 @@ from evaluation.errors import DataError, safe_to_show
 
 @contextmanager
 def step(run: Run, title: str) -> Iterator[None]:
+    # This attempt may succeed, and the last one's cause must not explain some later failure.
+    with suppress(OSError, ValueError):
+        if run.failure.read().step == title:
+            run.failure.path.unlink()
     try:
         with reported(title), _without_exit():
             yield

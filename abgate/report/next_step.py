@@ -32,7 +32,10 @@ def after_pass(goal: Comparison, given: Circumstances) -> tuple[str, Plan]:
         plan |= {"days": test.days, "traffic_share": min(test.share * judged, most)}
         share = percent(plan["traffic_share"], False)
         sentence += f", over {test.days:,} days at {share} of the traffic each"
-    sentence += f". That has an 80% chance to confirm a lift of {percent(test.lift)}."
+    if goal.claim.higher_is_better:
+        sentence += f". That has an 80% chance to confirm a lift of {percent(test.lift)}."
+    else:
+        sentence += f". That has an 80% chance to confirm a change of {percent(-test.lift)}."
     if test.hoped_for is not None:
         plan["lift_expected"] = test.hoped_for
         sentence += (

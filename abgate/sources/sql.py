@@ -1,6 +1,7 @@
 """Streams a query's rows into Parquet, a batch at a time."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, time
@@ -17,6 +18,8 @@ from abgate.sources.paths import Bounds
 from abgate.sources.raw import column_names, text_schema
 from evaluation.errors import DataError
 
+# SQLAlchemy would not bind :since::date.
+_CAST_PARAMETER = re.compile(r"(?<![:\w])(:since|:until)(?=::)")
 _BATCH_ROWS = 50_000
 _BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)
 
@@ -25,13 +28,13 @@ def query_to_parquet(
     connection: str, query: str, bounds: Bounds, folder: Path, target: Path
 ) -> None:
     """`:since` and `:until` in the query are bound to the window. Values are kept as text."""
-    url = _url(connection, folder)
+    url, hook = _located(connection, folder)
     try:
-        with _read_only(url) as database:
+        with _read_only(url, hook) as database:
             ends = {"since": bounds[0] or _BEGINNING, "until": bounds[1]}
             parameters = {end: _parameter(moment, url) for end, moment in ends.items()}
             rows = database.execution_options(yield_per=_BATCH_ROWS).execute(
-                sa.text(query), parameters
+                sa.text(_CAST_PARAMETER.sub(r"(\1)", query)), parameters
             )
             names = column_names(list(rows.keys()), "The query")
             with pq.ParquetWriter(target, text_schema(names)) as writer:
@@ -54,7 +57,8 @@ def _text(value: object) -> str:
     return json.dumps(value, default=str, ensure_ascii=False) if is_nested else str(value)
 
 
-def _url(connection: str, folder: Path) -> sa.URL:
+def _located(connection: str, folder: Path) -> tuple[sa.URL, Any]:
+    """The database's address, and the Airflow hook that must open it, if any."""
     if "://" in connection:
         url = sa.make_url(connection)
     elif (found := find_connection(connection)) is None:
@@ -63,22 +67,25 @@ def _url(connection: str, folder: Path) -> sa.URL:
     elif found.conn_type == "sqlite":
         url = sa.URL.create("sqlite", database=found.host or found.schema)
     elif found.conn_type in ("postgres", "postgresql"):
-        options = {k: v for k, v in found.extra_dejson.items() if k.startswith("ssl")}
+        options = {k: v for k, v in found.extra_dejson.items() if k.startswith(("ssl", "options"))}
         login = found.login, found.password, found.host, found.port, found.schema
         url = sa.URL.create("postgresql", *login, query=options)
     else:
-        url = sa.make_url(found.get_hook().get_uri())
+        # Its URI alone would lack a private key or a key file.
+        return sa.make_url((hook := found.get_hook()).get_uri()), hook
     if url.drivername in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
+        return url.set(drivername="postgresql+psycopg"), None
     if url.get_backend_name() == "sqlite":
         file = quote(str(folder / (url.database or "")))
-        return url.set(database=f"file:{file}", query={"mode": "ro", "uri": "true"})
-    return url
+        return url.set(database=f"file:{file}", query={"mode": "ro", "uri": "true"}), None
+    return url, None
 
 
 @contextmanager
-def _read_only(url: sa.URL) -> Iterator[sa.Connection]:
-    with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
+def _read_only(url: sa.URL, hook: Any) -> Iterator[sa.Connection]:
+    options = {"poolclass": sa.NullPool}
+    engine = hook.get_sqlalchemy_engine(options) if hook else sa.create_engine(url, **options)
+    with engine.connect() as connection:
         if url.get_backend_name() == "postgresql":
             connection.exec_driver_sql("SET TRANSACTION READ ONLY; SET TIME ZONE 'UTC'")
         yield connection

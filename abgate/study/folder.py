@@ -1,41 +1,98 @@
-"""Loads a folder of studies, keeping the broken ones from hiding the rest."""
+"""Loads a folder of studies. One that breaks hides no other, and is remembered as it last was."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from abgate.home import home
+from pydantic import BaseModel
+
+from abgate import home
+from abgate.files import write_atomically
+from abgate.study.base import STORED
 from abgate.study.load import load_study
 from abgate.study.model import Study
+from abgate.study.names import gate_dag_id
 from evaluation.errors import DataError
 
+Problems = dict[Path, str]
+_SUFFIXES = (".yaml", ".yml")
 
-@dataclass(frozen=True)
-class Served:
+
+class Served(BaseModel):
+    """With a `problem`, this is the study as it last was: enough to alert, and not to run."""
+
     path: Path
     study: Study
+    problem: str | None = None
 
 
 def studies_path() -> Path:
-    return Path(os.environ.get("ABGATE_STUDIES") or home() / "studies").absolute()
+    return Path(os.environ.get("ABGATE_STUDIES") or home.home() / "studies").absolute()
 
 
-def load_studies(path: Path) -> tuple[list[Served], list[str]]:
+def load_studies(path: Path) -> tuple[list[Served], Problems]:
     """The studies in a file, or in a folder and its direct subfolders, and what was wrong."""
-    patterns = ("*.yaml", "*.yml", "*/*.yaml", "*/*.yml")
-    found = (file for pattern in patterns for file in path.glob(pattern))
-    visible = (f for f in found if not any(p.startswith(".") for p in f.relative_to(path).parts))
     served: list[Served] = []
-    problems = []
-    for file in sorted(visible) if path.is_dir() else [path]:
+    problems: Problems = {}
+    for file in _files(path, problems, depth=2) if path.is_dir() else [path]:
         try:
-            served.append(Served(file, load_study(file)))
+            served.append(Served(path=file, study=load_study(file)))
         except DataError as error:
-            problems.append(str(error))
-    # Neither twin is served: a stray copy with looser thresholds must not take over the name.
+            problems[file] = str(error)
+    # Neither twin runs: a stray copy with looser thresholds must not take over the name.
     names = [each.study.name for each in served]
-    twins = [each for each in served if names.count(each.study.name) > 1]
-    problems += [
-        f"{t.path}: another study is also named {t.study.name!r}. Rename one." for t in twins
-    ]
-    return [each for each in served if each not in twins], problems
+    for twin in (each for each in served if names.count(each.study.name) > 1):
+        name = twin.study.name
+        problems[twin.path] = f"{twin.path}: another study is also named {name!r}. Rename one."
+    served = [each for each in served if each.path not in problems]
+    return [*served, *_broken(problems, {each.study.name for each in served})], problems
+
+
+def present_study(path: Path, name: str) -> Study | None:
+    """The study of that name as its file has it now, or else as it was last served."""
+    with suppress(DataError):
+        if (study := load_study(path)).name == name:
+            remember(Served(path=path, study=study))
+            return study
+    known = _recalled(_memory(name))
+    return known.study if known and known.path == path else None
+
+
+def remember(served: Served) -> None:
+    """A home that cannot be written to only means that this study vanishes if it breaks."""
+    file, content = _memory(served.study.name), served.model_dump_json()
+    with suppress(OSError):
+        if not served.problem and not (file.exists() and file.read_text("utf-8") == content):
+            write_atomically(file, content)
+
+
+def _files(folder: Path, problems: Problems, depth: int) -> Iterator[Path]:
+    try:
+        entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
+        for entry in entries:
+            if not entry.is_dir():
+                yield from [entry] if entry.suffix in _SUFFIXES else []
+            elif depth > 1:
+                yield from _files(entry, problems, depth - 1)
+    except OSError as error:
+        problems[folder] = f"The folder {folder} cannot be read: {error.strerror}."
+
+
+def _broken(problems: Problems, sound: set[str]) -> Iterator[Served]:
+    files = sorted(home.served().glob("*.json"), key=os.path.getmtime) if problems else []
+    # A file that has had several names is known by its last.
+    for known in {each.path: each for each in map(_recalled, files) if each}.values():
+        causes = [why for path, why in problems.items() if known.path.is_relative_to(path)]
+        if causes and known.study.name not in sound:
+            yield known.model_copy(update={"problem": causes[0]})
+
+
+def _memory(name: str) -> Path:
+    return home.served() / f"{gate_dag_id(name)}.json"
+
+
+def _recalled(file: Path) -> Served | None:
+    with suppress(OSError, ValueError):
+        return Served.model_validate_json(file.read_bytes(), context=STORED)
+    return None

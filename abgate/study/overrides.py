@@ -1,10 +1,13 @@
 """What a trigger may change for one run: candidates, dates and numbers, never files or code."""
 
+import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from abgate.study.fractions import parse_fraction
 from abgate.study.gate import Goal
 from abgate.study.load import parse_section
 from abgate.study.model import Study
@@ -24,6 +27,20 @@ class Threshold:
     path: tuple[str | int, ...]
     value: float
     looser: int
+
+    @property
+    def is_share(self) -> bool:
+        return self.path[-1] not in ("min_ess", "min_value", "max_value")
+
+    def read(self, given: object) -> float:
+        """A number, or text as it was typed into the form."""
+        if isinstance(given, int | float) and not isinstance(given, bool):
+            return given
+        with suppress(DataError, ValueError):
+            text = str(given)
+            return parse_fraction(text) if self.is_share or "%" in text else float(text)
+        example = f" such as {'0.02 or 2%' if self.is_share else f'{self.value:g}'}"
+        raise DataError(f"{self.title} ({self.field}) is {given!r}, but must be a number{example}.")
 
 
 def thresholds(study: Study) -> Iterator[Threshold]:
@@ -59,10 +76,8 @@ def apply_overrides(
     content, overrides = study.model_dump(mode="json", context=WITH_SECRETS), []
 
     for threshold in (offered[key] for key in given if key in offered):
-        value = given[threshold.field]
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise DataError(f"The trigger's {threshold.field} is {value!r}, but must be a number.")
-        if value != threshold.value:
+        value = threshold.read(given[threshold.field])
+        if not math.isclose(value, threshold.value):
             if threshold.field == "min_lift" and study.gate.goal is None:
                 content["gate"]["goal"] = Goal().model_dump()
             section: Any = content

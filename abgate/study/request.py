@@ -52,7 +52,9 @@ class Request(BaseModel):
     as_of: datetime
     dag_id: str | None = None
     dag_run_id: str | None = None
+    task_group: str | None = None
     scheduled: bool = False
+    backfill: bool = False
     triggered_by: str | None = None
     overrides: list[Override] = Field(default_factory=list)
     review_requested: bool = False
@@ -84,6 +86,10 @@ class Request(BaseModel):
     def run_link(self) -> str | None:
         run = quote(self.dag_run_id or "", safe="")
         return self.base_url and f"{self.base_url}/dags/{self.dag_id}/runs/{run}"
+
+    @property
+    def review_task(self) -> str:
+        return ".".join(filter(None, [self.task_group, "release", "review"]))
 
     @property
     def needs_review(self) -> bool:

@@ -28,7 +28,7 @@ class Review(Section):
 
 
 class Alerts(Section):
-    """`to` gets every kind of alert that has no list of its own."""
+    """`to` gets every kind of alert that has no list of its own. `chat` names connections."""
 
     to: Addresses = Field(default_factory=list)
     verdict: Addresses | None = None
@@ -36,6 +36,7 @@ class Alerts(Section):
     blocked: Addresses | None = None
     failure: Addresses | None = None
     connection: Name = "smtp_default"
+    chat: Annotated[list[Name], BeforeValidator(_listed)] = Field(default_factory=list)
 
     def recipients(self, kind: AlertKind) -> list[str]:
         own: list[str] | None = getattr(self, kind)

@@ -135,3 +135,12 @@ def test_the_open_bandit_example(reference, tmp_path, study, expected, verdicts)
     assert found[:3] == pytest.approx(expected[:3], abs=1e-9)
     assert found[3:] == pytest.approx(expected[3:], rel=1e-5)
     assert done.returncode == 3 and candidate["verdict"] in verdicts
+
+
+def test_sigterm_ends_a_run_before_it_records_or_launches(work):
+    stop = (
+        "import os, time, abgate.pipeline.gate as g\nreal = g.gate\n"
+        "g.gate = lambda *given: (os.kill(os.getpid(), 15), time.sleep(5), real(*given))[-1]"
+    )
+    assert command("run", work.study(), prelude=stop).returncode == 143
+    assert recorded() == []

@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
-import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -36,7 +35,7 @@ def test_migrations_give_the_schema(database):
 def test_it_is_append_only_and_keeps_the_evidence(database, work):
     run = recorded_run(work.study())
     for statement in (schema.verdicts.update().values(verdict="fail"), schema.verdicts.delete()):
-        with pytest.raises(sa.exc.DBAPIError, match="append-only"), transaction() as connection:
+        with pytest.raises(abgate.DataError, match="append-only"), transaction() as connection:
             connection.execute(statement)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(record, [run] * 4))
@@ -101,6 +100,8 @@ def test_a_clearance_expires(work):
         ({"alpha": 0.04, "since": "", "until": ""}, False),
         ({"since": "2026-03-02"}, True),
         ({"until": "2026-03-10"}, True),
+        ({"min_lift": "2%", "min_ess": " 300 ", "alpha": "5%"}, False),
+        ({"min_lift": "-0.02"}, True),
         ({"alpha": 0.06}, True),
         ({"min_lift": -0.01}, True),
         ({"min_ess": 100}, True),
@@ -123,6 +124,7 @@ def test_only_a_loosened_threshold_or_a_picked_window_needs_a_review(work, conf,
         ({"candidates": ["../other"]}, "no candidate"),
         ({"policy": "x.csv"}, "cannot set"),
         ({"alpha": "high"}, "must be a number"),
+        ({"min_lift": "2"}, "Least lift .* such as 0.02 or 2%"),
         ({"alpha": 0.9}, "less than 0.5"),
         ({"since": "yesterday"}, "since"),
     ],

@@ -41,8 +41,25 @@ JSON = st.recursive(
         st.lists(inner, max_size=3)
         | st.dictionaries(
             st.sampled_from(
-                "a p c _multi _outcomes _a _p _slot_id _tag i _label_cost _labelIndex pdrop "
-                "EventId item_id Item_ID \ud800".split()
+                [
+                    "a",
+                    "p",
+                    "c",
+                    "_multi",
+                    "_outcomes",
+                    "_a",
+                    "_p",
+                    "_slot_id",
+                    "_tag",
+                    "i",
+                    "_label_cost",
+                    "_labelIndex",
+                    "pdrop",
+                    "EventId",
+                    "item_id",
+                    "Item_ID",
+                    "�",
+                ]
             ),
             inner,
         )

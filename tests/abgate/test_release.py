@@ -11,14 +11,12 @@ from aiosmtpd.smtp import AuthResult
 from abgate import DataError
 from abgate.ledger import outbox
 from abgate.ledger.clearance import check_clearance
-from abgate.ledger.outcomes import parse_lift, record_outcome
 from abgate.notify import webhook as webhook_delivery
 from abgate.notify.delivery import deliver_waiting
 from abgate.notify.send import alert_fates
 from abgate.pipeline.alert import alert_decision, alert_failure
 from abgate.pipeline.launch import launch
-from abgate.pipeline.review import Answer, open_review, record_answer
-from evaluation.results import Estimate
+from abgate.pipeline.review import Answer, open_review, record_answer, standing_of
 from tests import shop
 from tests.fixtures import MailServer, WebhookServer
 from tests.pipeline import recorded_run
@@ -34,6 +32,10 @@ DANA = Answer("dana", "Dana", approved=True, comment="Because")
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
     monkeypatch.setattr(webhook_delivery, "_PAUSES_SECONDS", (0, 0, 0))
+
+
+def text(message):
+    return message.get_body(("plain",)).get_content()
 
 
 def subjects(mail):
@@ -77,13 +79,19 @@ def test_approving_a_replaced_decision_launches_nothing(work):
     earlier, _ = recorded_run(study), recorded_run(study)
     record_answer(earlier, 0, DANA)
     assert "later decision" in launch(earlier, 0).reason
+    assert [event.kind for event in standing_of(earlier, 0).events] == ["answer ignored"]
 
 
-def test_a_version_that_changed_during_the_review_does_not_launch(work):
-    run = recorded_run(work.study(review=NAMED))
+def test_a_version_that_changed_during_the_review_does_not_launch_until_it_is_back(work, mail):
+    run = recorded_run(work.study(review=NAMED, alerts=ALERTS))
     work.study(candidate=shop.WORSE, review=NAMED)
     record_answer(run, 0, DANA)
     assert "present version" in launch(run, 0).reason
+    assert standing_of(run, 0).status == "launch refused"
+    assert "new did not launch" in text(mail.messages[0])
+    work.study(review=NAMED)
+    assert launch(run, 0)["approver"] == "Dana" and standing_of(run, 0).status == "launched"
+    assert subjects(mail) == ["new: launch refused", "new: launched"]
 
 
 def test_a_schedule_launches_a_version_once(work, webhook):
@@ -95,11 +103,13 @@ def test_a_schedule_launches_a_version_once(work, webhook):
 
 def test_a_webhook_is_retried_with_one_key_and_later_from_the_outbox(work, webhook, mail):
     webhook.statuses += [500, 302, 503]
-    launch(recorded_run(work.study(**HOOKED)), 0)
+    launch(run := recorded_run(work.study(**HOOKED)), 0)
     assert subjects(mail) == ["the launch of new is delayed"]
+    assert standing_of(run, 0).status == "delivering"
+    assert "has not launched yet" in check_clearance("shop", "new").reason
     assert "s3cret" not in mail.messages[0].as_string()
     assert deliver_waiting() == deliver_waiting() == {}
-    assert len(webhook.calls) == 4
+    assert len(webhook.calls) == 4 and standing_of(run, 0).status == "launched"
     assert len({headers["Idempotency-Key"] for _, headers, _ in webhook.calls}) == 1
 
 
@@ -114,10 +124,11 @@ def test_a_slow_webhook_times_out(work, webhook, monkeypatch):
 
 def test_a_delayed_webhook_is_dropped_once_the_clearance_is_withdrawn(work, webhook):
     webhook.statuses += [500] * 3
-    launch(recorded_run(study := work.study(**HOOKED)), 0)
+    launch(run := recorded_run(study := work.study(**HOOKED)), 0)
     recorded_run(study, conf={"min_lift": 0.7})
     assert "no longer cleared" in str(deliver_waiting())
     assert len(webhook.calls) == 3 and outbox.waiting() == {}
+    assert standing_of(run, 0).status == "launch refused"
 
 
 def test_an_alert_waits_for_the_mail_server(work, monkeypatch):
@@ -192,18 +203,3 @@ def test_estimated_propensities_are_labelled_and_need_a_reviewer(work, mail):
     record_answer(run, 0, DANA)
     assert launch(run, 0)["propensities"] == "estimated"
     assert "estimated" in check_clearance("shop", "new")[1]
-
-
-def test_an_outcome_is_judged_against_the_threshold(work):
-    decision = recorded_run(work.study(gate={"goal": {"min_lift": 0.1}})).request.id
-    results = [Estimate(0.2), Estimate(0.05), Estimate(0.2, 0.05, 0.35), Estimate(0.2, 0.15, 0.3)]
-    judged = [record_outcome(decision, "new", result, "").judgement for result in results]
-    assert judged == ["right", "wrong", "test unclear", "right"]
-    with pytest.raises(DataError, match="both --lower and --upper"):
-        record_outcome(decision, "new", Estimate(0.2, 0.1), "")
-
-
-@pytest.mark.parametrize("written", ["3", "nan", "inf%", "three"])
-def test_an_ambiguous_lift_is_refused(written):
-    with pytest.raises(DataError, match="such as"):
-        parse_lift(written)

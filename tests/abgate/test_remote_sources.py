@@ -47,6 +47,14 @@ def test_postgresql_through_the_dag_keeps_no_password(work, warehouse, home, mon
     )
 
 
+def test_a_connection_s_search_path_and_a_cast_parameter(work, warehouse, monkeypatch):
+    with sa.create_engine(warehouse.replace("://", "+psycopg://")).begin() as database:
+        database.exec_driver_sql("CREATE SCHEMA mart; ALTER TABLE log SET SCHEMA mart")
+    monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", f"{warehouse}?options=-csearch_path%3Dmart")
+    query = QUERY.replace(":since", ":since::date")
+    read_only_the_window(work.decide({"connection": "warehouse", "query": query, "window": WINDOW}))
+
+
 @pytest.mark.parametrize("spelling", ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d"])
 def test_sqlite(work, spelling):
     with sqlite3.connect(work.folder / "shop.db") as database:

@@ -24,11 +24,11 @@ def compose(tmp_path):
     if not shutil.which("docker-compose"):
         pytest.skip("needs docker-compose on PATH")
 
-    (tmp_path / "env").touch()
+    (tmp_path / "env").write_text("AIRFLOW_CONN_DEPLOY=http://deploy\n")
 
     def resolved(variables):
         line = ["docker-compose", "--env-file", tmp_path / "env", "config"]
-        env = {"PATH": os.environ["PATH"], **variables}
+        env = {"PATH": os.environ["PATH"], "ABGATE_ENV_FILE": str(tmp_path / "env"), **variables}
         return subprocess.run(line, cwd=ROOT, env=env, capture_output=True, text=True)
 
     return resolved
@@ -37,6 +37,7 @@ def compose(tmp_path):
 def test_it_needs_secrets_and_publishes_on_loopback(compose):
     assert "docs/deploy.md" in compose({}).stderr
     services = yaml.safe_load(compose(SECRETS).stdout)["services"]
+    assert services["scheduler"]["environment"]["AIRFLOW_CONN_DEPLOY"] == "http://deploy"
     ports = [port for service in services.values() for port in service.get("ports", ())]
     assert len(ports) == 2 and all("127.0.0.1" in str(port) for port in ports)
     assert {name for name, service in services.items() if "healthcheck" not in service} == {

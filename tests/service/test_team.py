@@ -32,6 +32,7 @@ VERDICTS = {
 }
 QUIET = {"health": {"enabled": False}}
 DAGS = 7
+REVIEW = "taskInstances/release.review/0"
 
 
 def write_studies(work):
@@ -176,6 +177,7 @@ def test_dags_are_unpaused_and_a_broken_study_hides_no_other(team):
     assert not any(dag["is_paused"] for dag in api.read("dags")["dags"])
     [error] = eventually(lambda: api.read("importErrors")["import_errors"])
     assert "broken.yaml" in error["stack_trace"] and "'candidates'" in error["stack_trace"]
+    assert "broken.yaml" in api.get("/abgate/").text
 
 
 def test_it_listens_on_loopback_alone(team):
@@ -204,9 +206,17 @@ def test_a_trigger_cannot_name_files(team):
     assert team.api().ended(run) == "failed"
     [message] = mails(team, "misused: the run failed")
     assert "cannot set 'logs'" in message.get_body(("plain",)).get_content()
+    tab = "/abgate/run?" + str(httpx.QueryParams(dag="abgate-misused", run=run.split("/")[-1]))
+    for path in ("/abgate/", "/abgate/history?study=misused", tab):
+        assert "A trigger cannot set" in team.api("vic").get(path).text
 
 
-def test_an_asset_starts_a_run_and_a_loosened_rerun_withdraws_its_clearance(team):
+def test_a_wrong_value_is_refused_before_any_run(team):
+    refused = team.command("trigger", "hasty", "--set", "alpha=90%")
+    assert refused.returncode == 2 and "Write a rate below 50%" in refused.stderr
+
+
+def an_asset_starts_a_run_and_a_loosened_rerun_withdraws_its_clearance(team):
     api = team.api()
     [asset] = api.read("assets?name_pattern=logs-landed")["assets"]
     api.post("/api/v2/assets/events", json={"asset_id": asset["id"]}).raise_for_status()
@@ -217,14 +227,54 @@ def test_an_asset_starts_a_run_and_a_loosened_rerun_withdraws_its_clearance(team
     form.get_by_test_id("trigger-dag-button").click()
     for section, field, value in (
         ("Window of the log", "since", "2026-03-02"),
-        ("Thresholds", "alpha", "0.2"),
+        ("Thresholds", "alpha", "20%"),
+        (None, "min_lift", "-0.02"),
     ):
-        form.get_by_role("button", name=section).click()
-        form.locator(f"input[name=element_{field}]").fill(value)
+        if section:
+            form.get_by_role("button", name=section).click()
+        form.locator(f"[name=element_{field}]").press_sequentially(value)
     form.get_by_test_id("trigger-dag-submit").click()
     page = api.get(link_in(team, "fresh: new PASS, review needed")).text
     assert "alpha is 0.2 instead of 0.05. That is looser" in page and "since is 2026-03-02" in page
-    assert not team.cleared("fresh", "new")
+    assert "min_lift is -0.02 instead of 0" in page and not team.cleared("fresh", "new")
+
+
+def a_later_decision_ends_the_waiting_review(team):
+    api = team.api()
+    replaced = api.runs("abgate-fresh")[-1]
+    api.waiting(f"{api.start('abgate-fresh', request_review=True)}/{REVIEW}")
+    assert api.ended(replaced) == "success"
+    assert len(mails(team, "fresh: new PASS, review needed")) == 2
+
+
+def the_new_reviewer_answers_while_the_file_has_a_typo(team):
+    api, file = team.api(), team.work.folder / "fresh.yaml"
+    run, sound = api.runs("abgate-fresh")[-1], file.read_text() + "review: {reviewers: [dana]}\n"
+    file.write_text(sound)
+    eventually(lambda: api.read(f"{run}/{REVIEW}/hitlDetails")["assigned_users"])
+    file.write_text(sound + "gaet: {}\n")
+    assert team.api("uma").answer(f"{run}/{REVIEW}", "Approve").status_code == 403
+    team.api("dana").answer(f"{run}/{REVIEW}", "Reject", "Not now").raise_for_status()
+    assert api.ended(run) == "success"
+    file.write_text(sound)
+    [message] = mails(team, "fresh: new: rejected")
+    assert "Not now" in message.get_body(("plain",)).get_content()
+
+
+def the_rejection_holds_and_failing_the_run_cancels_its_review(team):
+    api = team.api()
+    api.waiting(f"{(run := api.start('abgate-fresh'))}/{REVIEW}")
+    assert "dana rejected this version" in team.command("check", "fresh", "new").stdout
+    api.patch(f"/api/v2/{run}", json={"state": "failed"}).raise_for_status()
+    eventually(lambda: "1 verdict" in api.get("/abgate/?study=fresh&status=cancelled").text)
+
+
+def test_one_candidate_through_several_reviews(team, browser):
+    an_asset_starts_a_run_and_a_loosened_rerun_withdraws_its_clearance(team)
+    close_pages(browser)
+    a_later_decision_ends_the_waiting_review(team)
+    the_new_reviewer_answers_while_the_file_has_a_typo(team)
+    the_rejection_holds_and_failing_the_run_cancels_its_review(team)
 
 
 def backfill(api, dag, runs):
@@ -256,6 +306,7 @@ def test_the_health_dag_reports_a_logging_fault_once(team, three_nights):
     page = team.visit("/abgate/history?study=nightly", "vic")
     expect(page.get_by_label("Lift").locator("circle")).to_have_count(3)
     expect(page.get_by_label("Rows checked").locator("circle")).to_have_count(3)
+    expect(page.locator("#health > table tbody a")).to_contain_text(["2026-03-10", "2026-03-09"])
 
 
 def trigger_in_the_ui_follow_the_email_approve_and_launch(team):
@@ -273,7 +324,7 @@ def trigger_in_the_ui_follow_the_email_approve_and_launch(team):
     form = standing(page, "approved")
     form.get_by_label("Comment").fill("Looks <b>solid</b>")
     form.get_by_role("button", name="Approve and launch").click()
-    expect(form).to_contain_text("is cleared to launch", timeout=120_000)
+    expect(form).to_contain_text("launched on", timeout=120_000)
 
     [(path, headers, body)] = eventually(lambda: calls(team, "shop"))
     manifest, signed = json.loads(body), f"{headers['Abgate-Timestamp']}.".encode() + body

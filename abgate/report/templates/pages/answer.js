@@ -1,36 +1,45 @@
 // The answer goes to Airflow's own API, which checks the user. Another site cannot send a PATCH.
-for (const form of document.querySelectorAll("form[data-answer]")) {
-  form.addEventListener("submit", async (event) => {
-    event.preventDefault();
-    const status = form.querySelector("[role=status]");
-    const enable = (on) => form.querySelectorAll("button").forEach((b) => (b.disabled = !on));
-    const body = JSON.stringify({
-      chosen_options: [event.submitter.value],
-      params_input: { comment: form.elements.comment.value },
-    });
-    enable(false);
-    try {
-      const headers = { "Content-Type": "application/json" };
-      const response = await fetch(form.dataset.answer, { method: "PATCH", headers, body });
-      if (!response.ok) throw new Error((await response.json()).detail);
-      status.textContent = "Sent. Waiting for Airflow to record it…";
-      await showWhenRecorded(form.closest(".standing"));
-      status.textContent = "Airflow has not recorded it yet. Look at the run's review task.";
-    } catch (error) {
-      status.textContent = `Not sent: ${error.message}`;
-      enable(true);
-    }
-  });
-}
+const REFUSALS = {
+  401: "Your login has ended. Reload the page to log in again.",
+  403: "You may not answer this review.",
+  404: "Airflow has not opened this review yet, or its run is gone. Try again in a moment.",
+  409: "This review has been answered already. Reload the page.",
+};
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!form.dataset.answer) return;
+  event.preventDefault();
+  const say = (text) => (form.querySelector("[role=status]").textContent = text);
+  const enable = (on) => form.querySelectorAll("button").forEach((b) => (b.disabled = !on));
+  const comment = form.elements.comment.value.trim();
+  if (form.elements.comment.required && event.submitter.value === "Approve" && !comment) {
+    return say("An override needs a reason.");
+  }
+  const body = JSON.stringify({ chosen_options: [event.submitter.value], params_input: { comment } });
+  const headers = { "Content-Type": "application/json" };
+  enable(false);
+  const response = await fetch(form.dataset.answer, { method: "PATCH", headers, body }).catch(() => null);
+  if (!response?.ok) {
+    enable(true);
+    return say(`Not sent. ${REFUSALS[response?.status] ?? "Airflow did not take it. Try again in a moment."}`);
+  }
+  say("Sent. Waiting for Airflow to record it…");
+  await follow(form.closest(".standing"));
+  say("Airflow has not recorded it yet. Look at the run's review task.");
+});
 
 // Only this candidate and the trail are replaced, so a comment being typed elsewhere is kept.
-async function showWhenRecorded(standing) {
+async function follow(standing) {
   for (let attempt = 0; attempt < 60; attempt++) {
     await new Promise((resolve) => setTimeout(resolve, 2000));
-    const html = await (await fetch(location.href)).text();
+    const html = await fetch(location.href).then((response) => response.text(), () => "");
     const fresh = new DOMParser().parseFromString(html, "text/html");
-    document.getElementById("trail").replaceWith(fresh.getElementById("trail"));
     const updated = fresh.getElementById(standing.id);
-    if (!updated.querySelector("form")) return standing.replaceWith(updated);
+    if (!updated || updated.dataset.events === standing.dataset.events) continue;
+    document.getElementById("trail").replaceWith(fresh.getElementById("trail"));
+    standing.replaceWith(updated);
+    standing = updated;
+    if (!["approved", "delivering"].includes(standing.dataset.status)) return;
   }
 }

@@ -1,0 +1,156 @@
+"""What has become of a recorded verdict. Pages, mails, Airflow and `check` all read it here."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from abgate.ledger.events import Event, Kind
+from evaluation.results import Estimate
+
+Status = Literal[
+    "not cleared",
+    "awaits review",
+    "replaced",
+    "cancelled",
+    "rejected",
+    "timed out",
+    "approved",
+    "cleared",
+    "expired",
+    "launch refused",
+    "delivering",
+    "launched",
+]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One candidate in one decision. `latest` is false once a later decision covers it.
+
+    Later is by the run's date, so that a backfill of old logs cannot replace a newer decision.
+    `veto` is a reviewer's rejection of this version, in any decision, that nobody has lifted.
+    """
+
+    study: str
+    dag_id: str
+    dag_run_id: str
+    as_of: datetime
+    decision_id: str
+    candidate: str
+    version: str
+    verdict: str
+    needs_review: bool
+    estimated: bool
+    expires_at: datetime
+    lift: float | None
+    lower: float | None
+    upper: float | None
+    ess: float | None
+    mean_weight: float | None
+    latest: bool
+    veto: Event | None = None
+    events: list[Event] = field(default_factory=list)
+
+    def last(self, *kinds: Kind) -> Event | None:
+        return next((event for event in reversed(self.events) if event.kind in kinds), None)
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.lift, self.lower, self.upper)
+
+    @property
+    def wants_review(self) -> bool:
+        return self.needs_review or (self.veto is not None and self.verdict == "pass")
+
+    @property
+    def review_deadline(self) -> datetime | None:
+        asked = self.last("review requested")
+        return datetime.fromisoformat(asked.detail["until"]) if asked else None
+
+    @property
+    def awaits_review(self) -> bool:
+        return self.status == "awaits review"
+
+    @property
+    def status(self) -> Status:
+        if launch := self._launch_status:
+            return launch
+        if (review := self.last("review")) and not review.detail["approved"]:
+            return "rejected" if review.actor else "timed out"
+        if not self.latest:
+            return "replaced"
+        if not review and (turn := self.last("review requested", "review cancelled")):
+            if turn.kind == "review cancelled":
+                return "cancelled"
+            is_late = datetime.now(UTC) >= (self.review_deadline or turn.at)
+            return "timed out" if is_late else "awaits review"
+        if self.own_obstacle:
+            return "not cleared"
+        return "expired" if self.obstacle else "approved" if review else "cleared"
+
+    @property
+    def _launch_status(self) -> Status | None:
+        if (turn := self.last("launch", "launch refused")) is None:
+            return None
+        if turn.kind == "launch refused":
+            return "launch refused"
+        undelivered = turn.detail.get("webhook") and not self.last("delivered")
+        return "delivering" if undelivered else "launched"
+
+    @property
+    def news(self) -> str:
+        """The status as the rest of a sentence that begins with the candidate's name."""
+        cleared = f"at version {self.version}, until {_moment(self.expires_at)}"
+        turn = self.last("launch", "launch refused")
+        match self.status:
+            case "awaits review" if self.review_deadline:
+                return f"awaits review until {_moment(self.review_deadline)}"
+            case "approved" if review := self.last("review"):
+                return f"is approved by {review.actor}, and cleared to launch {cleared}"
+            case "cleared":
+                return f"is cleared to launch {cleared}"
+            case "launch refused" if turn:
+                return f"did not launch: {turn.detail['why']}"
+            case "delivering":
+                return "has not launched yet: its webhook is tried until it answers"
+            case "launched" if turn:
+                return f"launched on {_moment(turn.at)}, at version {self.version}"
+        return f"is not cleared: {self.obstacle}"
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why this decision does not clear the candidate, or None if it does."""
+        if not self.latest:
+            return "a later decision replaced it"
+        if own := self.own_obstacle:
+            return own
+        if datetime.now(UTC) >= self.expires_at:
+            return f"its clearance expired on {_moment(self.expires_at)}"
+        return None
+
+    @property
+    def own_obstacle(self) -> str | None:
+        """The same, leaving aside time and later decisions."""
+        if self.verdict == "blocked":
+            return "its verdict is blocked"
+        if review := self.last("review"):
+            if review.detail["approved"]:
+                return None
+            return f"{review.actor} rejected it" if review.actor else "its review went unanswered"
+        if self.verdict != "pass":
+            return f"its verdict is {self.verdict}"
+        if not self.wants_review:
+            return None
+        turn = self.last("review requested", "review cancelled")
+        if turn and turn.kind == "review cancelled":
+            return f"its review was cancelled, since {turn.detail['why']}"
+        if self.veto:
+            return (
+                f"{self.veto.actor} rejected this version on {_moment(self.veto.at)}, and no "
+                "reviewer has approved it since"
+            )
+        return "it passed, but no reviewer has approved it"
+
+
+def _moment(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC"

@@ -1,0 +1,119 @@
+"""Mails, chats and webhooks get through as other teams' connections describe them."""
+
+import json
+import ssl
+
+import pytest
+import trustme
+
+from abgate.ledger import outbox
+from abgate.notify.delivery import deliver_waiting
+from abgate.notify.message import Alert
+from abgate.notify.send import send_alert
+from abgate.pipeline.alert import alert_decision
+from abgate.pipeline.launch import launch
+from abgate.study.team import Alerts
+from tests import shop
+from tests.fixtures import MailServer, WebhookServer
+from tests.pipeline import recorded_run
+
+pytestmark = pytest.mark.slow
+
+
+class Picky(MailServer):
+    """Takes mail from abgate@example.com alone, and none for the `busy`."""
+
+    busy = ()
+
+    async def handle_MAIL(self, server, session, envelope, address, options):
+        envelope.mail_from = address if address == "abgate@example.com" else None
+        return "250 OK" if envelope.mail_from else "553 Not your address"
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address in self.busy:
+            return "451 Try later"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+
+@pytest.fixture
+def picky(monkeypatch):
+    server = Picky().start()
+    monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", server.uri)
+    yield server
+    server.stop()
+
+
+def alert(folder, *to):
+    send_alert(folder, Alerts(to=list(to)), "verdict", Alert("alert", "News", "Footer"))
+
+
+def test_one_who_is_refused_for_now_gets_it_later_and_the_others_once(picky, tmp_path):
+    picky.busy = ("b@example.com",)
+    alert(tmp_path, "a@example.com", "b@example.com")
+    picky.busy = ()
+    assert deliver_waiting() == {}
+    assert [each.recipients for each in picky.messages] == [["a@example.com"], ["b@example.com"]]
+
+
+def test_a_mail_queued_with_a_wrong_sender_goes_once_that_is_mended(picky, tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", picky.uri.replace("abgate%40", "typo%40"))
+    alert(tmp_path, "a@example.com")
+    assert "Not your address" in str(outbox.waiting())
+    monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", picky.uri)
+    assert deliver_waiting() == {}
+    assert [each["From"] for each in picky.messages] == ["abgate@example.com"]
+
+
+def test_a_connection_that_a_secrets_backend_lacks_for_now(picky, tmp_path, monkeypatch):
+    backend = "airflow.secrets.environment_variables.EnvironmentVariablesBackend"
+    monkeypatch.setenv("AIRFLOW__SECRETS__BACKEND", backend)
+    monkeypatch.delenv("AIRFLOW_CONN_SMTP_DEFAULT")
+    alert(tmp_path, "a@example.com")
+    monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", picky.uri)
+    assert deliver_waiting() == {} and len(picky.messages) == 1
+
+
+@pytest.fixture
+def secure(tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
+        monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
+    with WebhookServer(context) as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [{"host": "127.0.0.1", "schema": "https"}, {"host": "https://127.0.0.1/"}],
+    ids=["scheme in schema", "port apart"],
+)
+def test_an_https_connection_is_posted_to_over_tls(work, secure, monkeypatch, form):
+    connection = {"conn_type": "http", "port": secure.server_port, "password": "s3cret", **form}
+    monkeypatch.setenv("AIRFLOW_CONN_DEPLOY", json.dumps(connection))
+    launch(recorded_run(work.study(launch={"webhook": "deploy"})), 0)
+    assert secure.launched() == ["new"] and secure.calls[0][0] == "/"
+
+
+def test_a_teams_channel_gets_the_gist_once_it_answers(work, secure, monkeypatch):
+    address = f"workflows://127.0.0.1:{secure.server_port}/flow/s3cret?image=no"
+    monkeypatch.setenv("AIRFLOW_CONN_TEAMS", json.dumps({"conn_type": "x", "password": address}))
+    secure.statuses.append(500)
+    alert_decision(recorded_run(work.study(alerts={"chat": "teams"})))
+    [error] = outbox.waiting().values()
+    assert "did not take" in error and "s3cret" not in error
+    assert deliver_waiting() == {}
+    assert b"shop: new PASS" in secure.calls[-1][-1] and b"goal is met" in secure.calls[-1][-1]
+
+
+def test_each_chart_stands_under_its_own_name_in_any_script(work, mail):
+    candidates = {"おすすめ": {"policy": shop.BETTER}, "é": {"policy": shop.WORSE}}
+    alert_decision(recorded_run(work.study(candidates=candidates, alerts={"to": "a@example.com"})))
+    [message] = mail.messages
+    html = message.get_body(("html",)).get_content()
+    ids = [part["Content-ID"][1:-1] for part in message.walk() if part["Content-ID"]]
+    places = [html.rindex(each) for each in ("おすすめ", ids[0], "é", ids[1])]
+    assert places == sorted(places)

@@ -1,0 +1,44 @@
+import pytest
+
+from abgate import DataError
+from abgate.cli import main
+from abgate.ledger.outcomes import find_outcomes, record_outcome
+from abgate.study.fractions import parse_fraction
+from evaluation.results import Estimate
+from tests import shop
+from tests.pipeline import recorded_run
+
+
+def test_an_outcome_is_judged_against_the_threshold(work):
+    decision = recorded_run(work.study(gate={"goal": {"min_lift": 0.1}})).request.id
+    results = [Estimate(0.2), Estimate(0.05), Estimate(0.2, 0.05, 0.35), Estimate(0.2, 0.15, 0.3)]
+    judged = [record_outcome(decision, "new", result, "").judgement for result in results]
+    assert judged == ["right", "wrong", "test unclear", "right"]
+    with pytest.raises(DataError, match="both --lower and --upper"):
+        record_outcome(decision, "new", Estimate(0.2, 0.1), "")
+
+
+def test_where_lower_is_better_a_drop_confirms_a_pass(work, capsys):
+    goal = {"goal": {"better": "lower"}}
+    run = recorded_run(work.study(None, shop.WORSE, gate=goal, logging_policy=shop.PRODUCTION))
+    step = run.decision.read().candidates["new"].next_step
+    assert "confirm a change of -" in step and step.endswith("higher.")
+    told = ["--lift", "-20%", "--lower", "-30%", "--upper", "-0.1"]
+    assert main(["outcome", run.request.id, "new", *told]) == 0
+    assert capsys.readouterr().out.endswith("the test showed -20% (-30% to -10%): right.\n")
+
+
+def test_a_test_counts_once_and_can_be_withdrawn(work):
+    study = work.study()
+    first, second = (recorded_run(study).request.id for _ in range(2))
+    for decision, lift in ((second, 0.5), (first, 0.4)):
+        record_outcome(decision, "new", Estimate(lift), "")
+    assert [each.observed.value for each in find_outcomes()] == [0.4]
+    assert [main(["outcome", second, "new", "--withdraw"]) for _ in range(2)] == [0, 2]
+    assert find_outcomes() == []
+
+
+@pytest.mark.parametrize("written", ["3", "nan", "inf%", "three"])
+def test_an_ambiguous_share_is_refused(written):
+    with pytest.raises(DataError, match="such as"):
+        parse_fraction(written)
