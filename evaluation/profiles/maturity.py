@@ -66,9 +66,12 @@ def _falls(by_age: Array, metrics: int) -> bool:
     variance = squares[0, older].sum() / rows[0, older].sum() - level[0] ** 2
     by_user = max(float(jackknife_error(drop)), np.sqrt(max(variance, 0) / rows[0, 0]))
     by_day = days.std(ddof=1) * np.sqrt(1 + 1 / len(days))
+    # A quiet weekday is no fall, so it must also lie below that day a week before.
     same_weekday = rates[0, _WEEK] if rates.shape[1] > _WEEK else np.inf
+    by_week = critical_value(GROUPS - 1, _AMONG_DAYS / metrics) * np.sqrt(2) * by_user
     return bool(
         rates[0, 0] < (1 - _MATERIAL) * min(level[0], same_weekday)
+        and same_weekday - rates[0, 0] > by_week
         and drop[0] > critical_value(GROUPS - 1, _AMONG_USERS / metrics) * by_user
         and drop[0] > critical_value(len(days) - 1, _AMONG_DAYS / metrics) * by_day
     )
