@@ -56,9 +56,8 @@ def times_in(engine: Engine, source: Stored, header: str) -> str:
 def as_time(column: str, stored: str, late_epochs: bool = False) -> str:
     """From text with the year first, digits such as YYYYMMDDhhmmss, or an epoch in any unit."""
     if stored.startswith(("TIMESTAMP", "DATE")):
-        moment = _in_utc(f"CAST({column} AS TIMESTAMPTZ)")
-        inside = f"{moment} >= '{_FIRST_YEAR}-01-01' AND {moment} < '{_LAST_YEAR + 1}-01-01'"
-        return f"CASE WHEN {inside} THEN {moment} END"
+        inside = f"{column} >= '{_FIRST_YEAR}-01-01' AND {column} < '{_LAST_YEAR + 1}-01-01'"
+        return f"CASE WHEN {inside} THEN {_in_utc(column)} END"
     if stored == "FLOAT":
         # Its seven digits hold neither an epoch nor a date.
         return "NULL::TIMESTAMP"
@@ -73,7 +72,8 @@ def as_time(column: str, stored: str, late_epochs: bool = False) -> str:
 
 
 def _in_utc(moment: str) -> str:
-    return f"CAST({moment} AS TIMESTAMP)"
+    # A cast would consult the calendar of a time zone for every row.
+    return f"make_timestamp(epoch_us({moment}))"
 
 
 def _compact(value: str) -> str:

@@ -11,7 +11,7 @@ NAME_THE_COLUMNS = (
     "If the file has no header, name its columns in order beside its `path`, as in "
     "`names: [user_id, item_id, rating, timestamp]`, and do not map them in `columns`."
 )
-_VW_LINE = re.compile(r"shared\b.*|(ccb|slates) shared\b.*|\S+:\S+:[\d.]+( \S*)?")
+_VW_LINE = re.compile(r"shared\b.*|(ccb|slates) shared\b.*|[^\s:]+:[^\s:]+:[\d.]+( \S*)?")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 

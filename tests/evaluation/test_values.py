@@ -90,6 +90,9 @@ def test_what_is_doubtful_is_no_time(engine):
 def test_stored_times_keep_to_the_same_years(engine):
     moments = np.array(["20260-01-01", "0001-01-01", NOON], "datetime64[us]")
     assert times(engine, moments) == [None, None, datetime.fromisoformat(NOON)]
+    for kind in (pa.date32(), pa.timestamp("ns"), pa.timestamp("s", "Asia/Tokyo")):
+        days = pa.array(np.array(["1900-01-01", "2026-03-01"], "datetime64[s]")).cast(kind)
+        assert times(engine, days) == [None, datetime.fromisoformat("2026-03-01")]
     assert times(engine, np.float32([20260301, 1772366400])) == [None, None]
 
 
