@@ -73,10 +73,12 @@ def rounded_id(column: str, stored: str, is_float32: str = "false") -> str | Non
         return None
     size = f"abs(TRY_CAST({text} AS DOUBLE))"
     large = f"({size} >= {2**53} OR {size} >= {2**24} AND {is_float32})"
-    # As spreadsheets and %g write 123456789012: 1.23457E+11. Java's 1.2E7, with no +, is exact.
+    # As spreadsheets and %g write 123456789012: 1.23457E+11. A float32 has up to 8 decimals.
+    # Java's 1.2E7, with no +, is exact.
     decimals = rf"length(regexp_extract({text}, '\.(\d+)', 1))"
+    doubtful_from = f"CASE WHEN {decimals} IN (7, 8) THEN {2**24} ELSE pow(10, {decimals} + 1) END"
     shortened = (
-        f"{size} >= greatest(1e6, pow(10, {decimals} + 1)) AND contains({text}, '+') "
+        f"{size} >= greatest(1e6, {doubtful_from}) AND contains({text}, '+') "
         f"AND NOT regexp_full_match({text}, '{_ROUND}')"
     )
     return rf"""CASE WHEN {_may_be_a_float(column)} THEN CASE

@@ -171,6 +171,7 @@ def test_no_damaged_time_lands_centuries_away(engine, data):
         ([2**24 - 1], pa.float32(), [str(2**24 - 1)]),
         ([1, 2**53], pa.float64(), None),
         ([1, 2**24], pa.float32(), None),
+        (["1.6777216e+07"], None, None),
         *(([cell], None, None) for cell in ("1.23457E+11", "1E+11", "1,23457E+11", "1.23457e+06")),
         *(([cell], None, None) for cell in ("2.057776270933238e+18", "9007199254740992.0")),
         (
@@ -203,6 +204,7 @@ def test_an_id_that_was_a_float_is_exact_or_refused(engine, numbers):
     assert ids(engine, numbers) == ids(engine, exact) == exact
     assert ids(engine, floats) == (exact if max(numbers) < 2**53 else None)
     assert ids(engine, floats.astype("float32")) == (exact if max(numbers) < 2**24 else None)
+    assert ids(engine, [f"{each:.8e}" for each in floats.astype("float32")]) in (exact, None)
     for spelling in ("{!r}", "{:.1f}", "{:.5E}", "{:e}", "{:.15g}", "{:.18e}"):
         assert ids(engine, [spelling.format(float(each)) for each in numbers]) in (exact, None)
 

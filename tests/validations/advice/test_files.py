@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+import abgate
 from tests.validations.advice.following import follows, ips_lift, setting_in
 from tests.validations.advice.test_logs import LOG, RIGHT
 from tests.validations.advice.test_ratings import LISTS, study, value
@@ -27,10 +28,11 @@ def test_name_the_columns_of_a_file_with_no_header(user):
     """Its first row is the only one that the lists get right."""
     (user.work.folder / "r.dat").write_text("1::10::5::978300760\n2::20::5::978300761\n")
     lists = pd.DataFrame({"user_id": [1, 2], "item_id": 10, "rank": 1})
-    fix = user.meets(
-        {"required_columns": "`names"}, **study(lists, {"path": "r.dat", "format": "csv"})
-    )["fix"]
-    ratings = {"path": "r.dat", "format": "csv", **setting_in(fix)}
+    ratings = {"path": "r.dat", "format": "csv"}
+    with pytest.raises(abgate.DataError) as refusal:
+        user.work.judge(**study(lists, ratings))
+    ratings |= setting_in(str(refusal.value))
+    user.meets({"required_columns": "`names"}, **study(lists, ratings))
     mapped = ratings | {"columns": {"user_id": "1", "item_id": "10"}}
     fix = user.meets({"header_row": "do not map them"}, **study(lists, mapped))["fix"]
     assert value(user, lists, ratings | setting_in(fix)) == 0.5
