@@ -98,6 +98,9 @@ def _write(file: RawFile, layout: Layout, target: Path) -> Lines:
             kept = rows.filter(reduce(pc.or_, filled))
             writer.write_batch(kept)
             lines.update({DATA: len(kept), BLANK: len(rows) - len(kept)})
+    # Arrow lets the end of the file close a quote.
+    if lines[CONTINUED] and lines.total() != file.count_lines():
+        raise _misfit(file, "a quote is never closed")
     return lines
 
 
@@ -186,7 +189,7 @@ def _holds_rows(cells: list[str], index: int, separator: str) -> bool:
     first, later[-1] = cells[:index] + first, later[-1] + cells[index + 1 :]
     numbers = [n for n, cell in enumerate(first[: len(cells)]) if _NUMBER.fullmatch(cell)]
     return any(
-        2 * sum(bool(_NUMBER.fullmatch(line[n])) for n in numbers) >= len(numbers)
+        2 * sum(bool(_NUMBER.fullmatch(line[n] or "0")) for n in numbers) >= len(numbers)
         for line in later
         if len(line) == len(cells)
     )

@@ -74,8 +74,7 @@ def _converted(file: RawFile, format_name: str, kind: Kind, target: Path) -> Lin
     if counted not in (None, lines.total()):
         raise DataError(
             f"{file.title} has {counted:,} lines, but reading it accounts for {lines.total():,}. "
-            "Is it cut short, or is a quote left open? If its quotes are plain text, set "
-            "`quotes: false` beside its `path`."
+            "Save it again with one row on each line."
         )
     return lines
 
