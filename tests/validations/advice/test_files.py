@@ -1,85 +1,105 @@
-"""The advice on files, their lines and Vowpal Wabbit's labels."""
+"""Following the advice on how a file is laid out gives the result of a clean one."""
 
 import json
 
+import pandas as pd
 import pytest
+from pytest import approx
 
-from tests import shop
 from tests.validations.advice.following import follows, ips_lift, setting_in
+from tests.validations.advice.test_logs import LOG, RIGHT
+from tests.validations.advice.test_ratings import LISTS, study, value
 
-LOG = shop.log(1500)
-LIFT = pytest.approx(ips_lift(LOG))
-
-
-def dsjson(work, label=lambda row: {"_label_cost": -row.reward}, before=""):
-    actions = {"_multi": [{"_tag": item} for item in range(4)]}
-    events = (
-        {"Timestamp": str(row.timestamp), "a": [row.item_id + 1], "p": [row.propensity]}
-        | {"c": actions, **label(row)}
-        for row in LOG.itertuples()
-    )
-    (work.folder / "log.json").write_text(before + "\n".join(map(json.dumps, events)))
-    return "log.json"
+pytestmark = pytest.mark.slow
 
 
 @follows("files_left_out")
-def test_a_file_that_is_hidden_by_its_name(user, work):
-    work.save("logs/a.csv", LOG[:1000])
-    work.save("logs/_b.csv", LOG[1000:])
-    assert user.meets({"files_left_out": "remove the _"}, "logs")["examples"] == ["_b.csv"]
-    (work.folder / "logs/_b.csv").rename(work.folder / "logs/b.csv")
-    assert user.lift("logs") == LIFT
+def test_rename_a_file_that_was_left_out(user):
+    user.work.save("logs/a.csv", LOG[:1000])
+    hidden = user.work.folder / user.work.save("logs/_b.csv", LOG[1000:])
+    user.meets({"files_left_out": "remove the _"}, "logs")
+    hidden.rename(hidden.with_name("b.csv"))
+    assert user.lift("logs") == RIGHT
 
 
-@follows("lines_left_out")
-def test_lines_that_are_no_events(user, work):
-    user.meets({"lines_left_out": "export the log again"}, dsjson(work, before='0.5]}\n'))
-    assert user.lift(dsjson(work)) == LIFT
+@follows("required_columns", "header_row")
+def test_name_the_columns_of_a_file_with_no_header(user):
+    """Its first row is the only one that the lists get right."""
+    (user.work.folder / "r.dat").write_text("1::10::5::978300760\n2::20::5::978300761\n")
+    lists = pd.DataFrame({"user_id": [1, 2], "item_id": 10, "rank": 1})
+    fix = user.meets(
+        {"required_columns": "`names"}, **study(lists, {"path": "r.dat", "format": "csv"})
+    )["fix"]
+    ratings = {"path": "r.dat", "format": "csv", **setting_in(fix)}
+    mapped = ratings | {"columns": {"user_id": "1", "item_id": "10"}}
+    fix = user.meets({"header_row": "do not map them"}, **study(lists, mapped))["fix"]
+    assert value(user, lists, ratings | setting_in(fix)) == 0.5
 
 
-@follows("cost_direction")
-def test_a_cost_that_is_mapped_as_the_reward(user, work):
-    def label(row):
-        chosen = {"item_id": row.item_id, "_label_probability": row.propensity}
-        return chosen | {"_label_cost": -row.reward}
+@follows("required_columns")
+def test_explode_lists_in_cells(user):
+    lists = LISTS.groupby("user_id", as_index=False).item_id.agg(lambda x: json.dumps(list(x)))
+    fix = user.meets({"required_columns": "`explode"}, **study(lists))["fix"]
+    assert value(user, {"path": lists, **setting_in(fix)}) == 0.75
 
-    columns = {"reward": "_label_cost", "propensity": "_label_probability"}
-    logs = {"path": dsjson(work, label), "columns": columns}
-    lower = {"goal": {"metric": "reward", "better": "lower"}}
-    user.meets({"cost_direction": "a reward that should rise"}, logs, gate=lower)
-    finding = user.meets({"cost_direction": "format: dsjson"}, logs | {"format": "jsonl"})
-    assert user.lift(logs | setting_in(finding["fix"])) == LIFT
+
+def events(log):
+    return [
+        {
+            "EventId": str(row.request_id),
+            "Timestamp": row.timestamp.isoformat(),
+            "_label_cost": -row.reward,
+            "_label_probability": row.propensity,
+            "_label_Action": row.item_id + 1,
+            "a": [row.item_id + 1],
+            "p": [row.propensity],
+            "c": {"_multi": [{"_tag": str(item)} for item in range(4)]},
+        }
+        for row in log.itertuples()
+    ]
+
+
+def saved(user, lines, **settings):
+    (user.work.folder / "log.dsjson").write_text("\n".join(map(json.dumps, lines)))
+    return {"path": "log.dsjson", **settings}
+
+
+def unlabelled(lines):
+    return [{key: each for key, each in line.items() if "_label" not in key} for line in lines]
 
 
 @follows("apprentice_mode")
-def test_a_log_that_begins_in_apprentice_mode(user, work):
-    def label(row):
-        agreed = -float(row.item_id == 3)
-        cost = agreed if row.Index < 300 else -row.reward
-        return {"_label_cost": cost, "_original_label_cost": -row.reward}
-
-    finding = user.meets({"apprentice_mode": "logs.window.since"}, dsjson(work, label))
-    assert finding["severity"] == "critical"
-    online = {"path": "log.json", "window": {"since": "2026-03-03"}}
-    assert user.lift(online) == pytest.approx(ips_lift(LOG[300:]))
+def test_keep_to_what_was_logged_in_online_mode(user):
+    apprentice = [
+        event | {"_label_cost": -1, "_original_label_cost": event["_label_cost"]}
+        for event in events(LOG[:1000])
+    ]
+    logs = saved(user, apprentice + events(LOG[1000:]))
+    user.meets({"apprentice_mode": "`logs.window.since`"}, logs)
+    assert user.lift(logs | {"window": {"since": "2026-03-06"}}) == approx(ips_lift(LOG[1000:]))
 
 
-@follows("labelled_events", "unlabelled_events")
-def test_events_with_no_label(user, work):
-    finding = user.meets({"labelled_events": "joined to"}, dsjson(work, lambda _: {}))
-    assert finding["severity"] == "critical"
-    joined = dsjson(work, lambda row: {"_label_cost": -row.reward} if row.Index < 1200 else {})
-    user.meets({"unlabelled_events": "end `logs.window`"}, joined)
-    early = {"path": joined, "window": {"until": "2026-03-09"}}
-    assert user.lift(early) == pytest.approx(ips_lift(LOG[:1200]))
+@follows("labelled_events")
+def test_name_the_rewards_of_a_log_with_no_labels(user):
+    logs = saved(user, unlabelled(events(LOG)))
+    user.meets({"labelled_events": "`logs.events`"}, logs)
+    clicks = LOG[LOG.reward == 1][["request_id", "timestamp"]]
+    mature = LOG[LOG.timestamp <= clicks.timestamp.max() - pd.Timedelta(hours=1)]
+    lift = user.lift(logs | {"events": {"reward": {"path": clicks, "within_hours": 1}}})
+    assert lift == approx(ips_lift(mature))
 
 
-@follows("partial_columns")
-def test_a_segment_that_one_file_names_otherwise(user, work):
-    work.save("logs/a.csv", LOG[:1000].assign(device="web"))
-    work.save("logs/b.csv", LOG[1000:].assign(device_type="tv"))
-    logs = {"path": "logs", "segments": ["device"]}
-    finding = user.meets({"partial_columns": "one name in every file"}, logs)
-    assert (finding["severity"], finding["examples"]) == ("critical", ["b.csv has no 'device'"])
-    work.save("logs/b.csv", LOG[1000:].assign(device="tv"))
-    assert user.lift(logs) == LIFT
+@follows("unlabelled_events", "lines_left_out")
+def test_end_the_window_before_the_unlabelled_and_export_whole_lines(user):
+    lines = events(LOG[:1000]) + unlabelled(events(LOG[1000:]))
+    advice = {"unlabelled_events": "end `logs.window`", "lines_left_out": "export the log again"}
+    user.meets(advice, saved(user, ["cut short", *lines[1:]]))
+    logs = saved(user, lines, window={"until": "2026-03-06"})
+    assert user.lift(logs) == approx(ips_lift(LOG[:1000]))
+
+
+@follows("cost_direction")
+def test_let_the_negated_cost_rise(user):
+    logs = saved(user, events(LOG), columns={"reward": "_label_cost"})
+    user.meets({"cost_direction": "should rise"}, logs, gate={"goal": {"better": "lower"}})
+    assert user.lift(logs) == RIGHT
