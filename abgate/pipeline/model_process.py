@@ -70,7 +70,7 @@ def _answer(call: Call) -> Answer:
             return Answer(imports=sorted(local_modules(call.folder, before).values()))
     except DataError as error:
         return Answer(error=str(error))
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if Path(frame.filename).is_relative_to(call.folder)]
         place = f" in {Path(theirs[-1].filename).name}, line {theirs[-1].lineno}" if theirs else ""

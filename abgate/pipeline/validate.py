@@ -55,10 +55,10 @@ def validate_candidate(run: Run, index: int) -> None:
         # Lists may stand in for the policy, but only sound ones.
         if shared.off_policy and (candidate.spec.policy or sound_lists):
             of_policy = inputs.trial(candidate).profiles(off_policy_question(run, candidate))
+        # With nothing else checked, a clean account of its files would read as a clean bill.
+        of_files = {"files": file_accounts(run, candidate.role)} if of_policy or of_lists else {}
         checks = Checked(
-            findings=_judge(
-                run, of_policy, of_lists | {"files": file_accounts(run, candidate.role)}
-            ),
+            findings=_judge(run, of_policy, of_lists | of_files),
             off_policy=bool(of_policy)
             and all_usable(of_policy)
             and inputs.trial(candidate).has_policy,

@@ -45,10 +45,6 @@ class Layout:
 
 def delimited_to_parquet(file: RawFile, target: Path) -> Lines:
     layout = find_layout(file)
-    if len(layout.cells) == 1 and "::" in layout.cells[0] and not file.source.separator:
-        raise DataError(
-            f'{file.title} seems to part its values with ::. Set `separator: "::"` beside its `path`.'
-        )
     try:
         return _write(file, layout, target)
     except _Misfit:

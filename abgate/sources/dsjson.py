@@ -25,9 +25,9 @@ _OURS = {
 def looks_like_dsjson(file: RawFile) -> bool:
     for line in islice(file.lines(), 50):
         with suppress(*MALFORMED):
-            keys = _parsed(line).keys()
+            keys = (event := _parsed(line)).keys()
             if keys >= {COST, "_label_probability"} or (
-                "c" in keys and ("_outcomes" in keys or keys >= {"a", "p"})
+                isinstance(event.get("c"), dict) and ("_outcomes" in keys or keys >= {"a", "p"})
             ):
                 return True
     return False

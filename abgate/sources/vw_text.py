@@ -71,16 +71,22 @@ def _spans_lines(file: RawFile) -> bool:
         return True
     groups = [list(group) for is_blank, group in groupby(first, _is_blank) if not is_blank]
     labels = [sum(bool(line.costs) for line in group) for group in groups]
-    return max(labels, default=0) == 1 and any(len(group) > 1 for group in groups)
+    is_parted = any(map(_is_blank, first))
+    return is_parted and max(labels, default=0) == 1 and any(len(group) > 1 for group in groups)
 
 
 def _of_line(line: _Line, named: set[str]) -> Row | None:
-    if not line.costs:
-        if not all(word.isdigit() for word in line.label):
-            raise ValueError("its label must be action:cost:probability")
+    if not _is_labelled(line):
         return None
     event = _labelled(line.costs)
     return event | {"_label_action": int(line.costs[0][0]), "c": _features([line], named)}
+
+
+def _is_labelled(line: _Line) -> bool:
+    """A bare number only names an action that was on offer."""
+    if not all(word.isdigit() or ":" in word for word in line.label):
+        raise ValueError("its label must be action:cost:probability")
+    return bool(line.costs)
 
 
 def _labelled(costs: list[list[str]]) -> Row:
@@ -96,7 +102,7 @@ def _of_lines(example: list[_Line], named: set[str]) -> Row | None:
     actions = example[len(shared) :]
     if any(line.label[:1] == ["shared"] for line in actions):
         raise ValueError("a blank line must come before each `shared`")
-    if not (chosen := [index for index, line in enumerate(actions) if line.costs]):
+    if not (chosen := [index for index, line in enumerate(actions) if _is_labelled(line)]):
         return None
     context = _features([*shared, actions[chosen[0]]], named)
     return _labelled([cost for line in actions for cost in line.costs]) | {

@@ -12,8 +12,8 @@ class _Here:
         return list(map(function, items))
 
 
-def freeze(folder, path, role="logs", named=(), **settings):
-    return freeze_source(_Here(), Source(path=path, **settings), folder, role, named=named)
+def freeze(folder, path, role="logs", named=(), bounds=None, **settings):
+    return freeze_source(_Here(), Source(path=path, **settings), folder, role, bounds, named=named)
 
 
 def read(folder, name, content, role="logs", **settings):

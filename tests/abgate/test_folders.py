@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import time
+from datetime import UTC, datetime
 
 import openpyxl
 import pandas as pd
@@ -85,6 +86,14 @@ def test_the_report_reconciles_files_lines_and_rows(work):
             "the header, 1 continuing a quoted value, 1 of header, 1 blank); 900 rows."
         ) in report.read()
     assert decision.baseline.rows_read == 900
+
+
+def test_a_segment_that_one_file_names_otherwise_blocks(work):
+    work.save("logs/a.csv", LOG[:600].assign(device="web"))
+    work.save("logs/b.csv", LOG[600:].assign(device_type="tv"))
+    candidate = work.judge({"path": "logs", "segments": ["device"]})
+    assert candidate["verdict"] == "blocked"
+    assert candidate["failed"]["partial_columns"]["examples"] == ["b.csv has no 'device'"]
 
 
 def test_hive_s_default_partition_is_null(work):
@@ -167,6 +176,13 @@ def test_a_delta_table_gives_its_live_rows_and_its_version(work, home):
     assert version(work, "policy") == candidate.version
     write_deltalake(work.folder / "policy", shop.policy(shop.WORSE), mode="overwrite")
     assert version(work, "policy") != candidate.version
+
+
+def test_a_window_skips_a_delta_table_s_other_days(work):
+    parts = {part: getattr(LOG.timestamp.dt, part) for part in ("year", "month", "day")}
+    write_deltalake(work.folder / "table", LOG.assign(**parts), partition_by=list(parts))
+    window = datetime(2026, 3, 2, tzinfo=UTC), datetime(2026, 3, 4, tzinfo=UTC)
+    assert freeze(work.folder, "table", bounds=window)[0][0].rows == 180
 
 
 @pytest.mark.parametrize("path", ["lake", "lake/table/data", "lake/table/*/*.parquet"])

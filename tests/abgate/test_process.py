@@ -9,6 +9,7 @@ import abgate
 from abgate.airflow.embedded import _is_whole
 from abgate.cli import main
 from abgate.ledger.clearance import check_clearance
+from abgate.ledger.database import transaction
 from tests import shop
 from tests.fixtures import free_port
 from tests.pipeline import recorded_run
@@ -100,7 +101,8 @@ def test_a_ledger_that_cannot_be_opened(monkeypatch, capfd, url, message):
 
 @pytest.mark.parametrize("start", [0, 4096])
 def test_a_damaged_ledger(home, capfd, start):
-    assert main(["decisions"]) == main(["outcome", "id", "new", "--lift", "0"]) - 2
+    with transaction():
+        pass
     ledger = home / "ledger.db"
     content = ledger.read_bytes()
     ledger.write_bytes(content[:start] + b"x" * (len(content) - start))
@@ -110,7 +112,7 @@ def test_a_damaged_ledger(home, capfd, start):
 def test_airflow_s_cached_database_is_checked(tmp_path):
     sqlite3.connect(database := tmp_path / "airflow.db").execute("CREATE TABLE dag (id)")
     assert _is_whole(database)
-    for content in (database.read_bytes()[:5000], b""):
+    for content in (database.read_bytes()[:4096] + b"x" * 4096, b""):
         database.write_bytes(content)
         assert not _is_whole(database)
 

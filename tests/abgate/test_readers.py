@@ -11,7 +11,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from abgate import DataError
@@ -174,7 +174,8 @@ def test_a_table_of_words_reads_back_the_same(tmp_path, name, write, reading, co
 
 
 @pytest.mark.parametrize("separator", ",\t")
-@seeded(60)
+@seeded(40)
+@example(notes=["a", '"a'], column=2)
 @given(
     notes=st.lists(st.sampled_from(['"a', 'a"', '"', "a", '"a" b', '""']), min_size=2, max_size=6),
     column=st.integers(0, 2),

@@ -7,6 +7,7 @@ import tracemalloc
 import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
+from deltalake import write_deltalake
 
 import abgate
 from abgate.sources.sql import query_to_parquet
@@ -134,6 +135,16 @@ def test_s3_reads_only_the_window_and_downloads_it_once(work, bucket, monkeypatc
         work.decide("s3://shop/absent")
     monkeypatch.setattr(type(bucket), "open", None)
     read_only_the_window(work.decide({"path": path, "window": WINDOW}))
+
+
+def test_table_formats_on_s3(work, bucket, monkeypatch):
+    monkeypatch.setenv("AWS_ALLOW_HTTP", "true")
+    write_deltalake(work.folder / "table", LOG)
+    write_deltalake(work.folder / "table", INSIDE.reset_index(drop=True), mode="overwrite")
+    bucket.put(str(work.folder / "table"), "shop/table", recursive=True)
+    read_only_the_window(work.decide("s3://shop/table"))
+    with pytest.raises(abgate.DataError, match="shop/table is a Delta table"):
+        work.decide("s3://shop/table/*.parquet")
 
 
 @pytest.mark.parametrize(

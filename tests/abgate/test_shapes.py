@@ -99,8 +99,9 @@ def test_a_list_in_each_cell(work, name, content, columns):
 
 def test_where_chooses_one_model_s_lists(work):
     lists = pd.DataFrame(
-        {"model": ["knn", "knn", "als", "als"], "user_id": ["u1", "u2"] * 2, "item_id": "a|b"}
-    ).assign(item_id=["a|b", "a|b", "a|b", "b|a"])
+        [("knn", "u1", "a|b"), ("knn", "u2", "a|b"), ("als", "u1", "a|b"), ("als", "u2", "b|a")],
+        columns=["model", "user_id", "item_id"],
+    )
     table = {"path": lists, "explode": ["item_id"], "list_separator": "|"}
     found = {
         model: offline(work, RATED, table | {"where": {"model": model}}, "mrr@2")
@@ -156,7 +157,7 @@ def test_lists_that_do_not_fit(tmp_path, content, explode, message):
 
 
 def test_a_segment_by_its_path(work):
-    log = shop.log(900)
+    log = shop.log(900).drop(columns="timestamp")
     log["context"] = [{"device": {"kind": ("app", "web")[n % 2]}} for n in log.index]
     logs = {"path": work.save("log.parquet", log), "segments": ["context.device.kind"]}
     assert {each["value"] for each in work.judge(logs, ope=ONLY_IPS)["slices"]} == {"app", "web"}

@@ -90,3 +90,20 @@ def test_a_label_that_is_no_bandit_s(tmp_path, label):
 def test_text_with_no_label_is_blocked(work):
     (work.folder / "log.vw").write_text("| a\n| b\n")
     assert "with no label: 2 lines" in work.judge("log.vw")["failed"]["not_empty"]["message"]
+
+
+def test_a_cost_is_never_taken_for_the_reward(work):
+    # The second action earns 0.1, and the first 0.3.
+    costs = [(action, -(n < clicks)) for n in range(10) for action, clicks in ((1, 3), (2, 1))]
+    label = {"_label_probability": 0.5, "c": {}}
+    events = [label | {"_label_Action": action, "_label_cost": cost} for action, cost in costs]
+    (work.folder / "log.json").write_text(lines(*events * 50))
+    columns = dict(
+        zip(COLUMNS, ["_label_Action", "_label_cost", "_label_probability"], strict=True)
+    )
+    logs, policy = {"path": "log.json", "columns": columns}, pd.DataFrame({"item_id": [2]})
+    candidate = work.judge(logs, policy, ope={"estimators": []})
+    assert (candidate["verdict"], candidate["lift"]["value"]) == ("fail", pytest.approx(-0.5))
+    as_json = work.judge(logs | {"format": "jsonl"}, policy)
+    assert as_json["verdict"] == "blocked"
+    assert "`format: dsjson`" in as_json["failed"]["cost_direction"]["fix"]
