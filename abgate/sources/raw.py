@@ -1,5 +1,6 @@
 """A stored file as a converter gets it, and the account that a converter gives of its lines."""
 
+import hashlib
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,7 @@ from evaluation.errors import DataError
 
 MAX_LINE = 16_000_000
 _BLOCK = 1 << 20
+_ZEROED = "\0" * 8
 
 # How many of a file's lines met each fate.
 Lines = Counter[str]
@@ -31,6 +33,11 @@ class RawFile:
     landmarks: tuple[str, ...] = ()
     named: tuple[str, ...] = ()
 
+    @property
+    def id_prefix(self) -> str:
+        """For requests with no id. It stays as the file grows, so that tries are counted."""
+        return hashlib.sha256(self.title.encode()).hexdigest()[:12] + "-"
+
     def open(self) -> Any:
         return pa.input_stream(str(self.path), compression=self.compression)
 
@@ -43,7 +50,13 @@ class RawFile:
                     start, rest = "", "" if block.endswith("\n") else stream.readline(MAX_LINE)
                     if len(block.rpartition("\n")[2]) + len(rest) >= MAX_LINE:
                         raise DataError(f"{self.title} has a line of over 16 MB.")
-                    if "\0" in (block := block + rest):
+                    if _ZEROED in (block := block + rest):
+                        raise DataError(
+                            f"{self.title} has a run of zero bytes: it is damaged, or is no text. "
+                            "Export it again, or set its `format` or `encoding`."
+                        )
+                    # UTF-16 has a zero byte beside every Latin letter.
+                    if block.count("\0", 0, 100) > 10:
                         raise UnicodeError
                     yield block if block.endswith("\n") else block + "\n"
         except UnicodeError:
@@ -79,6 +92,8 @@ class RawFile:
 
 def column_names(header: list[str], title: str) -> list[str]:
     names = [cell.strip() or f"unnamed {n}" for n, cell in enumerate(header or [""], start=1)]
+    if "\0" in "".join(names):
+        raise DataError(f"{title} has a zero byte in a column's name. Check its `encoding`.")
     for name, count in Counter(map(str.lower, names)).items():
         if count > 1:
             raise DataError(

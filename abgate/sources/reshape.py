@@ -171,7 +171,7 @@ def _implied(file: RawFile, kind: str, types: Mapping[str, str]) -> dict[str, st
                     f"{file.title}: {name} would be repeated for every item of a request. "
                     "It needs a list with a value for each item, and a place in `explode`."
                 )
-        request = f"{sql.literal(file.path.name[:12] + '-')} || {_ROW}"
+        request = f"{sql.literal(file.id_prefix)} || {_ROW}"
         added = {"position": _PLACE, "request_id": request}
     return {ours: v for ours, v in added.items() if not (header(ours) or ours in source.columns)}
 

@@ -30,7 +30,8 @@ def tabulate(frozen: FrozenFile, file: RawFile, format_name: str, kind: Kind) ->
     settings = file.source.model_dump(include={*READING, "format", "encoding", "sheet", "columns"})
     reading = (frozen.sha256, format_name, kind, file.compression, file.landmarks, file.named)
     table = store.remembered(
-        (_READER_VERSION, reading, settings), lambda: _tabulated(frozen, file, format_name, kind)
+        (_READER_VERSION, file.title, reading, settings),
+        lambda: _tabulated(frozen, file, format_name, kind),
     )
     made = ("stored", "format", "lines", "skipped", "rows", "empty_lists")
     return frozen.model_copy(update={field: getattr(table, field) for field in made})

@@ -29,7 +29,7 @@ def write_rows(
     with scratch_file(target.parent) as flat:
         with flat.open("w", encoding="utf-8") as out:
             for number, event in events:
-                event["EventId"] = event.get("EventId") or f"{file.path.name[:12]}-{number}"
+                event["EventId"] = event.get("EventId") or f"{file.id_prefix}{number}"
                 try:
                     out.writelines(json.dumps(row) + "\n" for row in rows_of(event))
                 except MALFORMED as error:

@@ -217,8 +217,9 @@ def test_a_delta_table_that_cannot_be_read(work, monkeypatch):
         ("log.parquet", b"PAR1" + bytes(400) + LOG.to_parquet()[404:], "not a whole Parquet"),
         ("log.csv", b'item_id,note\n1,"a\n2,b"\n', "lines after it look like rows"),
         ("log.jsonl", b'{"item_id": 1} {"item_id": 2}\n', "one JSON object on each line"),
+        ("log.csv", b"item_id,note\n1," + bytes(512) + b"b\n", "it is damaged"),
     ],
-    ids=["cut", "page", "stray quotes", "two objects"],
+    ids=["cut", "page", "stray quotes", "two objects", "zeroed"],
 )
 def test_damage_is_named(tmp_path, name, content, message):
     with pytest.raises(abgate.DataError, match=f"{name}.*{message}"):

@@ -35,15 +35,16 @@ PIECES = [
     *('{"item_id": 1}', '{"a": [1], "p": [1], "c": {}}', "1:0:0.5 |", "shared |", "ccb slot "),
 ]
 NOISE = st.lists(st.sampled_from(PIECES), max_size=14).map("".join).map(str.encode) | st.binary()
+KEYS = [
+    *("a", "p", "c", "i", "_multi", "_outcomes", "_a", "_p", "_slot_id", "_tag", "_label_cost"),
+    *("_labelIndex", "pdrop", "EventId", "item_id", "Item_ID", "\ud800"),
+]
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 3) | st.floats() | st.sampled_from(["", "a", "\0"]),
     lambda inner: (
         st.lists(inner, max_size=3)
         | st.dictionaries(
-            st.sampled_from(
-                "a p c _multi _outcomes _a _p _slot_id _tag i _label_cost _labelIndex pdrop "
-                "EventId item_id Item_ID \ud800".split()
-            ),
+            st.sampled_from(KEYS),
             inner,
         )
     ),

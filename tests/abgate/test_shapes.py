@@ -142,6 +142,15 @@ def test_an_array_of_objects_keeps_each_field_with_its_item(tmp_path):
         assert (file.empty_lists, len({row["request_id"] for row in rows})) == (1, 1)
 
 
+def test_a_request_keeps_its_id_as_its_file_grows(tmp_path):
+    def ids(name, requests):
+        content = json_lines([{"item_id": [1]}] * requests)
+        return {row["request_id"] for row in read(tmp_path, name, content, explode=["item_id"])[0]}
+
+    assert ids("a.jsonl", 2) < ids("a.jsonl", 3)
+    assert not ids("a.jsonl", 2) & ids("b.jsonl", 2)
+
+
 @pytest.mark.parametrize(
     ("content", "explode", "message"),
     [
