@@ -45,10 +45,6 @@ class Layout:
 
 def delimited_to_parquet(file: RawFile, target: Path) -> Lines:
     layout = find_layout(file)
-    if len(layout.cells) == 1 and "::" in layout.cells[0] and not file.source.separator:
-        raise DataError(
-            f'{file.title} seems to part its values with ::. Set `separator: "::"` beside its `path`.'
-        )
     try:
         return _write(file, layout, target)
     except _Misfit:
@@ -98,6 +94,9 @@ def _write(file: RawFile, layout: Layout, target: Path) -> Lines:
             kept = rows.filter(reduce(pc.or_, filled))
             writer.write_batch(kept)
             lines.update({DATA: len(kept), BLANK: len(rows) - len(kept)})
+    # Arrow lets the end of the file close a quote.
+    if lines[CONTINUED] and lines.total() != file.count_lines():
+        raise _misfit(file, "a quote is never closed")
     return lines
 
 
@@ -186,7 +185,7 @@ def _holds_rows(cells: list[str], index: int, separator: str) -> bool:
     first, later[-1] = cells[:index] + first, later[-1] + cells[index + 1 :]
     numbers = [n for n, cell in enumerate(first[: len(cells)]) if _NUMBER.fullmatch(cell)]
     return any(
-        2 * sum(bool(_NUMBER.fullmatch(line[n])) for n in numbers) >= len(numbers)
+        2 * sum(bool(_NUMBER.fullmatch(line[n] or "0")) for n in numbers) >= len(numbers)
         for line in later
         if len(line) == len(cells)
     )

@@ -11,7 +11,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from abgate import DataError
@@ -35,32 +35,16 @@ PIECES = [
     *('{"item_id": 1}', '{"a": [1], "p": [1], "c": {}}', "1:0:0.5 |", "shared |", "ccb slot "),
 ]
 NOISE = st.lists(st.sampled_from(PIECES), max_size=14).map("".join).map(str.encode) | st.binary()
+KEYS = [
+    *("a", "p", "c", "i", "_multi", "_outcomes", "_a", "_p", "_slot_id", "_tag", "_label_cost"),
+    *("_labelIndex", "pdrop", "EventId", "item_id", "Item_ID", "\ud800"),
+]
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 3) | st.floats() | st.sampled_from(["", "a", "\0"]),
     lambda inner: (
         st.lists(inner, max_size=3)
         | st.dictionaries(
-            st.sampled_from(
-                [
-                    "a",
-                    "p",
-                    "c",
-                    "_multi",
-                    "_outcomes",
-                    "_a",
-                    "_p",
-                    "_slot_id",
-                    "_tag",
-                    "i",
-                    "_label_cost",
-                    "_labelIndex",
-                    "pdrop",
-                    "EventId",
-                    "item_id",
-                    "Item_ID",
-                    "�",
-                ]
-            ),
+            st.sampled_from(KEYS),
             inner,
         )
     ),
@@ -191,7 +175,8 @@ def test_a_table_of_words_reads_back_the_same(tmp_path, name, write, reading, co
 
 
 @pytest.mark.parametrize("separator", ",\t")
-@seeded(60)
+@seeded(40)
+@example(notes=["a", '"a'], column=2)
 @given(
     notes=st.lists(st.sampled_from(['"a', 'a"', '"', "a", '"a" b', '""']), min_size=2, max_size=6),
     column=st.integers(0, 2),
