@@ -1,4 +1,4 @@
-"""Shows broken studies among Airflow's import errors, while the others go on."""
+"""Shows broken studies among Airflow's import errors, while the other DAGs go on."""
 
 from abgate.airflow.studies import served_studies
 

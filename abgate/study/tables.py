@@ -25,6 +25,8 @@ READING = ("names", "separator", "quotes", "explode", "list_separator")
 
 def _iso(value: Any) -> Any:
     # pydantic would read 20260101 as seconds since 1970.
+    if isinstance(value, int | str) and re.fullmatch(r"(19|20)\d{6}(\d\d){0,3}", str(value)):
+        return datetime.strptime(f"{value:0<14}Z", "%Y%m%d%H%M%S%z")
     return datetime.fromisoformat(value) if isinstance(value, str) else value
 
 
