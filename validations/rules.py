@@ -14,9 +14,9 @@ Bounds = tuple[float | None, float | None]
 
 @dataclass(frozen=True)
 class Thresholds:
-    min_coverage: float
-    min_ess: float
-    max_share: float
+    min_coverage: float = 0.95
+    min_ess: float = 200
+    max_share: float = 0.1
 
 
 @dataclass(frozen=True)
@@ -255,3 +255,9 @@ RULES: Mapping[str, Rule] = {
     "unscored_pairs": Rule("warning", _SCORE_ALL, lambda limits, _: (limits.min_coverage, None)),
     "score_scale": Rule("warning", "For rmse and mae, give predicted ratings as the scores."),
 }
+
+
+def severity_of(check: str, advisory: bool) -> Severity:
+    """A check of evidence that decides nothing warns where it would block."""
+    severity = RULES[check].severity
+    return "warning" if advisory and severity == "critical" else severity

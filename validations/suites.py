@@ -1,107 +1,81 @@
-"""Runs a profile through Great Expectations, one expectation for each observation."""
+"""Runs profiles through a Great Expectations checkpoint, one expectation for each observation."""
 
-import gc
-import os
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from evaluation.profiles.observations import Observation
-from evaluation.results import finite
+from evaluation.profiles.observations import Observation, Profiles
 from validations.findings import Finding
-from validations.rules import RULES, Bounds, Thresholds
+from validations.library import great_expectations, own_context, run_checkpoint
+from validations.rules import RULES, Bounds, Thresholds, severity_of
+
+
+@dataclass(frozen=True)
+class Validated:
+    """`documents` are the suite and its result, by file name, as JSON that GX loads."""
+
+    findings: list[Finding]
+    documents: dict[str, str]
+
+    @staticmethod
+    def of(findings: list[Finding], suite: Any, result: Any) -> "Validated":
+        parts = {"suite.json": suite, "result.json": result}
+        return Validated(findings, {n: json.dumps(p.to_json_dict()) for n, p in parts.items()})
 
 
 def validate(
-    suite: str, profile: Sequence[Observation], limits: Thresholds, advisory: bool = False
-) -> list[Finding]:
-    """Judge a profile. An expectation that crashes raises, so that it can never count as met.
+    name: str, profiles: Profiles, limits: Thresholds, advisory: Collection[str] = ()
+) -> Validated:
+    """An expectation that crashes raises, so that it can never count as met.
 
-    An `advisory` suite is on evidence that decides nothing, so it warns where it would block.
+    The `advisory` profiles are of evidence that decides nothing.
     """
-    if not profile:
-        return []
-    gx, batches = _great_expectations()
-    observations = {f"{seen.check}_{index}": seen for index, seen in enumerate(profile)}
-    bounds = {key: RULES[seen.check].bounds(limits, seen) for key, seen in observations.items()}
-    # Value expectations let nulls through. An aggregate over a null fails, as it should.
-    expectations = [
-        gx.expectations.ExpectColumnMaxToBeBetween(
-            column=key,
-            min_value=bounds[key][0],
-            max_value=bounds[key][1],
-            severity="warning"
-            if advisory and RULES[seen.check].severity == "critical"
-            else RULES[seen.check].severity,
-        )
-        for key, seen in observations.items()
-    ]
-    frame = pd.DataFrame({key: [float(seen.value)] for key, seen in observations.items()})
-    outcome = batches.get_batch({"dataframe": frame}).validate(
-        gx.ExpectationSuite(name=suite, expectations=expectations)
+    observed = [(part, seen) for part, profile in profiles.items() for seen in profile]
+    if not observed:
+        return Validated([], {})
+    frame = pd.DataFrame({"value": [float(seen.value) for _, seen in observed]})
+    with own_context() as context:
+        expected = [
+            _expected(n, s, limits, part in advisory) for n, (part, s) in enumerate(observed)
+        ]
+        suite = great_expectations().ExpectationSuite(name, expected)
+        asset = context.data_sources.add_pandas("abgate").add_dataframe_asset("profile")
+        batches = asset.add_batch_definition_whole_dataframe("whole")
+        outcome = run_checkpoint(context, batches, suite, dataframe=frame)
+    results = {each.expectation_config.kwargs["profile_row"]: each for each in outcome.results}
+    findings = [_finding(part, seen, results[n]) for n, (part, seen) in enumerate(observed)]
+    return Validated.of(findings, suite, outcome)
+
+
+def _expected(row: int, seen: Observation, limits: Thresholds, advisory: bool) -> Any:
+    from validations.named import expectation_of
+
+    least, most = RULES[seen.check].bounds(limits, seen)
+    return expectation_of(seen.check)(
+        profile_row=row,
+        min_value=least,
+        max_value=most,
+        severity=severity_of(seen.check, advisory),
+        # Data Docs take a description for a template and for markup, so no user's text goes in.
+        description=f"{seen.check.replace('_', ' ')}: {_in_words((least, most))}",
+        meta={"statement": seen.statement},
     )
-    results = {result.expectation_config.kwargs["column"]: result for result in outcome.results}
-    return [_finding(suite, seen, bounds[key], results[key]) for key, seen in observations.items()]
 
 
-@cache
-def _great_expectations() -> tuple[Any, Any]:
-    """Imported on first use: it takes seconds."""
-    os.environ["GX_ANALYTICS_ENABLED"] = "false"
-    with _without_spark_connect(), _without_garbage_collection():
-        import great_expectations as gx
-    from great_expectations.data_context.types import base
-
-    context = gx.get_context(
-        mode="ephemeral",
-        project_config=base.DataContextConfig(
-            store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-            progress_bars=base.ProgressBarsConfig(globally=False),
-            analytics_enabled=False,
-        ),
-    )
-    asset = context.data_sources.add_pandas("profiles").add_dataframe_asset("profile")
-    return gx, asset.add_batch_definition_whole_dataframe("whole")
-
-
-@contextmanager
-def _without_spark_connect() -> Iterator[None]:
-    """Great Expectations would import it, and under `python -c` that exits with status 0."""
-    modules: dict[str, Any] = sys.modules
-    hidden = modules.setdefault("pyspark.sql.connect", None) is None
-    try:
-        yield
-    finally:
-        if hidden:
-            del modules["pyspark.sql.connect"]
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """It would take a quarter of the time, and find next to nothing."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(0)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-
-
-def _finding(suite: str, seen: Observation, bounds: Bounds, result: Any) -> Finding:
+def _finding(part: str, seen: Observation, result: Any) -> Finding:
     if "observed_value" not in result.result:
         raise RuntimeError(f"The check {seen.check} crashed: {result.exception_info}")
-    passed = bool(result.success)
+    passed, config = bool(result.success), result.expectation_config
     return Finding(
-        suite=suite,
+        suite=part,
         check=seen.check,
-        severity=result.expectation_config.severity.value,
+        severity=config.severity.value,
         passed=passed,
-        observed=finite(seen.value),
-        threshold=_in_words(bounds),
+        observed=result.result["observed_value"],
+        threshold=_in_words((config.kwargs.get("min_value"), config.kwargs.get("max_value"))),
         message=seen.statement,
         examples=() if passed else seen.examples,
         fix=None if passed else seen.fix or RULES[seen.check].fix,

@@ -86,6 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     trigger = command("trigger", "service:trigger", "start a study's DAG in a running service")
     outcome = command("outcome", "ledger:outcome", "record an A/B test's result against a decision")
     reproduce = command("reproduce", "studies:reproduce", "recompute a decision and compare")
+    docs = command("data-docs", "studies:data_docs", "show a run's checks as GX Data Docs")
     prune = command("prune", "ledger:prune", "remove old snapshots; the ledger stays")
     command("schema", "setup:schema", "print the study's JSON Schema")
 
@@ -126,7 +127,7 @@ def _parser() -> argparse.ArgumentParser:
         help="a field of the trigger form, such as since=2026-03-01 or min_lift=0.02",
     )
 
-    for each in (outcome, reproduce):
+    for each in (outcome, reproduce, docs):
         each.add_argument("decision", metavar="ID", help="as `abgate decisions` lists it")
     outcome.add_argument("candidate", metavar="CANDIDATE")
     entry = outcome.add_mutually_exclusive_group(required=True)

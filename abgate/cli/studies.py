@@ -8,6 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import abgate
+from abgate import home
 from abgate.airflow.embedded import run_dag
 from abgate.cli import NOT_PASSED, PASSED
 from abgate.cli.terminal import print_decision, print_findings, progress
@@ -47,6 +48,18 @@ def reproduce(decision: str) -> int:
         found = differences(decision)
     print(*found or ["Reproduced: the same verdicts, and every figure to nine digits."], sep="\n")
     return NOT_PASSED if found else PASSED
+
+
+def data_docs(decision: str) -> int:
+    from validations.data_docs import build_data_docs
+
+    folders = (folder for kept in (home.runs(), home.evaluations()) for folder in kept.glob("*"))
+    run = next((Run(folder) for folder in folders if folder.name == decision), None)
+    if run is None or not (suites := sorted(run.expectations.glob("*/result.json"))):
+        raise DataError(f"No run {decision!r} in this home has saved its checks.")
+    index = build_data_docs([file.parent for file in suites], run.folder / "data_docs")
+    print(f"Data Docs: {index}\nTheir pages load styles and scripts from the internet.")
+    return PASSED
 
 
 def run(path: Path, as_json: bool) -> int:

@@ -9,6 +9,7 @@ from abgate.pipeline.file_accounts import Unread, unread_file
 from abgate.pipeline.looks import count_looks
 from abgate.pipeline.run import Run
 from abgate.pipeline.scoring import score_log
+from abgate.pipeline.team_suite import SUITE_ROLE
 from abgate.pipeline.tracking import step
 from abgate.sources.frozen import FrozenFile
 from abgate.sources.paths import Bounds
@@ -34,6 +35,8 @@ def extract(run: Run, request: Request) -> None:
         for role, source in _sources(request).items():
             snapshot.files[role], unread[role] = _freeze(engine, request, role, source)
         unread_file(run).write(Unread(roles=unread))
+        if suite := request.study.validation.suite:
+            snapshot.files[SUITE_ROLE] = [freeze_file(local(request.study_path.parent / suite))]
         for role, policy in _shared_policies(request).items():
             if isinstance(policy, CallablePolicy):
                 _freeze_model(run, role, policy)

@@ -50,6 +50,7 @@ class Document(Generic[M]):
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder, self.report = folder, folder / "report.html"
+        self.expectations = folder / "expectations"
         self.request_file = Document(folder / "request.json", Request)
         self.snapshot_file = Document(folder / "snapshot.json", Snapshot)
         self.footprints = Document(folder / "footprints.json", Footprints)

@@ -1,11 +1,13 @@
 """Profiles the frozen inputs and has Great Expectations judge the profiles."""
 
+from abgate.files import write_atomically
 from abgate.gate.decision import Baseline
 from abgate.gate.evidence import Checked, SharedChecks
 from abgate.pipeline.accounting import describe_log, identical_files, set_aside_bad_rows
 from abgate.pipeline.file_accounts import cost_direction, file_accounts
 from abgate.pipeline.inputs import inputs_of, off_policy_question, offline_question
 from abgate.pipeline.run import Run
+from abgate.pipeline.team_suite import validate_by_team
 from abgate.pipeline.tracking import step
 from abgate.study.logs import LogRatings
 from evaluation.profiles.observations import Profiles, all_usable
@@ -14,7 +16,7 @@ from evaluation.workflow.offline import profile_lists
 from evaluation.workflow.production import CURVE_SUITE
 from validations.findings import Finding
 from validations.rules import Thresholds
-from validations.suites import validate
+from validations.suites import Validated, validate
 
 
 def validate_data(run: Run) -> None:
@@ -34,8 +36,12 @@ def validate_data(run: Run) -> None:
         of_items, of_ratings = inputs.items.profiles(), {}
         if inputs.holdout:
             of_ratings = inputs.holdout.profiles(list(run.methods.metrics.values()))
+        others = of_ratings | of_items | {"files": file_accounts(run)}
+        findings = _judge(run, "shared", of_log, others)
+        if run.study.validation.suite and production and all_usable(of_log):
+            findings += _kept(run, "team", validate_by_team(run, production))
         checks = SharedChecks(
-            findings=_judge(run, of_log, of_ratings | of_items | {"files": file_accounts(run)}),
+            findings=findings,
             off_policy=bool(of_log) and all_usable(of_log | of_items),
             offline=bool(of_ratings) and all_usable(of_ratings | of_items),
             baseline=baseline,
@@ -58,7 +64,7 @@ def validate_candidate(run: Run, index: int) -> None:
         # With nothing else checked, a clean account of its files would read as a clean bill.
         of_files = {"files": file_accounts(run, candidate.role)} if of_policy or of_lists else {}
         checks = Checked(
-            findings=_judge(run, of_policy, of_lists | of_files),
+            findings=_judge(run, f"candidate-{index + 1}", of_policy, of_lists | of_files),
             off_policy=bool(of_policy)
             and all_usable(of_policy)
             and inputs.trial(candidate).has_policy,
@@ -67,15 +73,21 @@ def validate_candidate(run: Run, index: int) -> None:
         candidate.checks.write(checks)
 
 
-def _judge(run: Run, off_policy: Profiles, others: Profiles) -> list[Finding]:
-    """Suites on evidence that decides nothing only warn."""
-    limits = Thresholds(**run.study.validation.model_dump(exclude={"max_bad_rows"}))
-    findings = []
-    for suite, profile in (off_policy | others).items():
-        idle = run.study.only_rates_by_log and suite in off_policy and not suite.endswith(" events")
-        advisory = not _decides_by_curve(run) if suite == CURVE_SUITE else idle
-        findings += validate(suite, profile, limits, advisory or suite.startswith(BESIDE))
-    return findings
+def _judge(run: Run, name: str, off_policy: Profiles, others: Profiles) -> list[Finding]:
+    """Profiles of evidence that decides nothing only warn."""
+    limits = Thresholds(**run.study.validation.model_dump(exclude={"max_bad_rows", "suite"}))
+    profiles, advisory = off_policy | others, []
+    for part in profiles:
+        idle = run.study.only_rates_by_log and part in off_policy and not part.endswith(" events")
+        if part.startswith(BESIDE) or (not _decides_by_curve(run) if part == CURVE_SUITE else idle):
+            advisory.append(part)
+    return _kept(run, name, validate(name, profiles, limits, advisory))
+
+
+def _kept(run: Run, name: str, validated: Validated) -> list[Finding]:
+    for file, content in validated.documents.items():
+        write_atomically(run.expectations / name / file, content)
+    return validated.findings
 
 
 def _decides_by_curve(run: Run) -> bool:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from abgate.study.base import Name, Section
+from abgate.study.base import Line, Name, Section
 from evaluation.plugins import is_plugin
 from evaluation.ranking.names import names_a_metric, parse_metric, parse_unrated
 from evaluation.results import Claim
@@ -35,6 +35,9 @@ class Offline(Section):
 
 
 class Validation(Section):
+    """`suite` is the JSON file of a Great Expectations suite of your own, for the log."""
+
+    suite: Line | None = None
     min_coverage: float = Field(0.95, ge=0, le=1)
     min_ess: float = Field(200, ge=0)
     max_bad_rows: float = Field(0, ge=0, le=0.05)

@@ -172,6 +172,8 @@ class Study(Section):
             schemas.refuse_outcomes(known_before, self.log_metrics(), self.logs.columns)
         if self.estimates_propensities and self.knows_logger:
             raise ValueError("Production's policy gives the propensities, so do not estimate them.")
+        if self.validation.suite and (self.engine == "spark" or not self.logs):
+            raise ValueError("`validation.suite` needs `logs`, and the engine duckdb.")
         cut = any(candidate.trained_until for candidate in self.candidates.values())
         if cut and not self.logs:
             raise ValueError("`trained_until` leaves out rows of `logs`. Give held-out `ratings`.")

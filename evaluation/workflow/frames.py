@@ -15,13 +15,14 @@ from evaluation.errors import DataError, Unavailable
 from evaluation.ope.estimators import default_estimators, parse_estimators
 from evaluation.ope.evaluate import Question
 from evaluation.plugins import CustomEstimator, CustomMetric
-from evaluation.profiles.observations import Profiles, refuse_faults
+from evaluation.profiles.observations import Observation, Profiles, all_usable, refuse_faults
 from evaluation.ranking.names import DEFAULT_METRICS, parse_metric, parse_unrated
 from evaluation.results import Claim, Coverage, Estimate, MetricResult
 from evaluation.workflow.catalogue import Items, read_lists
 from evaluation.workflow.control import LOGGED
 from evaluation.workflow.inputs import (
     CandidateInput,
+    ColumnInput,
     HoldoutInput,
     ItemsInput,
     KeyedInput,
@@ -202,6 +203,21 @@ def _refuse(profiles: Profiles) -> None:
 def _check_alpha(alpha: float) -> None:
     if not 0 < alpha < 0.5:
         raise DataError(f"alpha is {alpha}, but must be above 0 and below 0.5.")
+
+
+def profile_log(
+    logs: pd.DataFrame, policy_column: str | None, columns: Mapping[str, str]
+) -> list[Observation]:
+    """What the gate would observe of a log, and of a candidate that is one of its columns."""
+    numbers = [policy_column] if policy_column else []
+    with DuckEngine() as engine:
+        table = frame_input(engine, logs, "The log", columns=columns)
+        production = Production(Log(LogInput(table, numbers=numbers, required=numbers)))
+        profiles = production.profiles()
+        if policy_column and all_usable(profiles):
+            trial = OffPolicyTrial(production, CandidateInput(ColumnInput(policy_column)), Items())
+            profiles |= trial.profiles(Question([], [Claim("reward")], 0.05))
+    return list(chain(*profiles.values()))
 
 
 def frame_input(engine: DuckEngine, frame: pd.DataFrame, title: str, **reading: Any) -> TableInput:

@@ -27,14 +27,14 @@ KILLED_AT_EVERY_WRITE = """
 import os, signal, sys
 from datetime import UTC, datetime
 from pathlib import Path
-import abgate.pipeline.local, validations.suites
+import abgate.pipeline.local, validations.library
 from abgate import home
 from abgate.ledger.decisions import find_records
 from abgate.pipeline.run import Request, Run
 from abgate.pipeline.record import record
 from abgate.study.load import load_study
 
-validations.suites._great_expectations()
+validations.library.great_expectations()
 path, real_sync = Path(sys.argv[1]), os.fsync
 request = Request(id="run", study_path=path, study=load_study(path), candidates=["new"],
                   as_of=datetime.now(UTC), dag_id="dag", dag_run_id="run")

@@ -5,14 +5,15 @@ import sys
 import pytest
 
 from evaluation.profiles.observations import Observation
-from validations import suites
+from validations import library, suites
 from validations.rules import Thresholds
 
 LIMITS = Thresholds(min_coverage=0.95, min_ess=200, max_share=0.1)
 
 
 def judged(check, value, **details):
-    [finding] = suites.validate("test", [Observation(check, value, "Seen.", **details)], LIMITS)
+    profiles = {"log": [Observation(check, value, "Seen.", **details)]}
+    [finding] = suites.validate("test", profiles, LIMITS).findings
     return finding
 
 
@@ -47,14 +48,16 @@ def test_the_mean_weight_blocks_only_if_beyond_chance_and_material(mean, noise, 
     assert judged("mean_weight", mean, noise=noise).blocks == blocks
 
 
-def test_analytics_are_off():
-    gx, _ = suites._great_expectations()
-    context = gx.data_context.data_context.context_factory.project_manager.get_current_project()
-    assert context.config.analytics_enabled is False
+def test_analytics_are_off_and_a_notebook_keeps_its_own_context():
+    with library.own_context() as theirs:
+        assert theirs.config.analytics_enabled is False
+        judged("no_nulls", 0)
+        factory = library.great_expectations().data_context.data_context.context_factory
+        assert factory.project_manager.get_current_project() is theirs
 
 
 @pytest.mark.slow
 def test_a_script_given_on_the_command_line_survives_the_import():
-    script = "from validations import suites; suites._great_expectations(); print('alive')"
+    script = "import validations.expectations; print('alive')"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "alive\n", done.stderr

@@ -1,0 +1,82 @@
+"""Each rule as an expectation of its own name, which judges a profile or the rows of a log."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, ClassVar
+
+from evaluation.profiles.observations import Observation, usable
+from evaluation.results import finite
+from validations.library import great_expectations
+from validations.rules import RULES, Bounds, Thresholds
+
+great_expectations()
+from great_expectations.expectations.expectation import BatchExpectation  # noqa: E402
+
+_NAMES = {
+    "mean_weight": "ExpectPropensityCoverage",
+    "effective_sample_size": "ExpectEffectiveSampleSize",
+    "propensity_range": "ExpectPropensitiesToBeProbabilities",
+    "propensity_calibration": "ExpectPropensitiesToMatchFrequencies",
+    "stochastic_logger": "ExpectProductionToExplore",
+    "duplicate_rows": "ExpectNoDuplicateImpressions",
+}
+
+
+class _Check(BatchExpectation):
+    """With `profile_row`, the batch is a profile that has the figure. Otherwise it is a log."""
+
+    check: ClassVar[str]
+    metric_dependencies: ClassVar[tuple[str, ...]] = ("table.row_count",)
+    success_keys: ClassVar[tuple[str, ...]] = (
+        *("min_value", "max_value", "policy_column", "columns", "profile_row"),
+    )
+
+    min_value: float | None = None
+    max_value: float | None = None
+    policy_column: str | None = None
+    columns: dict[str, str] | None = None
+    profile_row: int | None = None
+
+    def _validate(self, metrics: Any, runtime_configuration: Any = None, **given: Any) -> Any:  # type: ignore[override]
+        frame = given["execution_engine"].batch_manager.active_batch_data.dataframe
+        if self.profile_row is None:
+            return self._of_log(frame)
+        value = frame["value"].iloc[self.profile_row]
+        return _result(_within(value, (self.min_value, self.max_value)), value)
+
+    def _of_log(self, frame: Any) -> dict[str, Any]:
+        from evaluation.workflow.frames import profile_log
+
+        profile = profile_log(frame, self.policy_column, self.columns or {})
+        own = [seen for seen in profile if seen.check == self.check]
+        if not own:
+            faults = [seen.statement for seen in profile if not usable([seen])]
+            return _result(False, None, faults or ["It needs `policy_column`, or more columns."])
+        failed = [seen for seen in own if not _within(seen.value, self._bounds(seen))]
+        shown = (failed or own)[0]
+        return _result(not failed, shown.value, [shown.statement, *shown.examples])
+
+    def _bounds(self, seen: Observation) -> Bounds:
+        given = self.min_value, self.max_value
+        return RULES[self.check].bounds(Thresholds(), seen) if given == (None, None) else given
+
+
+@cache
+def expectation_of(check: str) -> Any:
+    """Made on demand, since making every one would slow each run by a third of a second."""
+    name = _NAMES.get(check) or f"Expect{check.title().replace('_', '')}ToHold"
+    body = {"check": check, "__module__": "validations.expectations", "__doc__": RULES[check].fix}
+    metaclass: Any = type(_Check)
+    return metaclass(name, (_Check,), body)
+
+
+def _within(value: float, bounds: Bounds) -> bool:
+    """A value that is not a number is within none."""
+    least, most = bounds
+    return bool((least is None or value >= least) and (most is None or value <= most))
+
+
+def _result(success: bool, value: float | None, told: Sequence[str] = ()) -> dict[str, Any]:
+    details = {"details": {"statements": list(told)}} if told else {}
+    observed = None if value is None else finite(float(value))
+    return {"success": success, "result": {"observed_value": observed, **details}}
