@@ -25,6 +25,9 @@ def transaction() -> Iterator[sa.Connection]:
         with _engine(url).begin() as connection:
             yield connection
     except sa.exc.DBAPIError as error:
+        # Any other kind is a fault in the statement, and not in the database.
+        if type(error) not in (sa.exc.DatabaseError, sa.exc.OperationalError):
+            raise
         raise _unusable(url, "use", error) from None
 
 
