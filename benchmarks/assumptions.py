@@ -24,7 +24,8 @@ def run_trial(name: str, number: int) -> set[str]:
     decision = decision_on(ASSUMPTION_SCENARIOS[name](rng))
     new = decision.candidates["new"]
     warned = {each.check for each in decision.findings + new.findings if not each.passed}
-    return {new.verdict, *warned, *("widened" for rule in new.rules if rule.note)}
+    widened = ("widened" for rule in new.rules if "widened" in (rule.note or ""))
+    return {new.verdict, *warned, *widened}
 
 
 def main() -> None:

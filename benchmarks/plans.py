@@ -71,10 +71,10 @@ def ab_test_trial(name: str, number: int) -> float | None:
     return float(np.mean([_confirms(rng, audience, decided.plan) for _ in range(_TESTS)]))
 
 
-def _log(rng: Rng, rates: Array, **columns: Any) -> pd.DataFrame:
+def _log(rng: Rng, rates: Array, appeal: Array = APPEAL, **columns: Any) -> pd.DataFrame:
     item = rng.choice(ITEMS, len(rates), p=PRODUCTION)
     shown = {"item_id": item, "propensity": PRODUCTION[item], "day": 0, "level": 1}
-    return pd.DataFrame(shown | columns | {"reward": clicks(rng, rates * APPEAL[item])})
+    return pd.DataFrame(shown | columns | {"reward": clicks(rng, rates * appeal[item])})
 
 
 def _confirms(rng: Rng, audience: Audience, plan: dict[str, float]) -> bool:
@@ -111,13 +111,16 @@ def rows_trial(name: str, number: int) -> float | None:
 
 
 def _judged(rng: Rng, harm: dict[str, Any] | None, rows: int, lift: float, alpha: float) -> Any:
-    log, sections = _log(rng, np.full(rows, _RATE)), dict(harm or {})
+    # A plan is for one candidate, so the lift comes from the items' appeal.
+    policy, sections = candidate(0), dict(harm or {})
+    favour = policy / PRODUCTION - 1
+    log = _log(rng, np.full(rows, _RATE), APPEAL + lift * favour / (policy @ favour))
     gate: dict[str, Any] = {"alpha": alpha}
     if harm:
         log["complaint"] = clicks(rng, np.full(rows, 0.01))
         gate["goal"] = {"min_lift": -0.9}
         gate["guardrails"] = [{"metric": "complaint", **sections.pop("rule")}]
-    return decision_on(study(log, candidate(lift), gate=gate, **sections)).candidates["new"]
+    return decision_on(study(log, policy, gate=gate, **sections)).candidates["new"]
 
 
 def main() -> None:

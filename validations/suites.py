@@ -54,13 +54,14 @@ def _expected(row: int, seen: Observation, limits: Thresholds, advisory: bool) -
     from validations.named import expectation_of
 
     least, most = RULES[seen.check].bounds(limits, seen)
+    wanted = _in_words((least, most))
     return expectation_of(seen.check)(
         profile_row=row,
         min_value=least,
         max_value=most,
         severity=severity_of(seen.check, advisory),
         # Data Docs take a description for a template and for markup, so no user's text goes in.
-        description=f"{seen.check.replace('_', ' ')}: {_in_words((least, most))}",
+        description=f"{seen.check.replace('_', ' ')}: {'no faults' if wanted == '0' else wanted}",
         meta={"statement": seen.statement},
     )
 

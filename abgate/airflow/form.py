@@ -9,7 +9,7 @@ from airflow.sdk import Param
 from abgate.study.model import Study
 from abgate.study.overrides import Threshold, thresholds
 
-_NUMBER, _BELOW_ONE = r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", r"(0\.?\d*|\.\d+)"
+_NUMBER, _BELOW_ONE = r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", r"(0(\.\d*)?|\.\d+)"
 _DAY = r"(?#Write a day such as 2026-03-01)^(\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01]).*)?$"
 _ALPHA = (
     r"(?#Write a rate below 50% such as 0.05 or 5%)"
@@ -56,7 +56,8 @@ def _threshold(threshold: Threshold) -> Param:
     written = " Write a share as 0.02 or 2%." if threshold.is_share else ""
     return Param(
         None,
-        type=["null", "string", "number"],
+        # With a `type` that allows numbers, the form would parse the text at each keystroke.
+        anyOf=[{"type": kind} for kind in ("null", "string", "number")],
         pattern=_pattern(threshold),
         title=threshold.title,
         description=f"The study says {threshold.value:g}. A {looser} value needs a review."

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from airflow.models import DagModel, TaskInstance
 from airflow.utils.session import create_session
 from airflow.utils.state import State, TaskInstanceState
+from sqlalchemy.orm import joinedload
 
 from abgate.airflow.review import ReviewOperator, assignees
 from abgate.ledger.database import ledger_exists
@@ -52,7 +53,7 @@ def _follow_the_ledger() -> None:
         state=TaskInstanceState.AWAITING_INPUT, operator=ReviewOperator.__name__
     )
     with create_session() as session:
-        for task in session.scalars(waiting).unique().all():
+        for task in session.scalars(waiting.options(joinedload(TaskInstance.hitl_detail))).all():
             for record in find_records(dag_id=task.dag_id, dag_run_id=task.run_id):
                 if record.request.review_task == task.task_id:
                     _update(task, record.request)
