@@ -45,6 +45,10 @@ class Layout:
 
 def delimited_to_parquet(file: RawFile, target: Path) -> Lines:
     layout = find_layout(file)
+    if len(layout.cells) == 1 and "::" in layout.cells[0] and not file.source.separator:
+        raise DataError(
+            f'{file.title} has :: between its values. Set `separator: "::"` beside its `path`.'
+        )
     try:
         return _write(file, layout, target)
     except _Misfit:
