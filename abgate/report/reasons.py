@@ -26,7 +26,7 @@ _PARTLY_CORRECTED = (
     "are almost never rated."
 )
 # Warnings that a pass may be wrong, which whoever approves it must see.
-_FLATTERING = ("rewards_matured", "repeats_keep_appeal")
+_FLATTERING = ("rewards_matured", "repeats_keep_appeal", "users_served", "lines_left_out")
 
 
 @dataclass(frozen=True)

@@ -152,8 +152,10 @@ def test_many_segment_values_and_days_are_grouped(work):
 
 def test_a_pass_plans_users_and_the_reward_at_risk(work):
     log, plan = shop.log(), work.judge()["plan"]
+    week = log[log.timestamp < "2026-03-08"]
+    assert plan["days"] == 7
     assert plan["users_per_arm"] == pytest.approx(
-        plan["rows_per_arm"] * log.user_id.nunique() / 6000, rel=0.1
+        plan["rows_per_arm"] * week.user_id.nunique() / len(week), rel=0.1
     )
     assert plan["reward_at_risk"] == pytest.approx(
         plan["rows_per_arm"] * log.reward.mean() * plan["lift"]
