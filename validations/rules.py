@@ -257,7 +257,12 @@ RULES: Mapping[str, Rule] = {
 }
 
 
-def severity_of(check: str, advisory: bool) -> Severity:
-    """A check of evidence that decides nothing warns where it would block."""
-    severity = RULES[check].severity
-    return "warning" if advisory and severity == "critical" else severity
+def severity_of(seen: Observation, advisory: bool) -> Severity:
+    """Only its rule says how much a check matters. On evidence that decides nothing, it warns.
+
+    A profile's `fault` only stops the computing, so its rule must be there to block and say why.
+    """
+    rule = RULES[seen.check]
+    if seen.fault and rule != Rule("critical", rule.fix):
+        raise ValueError(f"{seen.check} is a fault, so its rule must be critical and allow none.")
+    return "warning" if advisory and rule.severity == "critical" else rule.severity

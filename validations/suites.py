@@ -59,7 +59,7 @@ def _expected(row: int, seen: Observation, limits: Thresholds, advisory: bool) -
         profile_row=row,
         min_value=least,
         max_value=most,
-        severity=severity_of(seen.check, advisory),
+        severity=severity_of(seen, advisory),
         # Data Docs take a description for a template and for markup, so no user's text goes in.
         description=f"{seen.check.replace('_', ' ')}: {'no faults' if wanted == '0' else wanted}",
         meta={"statement": seen.statement},

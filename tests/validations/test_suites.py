@@ -28,6 +28,12 @@ def test_a_warning_does_not_block():
     assert not finding.passed and not finding.blocks
 
 
+@pytest.mark.parametrize("check", ["largest_user", "effective_sample_size"])
+def test_a_fault_cannot_have_a_rule_that_would_let_it_pass(check):
+    with pytest.raises(ValueError, match="must be critical"):
+        judged(check, 0, fault=True)
+
+
 @pytest.mark.parametrize("check", ["no_nulls", "supported_mass", "mean_weight"])
 def test_a_value_that_is_not_a_number_fails_closed(check):
     assert judged(check, math.nan).blocks
