@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+from abgate import mirror
+
 
 @contextmanager
 def scratch_file(folder: Path) -> Iterator[Path]:
@@ -21,6 +23,7 @@ def scratch_file(folder: Path) -> Iterator[Path]:
 def publish(scratch: Path, target: Path) -> None:
     with scratch.open("rb") as file:
         os.fsync(file.fileno())
+    mirror.upload(scratch, target)
     scratch.replace(target)
 
 

@@ -3,8 +3,9 @@
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowFailException
 
-from abgate.airflow.runs import current_run, health_request, plain_request
+from abgate.airflow.runs import current_run, health_request, plain_request, run_folder
 from abgate.airflow.studies import health_settings, is_embedded, retries, served_studies
+from abgate.pipeline.run import Run
 from abgate.study.folder import Served
 
 
@@ -23,7 +24,7 @@ def log_health(served: Served) -> DAG:
     def alert_failure() -> None:
         from abgate.pipeline.alert import alert_failure
 
-        alert_failure(current_run(), plain_request(served), topic="health")
+        alert_failure(Run(run_folder()), plain_request(served), topic="health")
         raise AirflowFailException("The check failed.")
 
     with DAG(**health_settings(served.study)) as dag:

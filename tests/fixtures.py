@@ -123,6 +123,30 @@ def postgres():
         run("pg_ctl", "-D", "data", "-m", "immediate", "stop")
 
 
+@pytest.fixture
+def bucket(monkeypatch):
+    """A local S3 server with the bucket "shop"."""
+    import s3fs
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
+    server.start()
+    for variable, value in {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }.items():
+        monkeypatch.setenv(variable, value)
+    s3fs.S3FileSystem.clear_instance_cache()
+    store = s3fs.S3FileSystem()
+    store.mkdir("shop")
+    yield store
+    store.rm("shop", recursive=True)
+    server.stop()
+
+
 class WebhookServer(ThreadingHTTPServer):
     """Keeps each call, and answers with the next of `statuses`, or else 200."""
 

@@ -19,8 +19,8 @@ FORBIDDEN = {
 # Each may import only those before it.
 LAYERS = {
     "evaluation": "errors results serving plugins engines data stats ranking ope profiles workflow",
-    "abgate": "home files connections study sources gate ledger report notify pipeline pages "
-    "airflow cli",
+    "abgate": "home mirror files connections study sources gate ledger report notify pipeline "
+    "pages airflow cli",
 }
 
 

@@ -13,9 +13,9 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from abgate import home
+from abgate import home, mirror
 from abgate.airflow.settings import common_settings, dags_folder
-from abgate.files import publish, scratch_file
+from abgate.files import publish, scratch_file, write_atomically
 from abgate.pipeline.run import Run
 from abgate.study.names import gate_dag_id
 from abgate.study.request import run_id
@@ -38,9 +38,8 @@ def run_dag(study_path: Path, study_name: str) -> tuple[Run, bool]:
                 raise RuntimeError(f"The DAG file failed to load: {bag.import_errors}")
             now = datetime.now(UTC)
             dag_run = bag.dags[gate_dag_id(study_name)].test(run_after=now, logical_date=now)
-        run = Run(home.runs() / run_id(now, dag_run.dag_id, dag_run.run_id))
-        run.folder.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(log, run.folder / log.name)
+        run = Run(mirror.fetch_folder(home.runs() / run_id(now, dag_run.dag_id, dag_run.run_id)))
+        write_atomically(run.folder / log.name, log.read_bytes())
         # dag.test() returns a failed run without raising.
         return run, dag_run.state == "success"
 
@@ -84,6 +83,7 @@ def _ended_by_sigterm(airflow_home: Path) -> Iterator[None]:
             while caught := signals.read(1):
                 if caught[0] == signal.SIGTERM:
                     shutil.rmtree(airflow_home, ignore_errors=True)
+                    home.discard_working_copies()
                     os._exit(128 + signal.SIGTERM)
 
     os.set_blocking(writing, False)

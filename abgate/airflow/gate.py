@@ -9,8 +9,9 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from abgate.airflow import tasks
 from abgate.airflow.review import ReviewOperator
-from abgate.airflow.runs import current_run, gate_request, plain_request
+from abgate.airflow.runs import current_run, gate_request, plain_request, run_folder
 from abgate.airflow.studies import gate_settings, launch_asset, retries, served_study, task_settings
+from abgate.pipeline.run import Run
 from abgate.study.folder import Served
 
 
@@ -83,7 +84,7 @@ def _wire(served: Served, group: str | None) -> Any:
     def alert_failure() -> None:
         from abgate.pipeline.alert import alert_failure
 
-        alert_failure(current_run(group), plain_request(served, group))
+        alert_failure(Run(run_folder(group)), plain_request(served, group))
         # As the only leaf, this task would otherwise turn a failed run green.
         raise AirflowFailException("An earlier task failed.")
 

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from airflow.configuration import conf
 from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowFailException
 
-from abgate import home
+from abgate import home, mirror
 from abgate.airflow.studies import is_embedded
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
@@ -21,9 +22,14 @@ from evaluation.errors import DataError
 
 
 def current_run(group: str | None = None) -> Run:
+    return Run(mirror.fetch_folder(run_folder(group)))
+
+
+def run_folder(group: str | None = None) -> Path:
+    """With nothing fetched, so that a home that is down can still be reported."""
     dag_run = get_current_context()["dag_run"]
     as_of = dag_run.logical_date or dag_run.run_after
-    return Run(home.runs() / run_id(as_of, dag_run.dag_id, dag_run.run_id, *filter(None, [group])))
+    return home.runs() / run_id(as_of, dag_run.dag_id, dag_run.run_id, *filter(None, [group]))
 
 
 def plain_request(served: Served, group: str | None = None) -> Request:
@@ -31,7 +37,7 @@ def plain_request(served: Served, group: str | None = None) -> Request:
     dag_run: Any = get_current_context()["dag_run"]
     base_url = None if is_embedded() else conf.get("api", "base_url", fallback="").rstrip("/")
     return Request(
-        id=current_run(group).folder.name,
+        id=run_folder(group).name,
         study_path=served.path,
         study=served.study,
         candidates=[],

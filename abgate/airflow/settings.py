@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import abgate
-from abgate.home import home
+from abgate.home import location
 
 
 def dags_folder() -> Path:
@@ -14,7 +14,7 @@ def dags_folder() -> Path:
 
 def common_settings(airflow_home: Path, studies: Path) -> dict[str, str]:
     return {
-        "ABGATE_HOME": str(home()),
+        "ABGATE_HOME": location(),
         "ABGATE_STUDIES": str(studies.absolute()),
         "AIRFLOW_HOME": str(airflow_home),
         "AIRFLOW_CONFIG": str(airflow_home / "airflow.cfg"),

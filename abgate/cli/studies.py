@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import abgate
-from abgate import home
+from abgate import home, mirror
 from abgate.airflow.embedded import run_dag
 from abgate.cli import NOT_PASSED, PASSED
 from abgate.cli.terminal import print_decision, print_findings, progress
@@ -53,13 +54,13 @@ def reproduce(decision: str) -> int:
 def data_docs(decision: str) -> int:
     from validations.data_docs import build_data_docs
 
-    folders = (folder for kept in (home.runs(), home.evaluations()) for folder in kept.glob("*"))
-    run = next((Run(folder) for folder in folders if folder.name == decision), None)
-    if run is None or not (suites := sorted(run.expectations.glob("*/result.json"))):
-        raise DataError(f"No run {decision!r} in this home has saved its checks.")
-    index = build_data_docs([file.parent for file in suites], run.folder / "data_docs")
-    print(f"Data Docs: {index}\nTheir pages load styles and scripts from the internet.")
-    return PASSED
+    for kept in (home.runs(), home.evaluations()) if re.fullmatch(r"[\w-]+", decision) else ():
+        saved = mirror.fetch_folder(Run(kept / decision).expectations)
+        if suites := sorted(file.parent for file in saved.glob("*/result.json")):
+            index = build_data_docs(suites, home.home() / kept.name / decision / "data_docs")
+            print(f"Data Docs: {index}\nTheir pages load styles and scripts from the internet.")
+            return PASSED
+    raise DataError(f"No run {decision!r} in this home has saved its checks.")
 
 
 def run(path: Path, as_json: bool) -> int:
@@ -76,7 +77,7 @@ def run_through_airflow(path: Path) -> Run:
         return finished
     failure = last_failure(finished)
     cause = failure.message if failure.bad_input else f"{failure.step} failed. {failure.message}"
-    log = f"Airflow's log: {finished.folder / 'airflow.log'}"
+    log = f"Airflow's log: {home.address(finished.folder / 'airflow.log')}"
     explained = "\n".join([cause, *alert_fates(finished.folder), log])
     raise DataError(explained) if failure.bad_input else ChildProcessError(explained)
 
@@ -98,7 +99,8 @@ def _output_aside() -> Iterator[None]:
 
 def notes_of(finished: Run) -> list[str]:
     notes = [f"Recorded as {finished.request.id}.", *alert_fates(finished.folder)]
-    notes += [f"Launch manifest: {file}" for file in sorted(finished.folder.glob("launch-*.json"))]
+    manifests = sorted(finished.folder.glob("launch-*.json"))
+    notes += [f"Launch manifest: {home.address(file)}" for file in manifests]
     if finished.request.needs_review:
         notes.append(
             "The study requires a review, which this command does not wait for. Nothing is "

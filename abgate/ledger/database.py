@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from abgate.connections import without_secrets
-from abgate.home import home
+from abgate.home import home, store_url
 from evaluation.errors import DataError
 
 FORMAT = "1"
@@ -39,13 +39,23 @@ def insert_once(connection: sa.Connection, table: sa.Table, row: Mapping[str, An
 
 
 def ledger_exists() -> bool:
-    return bool(os.environ.get("ABGATE_LEDGER")) or (home() / "ledger.db").exists()
+    return bool(os.environ.get("ABGATE_LEDGER")) or _own_file().exists()
+
+
+def _own_file() -> Path:
+    if url := store_url():
+        raise DataError(
+            f"ABGATE_HOME is the object store {url}, which cannot hold the ledger. Set "
+            "ABGATE_LEDGER to a database that every worker reaches, such as "
+            "postgresql+psycopg://user@host/abgate."
+        )
+    return home() / "ledger.db"
 
 
 def _url() -> sa.URL:
     if not (configured := os.environ.get("ABGATE_LEDGER")):
-        home().mkdir(parents=True, exist_ok=True)
-        return sa.URL.create("sqlite", database=str(home() / "ledger.db"))
+        (file := _own_file()).parent.mkdir(parents=True, exist_ok=True)
+        return sa.URL.create("sqlite", database=str(file))
     if not configured.startswith(("sqlite:", "postgresql:", "postgresql+")):
         raise DataError("ABGATE_LEDGER must be a URL that starts with sqlite:// or postgresql://.")
     try:

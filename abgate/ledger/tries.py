@@ -7,7 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from pydantic import BaseModel, ValidationError
 
-from abgate import home
+from abgate import home, mirror
 from abgate.files import write_atomically
 from abgate.ledger.database import ledger_exists, transaction
 from abgate.ledger.news import note_state
@@ -70,9 +70,11 @@ def remember_trial(tried: Try) -> None:
 
 def trial_tries() -> list[Try]:
     tries = []
-    for file in sorted(home.tried().glob("*.json")):
+    for file in sorted(mirror.fetch_folder(home.tried()).glob("*.json")):
         try:
             tries.append(Try.model_validate_json(file.read_bytes()))
         except ValidationError:
-            raise DataError(f"{file} is damaged. Delete it: one try then goes uncounted.") from None
+            raise DataError(
+                f"{home.address(file)} is damaged. Delete it: one try then goes uncounted."
+            ) from None
     return tries

@@ -1,4 +1,4 @@
-"""Saves an alert beside its run, queues it and tries to send it."""
+"""Queues an alert, tries to send it, and saves it beside its run."""
 
 import json
 from collections.abc import Collection
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from abgate.connections import find_connection, has_secrets_backend
 from abgate.files import write_atomically
+from abgate.home import address
 from abgate.ledger import outbox
 from abgate.notify.delivery import CHANNELS, deliver
 from abgate.notify.message import Alert, as_chat, compose
@@ -28,21 +29,22 @@ def send_alert(
     sender = (connection and connection.extra_dejson.get("from_email")) or NO_SENDER
     body = compose(alert, folder.name, recipients, sender).as_bytes(policy=_UNFOLDED)
     saved, key = folder / f"{alert.key}.eml", f"{folder.name}/{alert.key}"
-    write_atomically(saved, body)
-    if not recipients:
-        fate = f"The study names no recipient in `alerts`, so the alert is only saved: {saved}"
-    elif connection is None and not has_secrets_backend():
-        fate = f"Airflow has no connection {name}, so the alert is only saved: {saved}"
-    else:
-        envelope = {"connection": name, "sender": sender, "to": recipients}
-        problem = _send(outbox.Message(key, "email", envelope, body))
-        fate = (
-            f"{problem} It is saved: {saved}"
-            if problem
-            else f"The alert went to {', '.join(recipients)}."
-        )
-    chats = settings.chat if alert.to_chat else []
-    fates = [fate, *(_post(f"{key}/{chat}", chat, alert) for chat in chats)]
+    where = address(saved)
+    try:
+        if not recipients:
+            fate = f"The study names no recipient in `alerts`, so the alert is only saved: {where}"
+        elif connection is None and not has_secrets_backend():
+            fate = f"Airflow has no connection {name}, so the alert is only saved: {where}"
+        else:
+            envelope = {"connection": name, "sender": sender, "to": recipients}
+            problem = _send(outbox.Message(key, "email", envelope, body))
+            sent = f"The alert went to {', '.join(recipients)}."
+            fate = f"{problem} It is saved: {where}" if problem else sent
+        chats = settings.chat if alert.to_chat else []
+        fates = [fate, *(_post(f"{key}/{chat}", chat, alert) for chat in chats)]
+    finally:
+        # Afterwards, since an alert about a home that cannot be written to must still go out.
+        write_atomically(saved, body)
     write_atomically(saved.with_suffix(".txt"), " ".join(fates))
 
 

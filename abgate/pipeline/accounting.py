@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from abgate.files import publish, scratch_file
 from abgate.gate.decision import Baseline
+from abgate.home import address
 from abgate.pipeline.run import Run
 from evaluation.data.schemas import NUMBERING
 from evaluation.engines import sql
@@ -60,5 +61,7 @@ def set_aside_bad_rows(run: Run, log: Log) -> list[Observation]:
                 print(json.dumps(kept | {"values": named}, ensure_ascii=False), file=lines)
         publish(scratch, target)
     count = logs.count() - log.sound.count()
-    statement = f"{logs.title}: {counted(count, 'bad row')} left out, and kept in {target}."
+    statement = (
+        f"{logs.title}: {counted(count, 'bad row')} left out, and kept in {address(target)}."
+    )
     return [Observation("bad_rows", count, statement)]

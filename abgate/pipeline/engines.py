@@ -1,7 +1,9 @@
 """Opens the engine that a study names."""
 
+import os
 from importlib.util import find_spec
 
+from abgate.home import store_url
 from abgate.pipeline.progress import status
 from abgate.study.model import Study
 from evaluation.engines.base import Engine
@@ -19,6 +21,11 @@ def _engine_of(study: Study) -> Engine:
         return DuckEngine()
     if not (find_spec("pyspark") and find_spec("sqlglot")):
         raise DataError("`engine: spark` needs the spark extra: run `pip install '.[spark]'`.")
+    if store_url() and not (os.environ.get("ABGATE_SPARK") or "local").startswith("local"):
+        raise DataError(
+            "A Spark cluster cannot use an ABGATE_HOME in an object store. Give a folder that the "
+            "executors mount, or unset ABGATE_SPARK to run Spark on one machine."
+        )
     from evaluation.engines.spark.engine import SparkEngine
 
     return SparkEngine()

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from abgate.files import write_atomically
 from abgate.gate.decision import CandidateDecision, Control, Decision, Versus
+from abgate.home import address
 from abgate.pipeline.run import CandidateRun, Run
 from abgate.pipeline.tracking import step
 from abgate.report.render import render_report
@@ -37,7 +38,7 @@ def write_report(run: Run) -> Decision:
         decision = Decision(
             id=request.id,
             study=run.study.name,
-            report=str(run.report),
+            report=address(run.report),
             as_of=request.as_of,
             abgate_version=version("abgate"),
             recorded=request.dag_id is not None,

@@ -1,6 +1,6 @@
 """Gives a team's own suite the rows that decide, under the names that its files have."""
 
-from abgate import home
+from abgate import home, mirror
 from abgate.pipeline.run import Run
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
@@ -14,7 +14,8 @@ _WHOLE, _DECIMAL = r"-?(0|[1-9]\d{0,17})", r"-?(0|[1-9]\d{0,14})?(\.\d*)?([eE][-
 
 def validate_by_team(run: Run, production: Production) -> Validated:
     [file], logs = run.snapshot.files[SUITE_ROLE], production.logs
-    suite = read_suite((home.snapshots() / file.sha256).read_bytes(), file.name)
+    frozen = mirror.fetch_snapshot(home.snapshots() / file.sha256)
+    suite = read_suite(frozen.read_bytes(), file.name)
     suite.name = "team"
     stored = production.log.given.table.open()
     headers = [header for header in stored.types if header != ROW]

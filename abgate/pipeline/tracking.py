@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from abgate import mirror
 from abgate.pipeline.progress import reported
 from abgate.pipeline.run import Failure, Run
 from evaluation.errors import DataError, safe_to_show
@@ -13,7 +14,7 @@ def step(run: Run, title: str) -> Iterator[None]:
     # This attempt may succeed, and the last one's cause must not explain some later failure.
     with suppress(OSError, ValueError):
         if run.failure.read().step == title:
-            run.failure.path.unlink()
+            mirror.remove(run.failure.path)
     try:
         with reported(title), _without_exit():
             yield
@@ -38,6 +39,10 @@ def _without_exit() -> Iterator[None]:
 
 
 def last_failure(run: Run) -> Failure:
+    try:
+        mirror.fetch_folder(run.folder)
+    except ConnectionError as error:
+        return Failure(step="A task", message=str(error), bad_input=False)
     if run.failure.exists():
         return run.failure.read()
     return Failure(step="A task", message="It stopped without giving a cause.", bad_input=False)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from abgate import home
+from abgate import home, mirror
 from abgate.files import publish, scratch_file, write_atomically
 from abgate.sources.frozen import FrozenFile
 from abgate.sources.paths import File
@@ -32,7 +32,7 @@ def local(path: Path, name: str | None = None) -> File:
 def is_kept(name: str) -> bool:
     """Also marks it as used, since pruning goes by the time of last use."""
     with suppress(FileNotFoundError):
-        os.utime(home.snapshots() / name)
+        os.utime(mirror.fetch_snapshot(home.snapshots() / name))
         return True
     return False
 
@@ -85,7 +85,8 @@ def prune(days: float) -> tuple[int, int]:
     stale = {f: s.st_size for f in home.snapshots().glob("*") if (s := f.stat()).st_mtime < oldest}
     for file in stale:
         file.unlink(missing_ok=True)
-    return len(stale), sum(stale.values())
+    sizes = [*stale.values(), *mirror.prune_snapshots(oldest)]
+    return len(sizes), sum(sizes)
 
 
 def _trust(name: str) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from abgate import home
+from abgate import home, mirror
 from abgate.files import write_atomically
 from abgate.study.base import STORED
 from abgate.study.load import load_study
@@ -63,7 +63,9 @@ def remember(served: Served) -> None:
     """A home that cannot be written to only means that this study vanishes if it breaks."""
     file, content = _memory(served.study.name), served.model_dump_json()
     with suppress(OSError):
-        if not served.problem and not (file.exists() and file.read_text("utf-8") == content):
+        if served.problem:
+            return
+        if not (mirror.fetch_file(file).exists() and file.read_text("utf-8") == content):
             write_atomically(file, content)
 
 
@@ -80,9 +82,8 @@ def _files(folder: Path, problems: Problems, depth: int) -> Iterator[Path]:
 
 
 def _broken(problems: Problems, sound: set[str]) -> Iterator[Served]:
-    files = sorted(home.served().glob("*.json"), key=os.path.getmtime) if problems else []
     # A file that has had several names is known by its last.
-    for known in {each.path: each for each in map(_recalled, files) if each}.values():
+    for known in {each.path: each for each in (_all_recalled() if problems else ())}.values():
         causes = [why for path, why in problems.items() if known.path.is_relative_to(path)]
         if causes and known.study.name not in sound:
             yield known.model_copy(update={"problem": causes[0]})
@@ -94,5 +95,13 @@ def _memory(name: str) -> Path:
 
 def _recalled(file: Path) -> Served | None:
     with suppress(OSError, ValueError):
-        return Served.model_validate_json(file.read_bytes(), context=STORED)
+        return Served.model_validate_json(mirror.fetch_file(file).read_bytes(), context=STORED)
     return None
+
+
+def _all_recalled() -> list[Served]:
+    """Oldest first."""
+    with suppress(OSError):
+        mirror.fetch_folder(home.served())
+    known = {file: each for file in home.served().glob("*.json") if (each := _recalled(file))}
+    return [known[file] for file in sorted(known, key=os.path.getmtime)]

@@ -12,7 +12,6 @@ from deltalake import write_deltalake
 import abgate
 from abgate.sources.sql import query_to_parquet
 from tests import shop
-from tests.fixtures import free_port
 
 pytestmark = pytest.mark.slow
 
@@ -108,29 +107,6 @@ def test_an_unknown_connection_or_database(work):
         work.decide({"connection": "warehouse", "query": QUERY})
     with pytest.raises(abgate.DataError, match="unable to open"):
         work.decide({"connection": "sqlite:///absent.db", "query": QUERY})
-
-
-@pytest.fixture
-def bucket(monkeypatch, tmp_path):
-    import s3fs
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
-    server.start()
-    for variable, value in {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }.items():
-        monkeypatch.setenv(variable, value)
-    s3fs.S3FileSystem.clear_instance_cache()
-    store = s3fs.S3FileSystem()
-    store.mkdir("shop")
-    yield store
-    store.rm("shop", recursive=True)
-    server.stop()
 
 
 @pytest.mark.parametrize("path", ["s3://shop/logs", "s3://shop/logs/*/*.parquet"])

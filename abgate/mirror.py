@@ -1,0 +1,120 @@
+"""Keeps the working copy in step with a home in an object store.
+
+A file is uploaded as it is written, so the store sees the same order of writes as a disk would.
+It is fetched before it is read. With a home that is a folder, there is nothing to do.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from abgate import home
+from evaluation.errors import DataError
+
+# An object cannot be touched, so an empty one in this folder says when a snapshot was last used.
+_USED = "used"
+
+
+def upload(content: Path, target: Path) -> None:
+    if url := home.url_of(target):
+        with _store(url) as (store, key):
+            store.put_file(str(content), key)
+
+
+def remove(file: Path) -> None:
+    if url := home.url_of(file):
+        with _store(url) as (store, key), suppress(FileNotFoundError):
+            store.rm_file(key)
+    file.unlink(missing_ok=True)
+
+
+def fetch_folder(folder: Path) -> Path:
+    """Bring in the files below it that this process has not yet seen."""
+    if url := home.url_of(folder):
+        with _store(url) as (store, key):
+            files = {each: folder / _below(each, key) for each in _listed(store, key)}
+            _download(store, {each: file for each, file in files.items() if not file.exists()})
+    return folder
+
+
+def fetch_file(file: Path) -> Path:
+    """Bring it in afresh, with the time that it was written, if the store has it."""
+    if url := home.url_of(file):
+        with _store(url) as (store, key), suppress(FileNotFoundError):
+            written = store.modified(key).timestamp()
+            _download(store, {key: file})
+            os.utime(file, (written, written))
+    return file
+
+
+def fetch_snapshot(file: Path) -> Path:
+    """Bring it in once, if the store has it, and spare it from pruning."""
+    if (url := home.url_of(file)) and not file.exists():
+        with _store(url) as (store, key), suppress(FileNotFoundError):
+            _download(store, {key: file})
+            store.pipe_file(f"{PurePosixPath(key).parent}/{_USED}/{file.name}", b"")
+    return file
+
+
+def prune_snapshots(oldest: float) -> list[int]:
+    """Remove those neither written nor fetched since that time, and return their sizes."""
+    if (url := home.url_of(home.snapshots())) is None:
+        return []
+    with _store(url) as (store, key):
+        found = _listed(store, key)
+        used = {PurePosixPath(k).name for k in found if store.modified(k).timestamp() >= oldest}
+        stale = [each for each in found if PurePosixPath(each).name not in used]
+        for each in stale:
+            store.rm_file(each)
+    return [found[each] for each in stale if _below(each, key).parent.name != _USED]
+
+
+def _listed(store: Any, folder: str) -> dict[str, int]:
+    """Sizes by key. Some tools write an empty object to stand for a folder."""
+    found = store.find(folder, detail=True)
+    return {key: about["size"] for key, about in found.items() if not key.endswith("/")}
+
+
+def _below(key: str, folder: str) -> PurePosixPath:
+    path = PurePosixPath(key).relative_to(folder)
+    if ".." in path.parts:
+        raise ValueError(f"the name {key!r} leads out of the home")
+    return path
+
+
+def _download(store: Any, files: dict[str, Path]) -> None:
+    """Each appears whole or not at all, since other threads may be reading."""
+    if not files:
+        return
+    with TemporaryDirectory(dir=home.records()) as aside:
+        partial = [Path(aside, str(number)) for number in range(len(files))]
+        store.get(list(files), list(map(str, partial)))
+        for whole, file in zip(partial, files.values(), strict=True):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            whole.replace(file)
+
+
+@contextmanager
+def _store(url: str) -> Iterator[tuple[Any, str]]:
+    import fsspec
+
+    try:
+        store, key = fsspec.core.url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        raise DataError(
+            f"ABGATE_HOME cannot be {home.store_url()}: {str(error).rstrip('.')}. Give a folder, "
+            "or a URL that fsspec has a driver for. For S3, install abgate[s3]."
+        ) from None
+    # Other tasks have written since this process last looked.
+    store.invalidate_cache()
+    try:
+        yield store, key
+    except Exception as error:
+        # Each store has exceptions of its own.
+        raise ConnectionError(
+            f"Cannot use ABGATE_HOME at {home.store_url()} ({type(error).__name__}: {error}). "
+            "Check that the bucket exists, and that this machine may list, read and write it."
+        ) from None
