@@ -1,35 +1,45 @@
-"""A built wheel runs the main job outside the checkout."""
+"""A built wheel runs the main job outside the checkout, beside what a managed Airflow has."""
 
-import os
 import subprocess
 import sys
-import zipfile
+import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.fixtures import ROOT
 
-pytestmark = pytest.mark.slow
+
+def pins(file):
+    lines = (ROOT / file).read_text().splitlines()
+    return dict(line.split("==") for line in lines if not line.startswith("#"))
 
 
-def test_the_wheel_runs_the_demo(tmp_path):
-    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "-d", tmp_path]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
-    [wheel] = tmp_path.glob("*.whl")
-    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    script = (
-        "import sys; from abgate.airflow.settings import dags_folder; print(dags_folder())\n"
-        "from abgate.cli import main; sys.exit(main(['demo']))"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", script],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith(str(tmp_path / "site/abgate/dags"))
-    truth = done.stdout.split("the truth is known")[1]
+def test_our_bounds_allow_airflow_s_own_constraints():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    groups = (project["dependencies"], *project["optional-dependencies"].values())
+    ours = {each.name: each.specifier for group in groups for each in map(Requirement, group)}
+    theirs = pins("constraints-airflow.txt")
+    shared = ours.keys() & theirs.keys()
+    assert len(shared) > 15
+    assert not [name for name in shared if theirs[name] not in ours[name]]
+
+
+@pytest.mark.slow
+def test_the_wheel_runs_the_demo_under_airflow_s_own_constraints(tmp_path):
+    def run(*command, cwd=tmp_path):
+        done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "-d", tmp_path, cwd=ROOT)
+    [wheel], python = tmp_path.glob("*.whl"), tmp_path / "env/bin/python"
+    versions = pins("constraints.txt") | pins("constraints-airflow.txt")
+    (tmp_path / "pins.txt").write_text("\n".join(map("==".join, versions.items())))
+    uv = sys.executable, "-m", "uv"
+    run(*uv, "venv", "--python", sys.executable, "env")
+    run(*uv, "pip", "install", "--python", python, "--constraint", "pins.txt", wheel)
+
+    truth = run(python.with_name("abgate"), "demo").split("the truth is known")[1]
     assert all(verdict in truth for verdict in ("pass", "fail", "inconclusive", "blocked"))
     assert "retrained has the best offline score" in truth

@@ -60,8 +60,8 @@ def set_aside_bad_rows(run: Run, log: Log) -> list[Observation]:
                 named = dict(zip(columns, values, strict=True))
                 print(json.dumps(kept | {"values": named}, ensure_ascii=False), file=lines)
         publish(scratch, target)
-    count = logs.count() - log.sound.count()
+    count, kept_in = logs.count() - log.sound.count(), address(target)
     statement = (
-        f"{logs.title}: {counted(count, 'bad row')} left out, and kept in {address(target)}."
+        f"{logs.title}: {counted(count, 'bad row')} left out, and kept in {kept_in}."
     )
     return [Observation("bad_rows", count, statement)]

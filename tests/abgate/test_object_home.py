@@ -148,7 +148,8 @@ def test_a_failure_is_seen_by_the_next_task_until_its_step_succeeds(store):
 
     with pytest.raises(ZeroDivisionError), step(run(), "Dividing"):
         divmod(1, 0)
-    assert "ZeroDivisionError" in last_failure(retry := run()).message
+    retry = run()
+    assert "ZeroDivisionError" in last_failure(retry).message
     with step(retry, "Dividing"):
         pass
     assert "without giving a cause" in last_failure(run()).message
