@@ -7,26 +7,15 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from abgate.files import write_atomically
 from abgate.study.callables import loaded, local_modules
-from evaluation.data.schemas import LOGGED_ROW
-from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
+from evaluation.workflow.functions import OUTPUT, outputs
 
-_OUTPUT = pa.schema(
-    [
-        (LOGGED_ROW, pa.int64()),
-        ("item_id", pa.string()),
-        ("probability", pa.float64()),
-        ("score", pa.float64()),
-    ]
-)
-_BATCH_ROWS = 20_000
 _STANDARD_ERROR = 2
 
 
@@ -78,40 +67,10 @@ def _answer(call: Call) -> Answer:
 
 
 def _score(function: Any, call: Call) -> None:
-    with pq.ParquetWriter(call.output, _OUTPUT) as writer, call.requests.open("rb") as stream:
-        for batch in pa.ipc.open_stream(stream):
-            for start in range(0, len(batch), _BATCH_ROWS):
-                requests = batch.slice(start, _BATCH_ROWS).to_pandas()
-                rows = requests.pop(ROW)
-                writer.write_table(_checked(function(requests, *call.artifact), rows, call.target))
-
-
-def _checked(output: object, rows: "pd.Series[Any]", title: str) -> Any:
-    contract = (
-        f"{title} must return a DataFrame with item_id and, unless it is deterministic, "
-        "probability or score, indexed like the requests (an index repeats for each of its items)."
-    )
-    if not isinstance(output, pd.DataFrame) or "item_id" not in output:
-        raise DataError(contract)
-    if not output.index.isin(rows.index).all():
-        raise DataError(f"{contract} Its index has values that the requests' lacks.")
-    probability = output.get("probability", pd.Series(1.0, output.index))
-    score = pd.Series(None, output.index)
-    if "probability" not in output:
-        score = (
-            -pd.to_numeric(output["rank"], errors="coerce")
-            if "rank" in output
-            else output.get("score", score)
-        )
-    columns = [
-        rows.loc[output.index].to_numpy(),
-        pa.array(output["item_id"].astype("string"), pa.string()),
-        pd.to_numeric(probability, errors="coerce").astype(float).to_numpy(),
-        pa.array(
-            pd.to_numeric(score, errors="coerce").astype(float), pa.float64(), from_pandas=True
-        ),
-    ]
-    return pa.table(columns, schema=_OUTPUT)
+    with pq.ParquetWriter(call.output, OUTPUT) as writer, call.requests.open("rb") as stream:
+        batches = pa.ipc.open_stream(stream)
+        for output in outputs(lambda each: function(each, *call.artifact), batches, call.target):
+            writer.write_table(output)
 
 
 if __name__ == "__main__":

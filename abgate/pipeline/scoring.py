@@ -15,12 +15,8 @@ from abgate.pipeline.run import Run
 from abgate.sources.frozen import FrozenFile
 from abgate.sources.store import freeze_file, local
 from abgate.study.callables import module_file
-from abgate.study.logs import Logs
 from abgate.study.policies import CallablePolicy
-from evaluation.data.features import feature_columns
-from evaluation.data.tables import Table
-from evaluation.engines import sql
-from evaluation.engines.sql import ROW
+from evaluation.workflow.functions import requests_of
 from evaluation.workflow.off_policy import after_training
 
 
@@ -64,22 +60,7 @@ def score_log(
             parts = score(iter(()))
         else:
             logs = after_training(inputs.production.log.sound, policy.trained_until)
-            requests = _requests(logs, run.study.logs)
+            requests = requests_of(logs, [*run.study.logs.segments, *run.study.logs.features])
             parts = inputs.engine.reduce(requests, home.carried(score), operator.add)
     imports = {file.name: file for part in parts for file in part.imports}
     return [part.output for part in parts], list(imports.values())
-
-
-def _requests(logs: Table, source: Logs) -> str:
-    """What was known when each request was served. The item shown and its reward are withheld."""
-    context = [*filter(logs.has, ["position"]), *source.segments, *source.features]
-    columns = {
-        column: expression for column, (expression, _) in feature_columns(logs, context).items()
-    }
-    columns |= {key: f"{key}::VARCHAR" for key in ("request_id", "user_id") if logs.has(key)}
-    if logs.has("timestamp"):
-        columns["timestamp"] = "timestamp::TIMESTAMPTZ"
-    selected = "".join(
-        f", {expression} AS {sql.identifier(column)}" for column, expression in columns.items()
-    )
-    return f"SELECT {ROW}{selected} FROM {logs.view}"
