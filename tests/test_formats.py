@@ -9,33 +9,61 @@ from importlib.metadata import version
 import pytest
 
 from abgate.cli import main
+from abgate.ledger.decisions import record_of
+from abgate.ledger.outcomes import find_outcomes
 from abgate.ledger.standings import find_standings
+from abgate.ledger.tries import recorded_tries, trial_tries
+from abgate.pages.trail import audit_trail
+from abgate.pipeline.file_accounts import unread_file
 from abgate.pipeline.run import Run
+from abgate.study.folder import present_study
 from abgate.study.load import load_study
 from tests.abgate.test_controls import exploring, scores
 from tests.fixtures import ROOT
 from tests.pipeline import recorded_run
 
+FORMATS = ROOT / "tests/formats"
+EVENTS = {
+    "1": "review requested, review, launch, outcome",
+    "1-tries": "review requested, review cancelled, answer ignored, review requested, review, "
+    "launch refused, launch, delivered, outcome, outcome withdrawn, outcome",
+}
 
-@pytest.mark.parametrize("stored", sorted(ROOT.glob("tests/formats/*")), ids=lambda f: f.name)
-def test_a_stored_home_opens(stored, home, capsys):
+
+def restored(stored, home):
     shutil.copytree(stored / "home", home, dirs_exist_ok=True)
     with closing(sqlite3.connect(home / "ledger.db")) as ledger:
         ledger.executescript((stored / "ledger.sql").read_text())
     [run] = map(Run, (home / "runs").iterdir())
+    return run
 
+
+@pytest.mark.parametrize("stored", sorted(FORMATS.iterdir()), ids=lambda f: f.name)
+def test_a_stored_home_opens(stored, home, capsys):
+    run = restored(stored, home)
     assert load_study(stored / "study.yaml") == run.study
     assert main(["decisions", "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == [run.decision.read().to_dict()]
     [standing] = find_standings()
-    assert [event.kind for event in standing.events] == [
-        "review requested",
-        "review",
-        "launch",
-        "outcome",
-    ]
+    assert ", ".join(event.kind for event in standing.events) == EVENTS[stored.name]
     assert (standing.own_obstacle, standing.version) == (None, run.snapshot.versions[0])
+    assert standing.status == "launched" and len(find_outcomes()) == 1
+    trail = audit_trail(record_of(run.request.id), [standing])
+    assert len(trail) == len(standing.events) + 1 and not any("None" in row[2] for row in trail)
     assert main(["reproduce", run.request.id]) == 0
+
+
+def test_stored_tries_tuning_and_a_served_study_open(home):
+    run = restored(FORMATS / "1-tries", home)
+    tuning, trials, [decided] = Run(run.folder / "tuning"), trial_tries(), recorded_tries()
+    assert tuning.decision.read().ranking == ["new", "worse"]
+    assert (tuning.request.split.users, run.request.split.users) == ("tuning", "deciding")
+    assert {each.version for each in trials} == set(tuning.snapshot.versions)
+    assert trials[0].overlaps(trials[1]) and not decided.overlaps(trials[0])
+    [footprint] = run.footprints.read().candidates
+    assert (decided.verdict, decided.sample) == ("pass", footprint.sample)
+    assert unread_file(run).read().roles["logs"].hidden == ["_SUCCESS"]
+    assert present_study(run.request.study_path, "shop") == run.study
 
 
 def test_a_decision_that_a_corrected_rule_changes_names_both_releases(work, monkeypatch, capsys):
