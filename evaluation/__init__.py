@@ -1,4 +1,4 @@
-"""Off-policy and offline evaluation of recommenders, on pandas frames.
+"""Off-policy and offline evaluation of recommenders, on pandas, Polars or Arrow tables.
 
 The names in `__all__` are the public API. Every other module is internal.
 """
@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from evaluation.errors import DataError
+    from evaluation.notebook.off_policy import off_policy
+    from evaluation.notebook.offline import offline
+    from evaluation.notebook.results import Leaderboard, OfflineResult, OffPolicyResult
+    from evaluation.notebook.split import split
     from evaluation.plugins import CustomEstimator, CustomMetric, LoggedRows, UserList
     from evaluation.results import Coverage, Estimate, MetricResult
     from evaluation.serving import Shown, explore
-    from evaluation.workflow.frames import OfflineResult, OffPolicyResult, off_policy, offline
 
 __all__ = [
     "Coverage",
@@ -19,6 +22,7 @@ __all__ = [
     "CustomMetric",
     "DataError",
     "Estimate",
+    "Leaderboard",
     "LoggedRows",
     "MetricResult",
     "OffPolicyResult",
@@ -28,10 +32,17 @@ __all__ = [
     "explore",
     "off_policy",
     "offline",
+    "split",
 ]
 
 # Searched on first use, the lightest first, so that a server does not import pandas and DuckDB.
-_MODULES = ("errors", "results", "serving", "plugins", "workflow.frames")
+_MODULES = (
+    "errors",
+    "results",
+    "serving",
+    "plugins",
+    *(f"notebook.{each}" for each in ("results", "off_policy", "offline", "split")),
+)
 
 
 def __getattr__(name: str) -> object:

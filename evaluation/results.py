@@ -179,3 +179,16 @@ class Traffic:
     days: float | None
     visits: dict[int, int]
     lasting: float
+
+
+@dataclass(frozen=True)
+class MetricSlice:
+    """An offline metric on the ratings where `by` is `value`. `lift` is positive when better."""
+
+    by: str
+    value: str
+    metric: str
+    users: int
+    candidate: float | None
+    baseline: float | None
+    lift: Estimate

@@ -18,9 +18,10 @@ FORBIDDEN = {
 }
 # Each may import only those before it.
 LAYERS = {
-    "evaluation": "errors results serving plugins engines data stats ranking ope profiles workflow",
-    "abgate": "home mirror files connections study sources gate ledger report notify pipeline "
-    "pages airflow cli",
+    "evaluation": "errors results charts serving plugins engines data stats ranking ope profiles "
+    "workflow notebook",
+    "abgate": "hidden home mirror files connections study sources gate ledger report notify "
+    "pipeline pages airflow cli",
 }
 
 
@@ -80,8 +81,8 @@ def test_parsing_the_dags_imports_nothing_heavy(work, monkeypatch):
 
 PUBLIC = {
     abgate: "CandidateDecision DataError Decision evaluate",
-    evaluation: "Coverage CustomEstimator CustomMetric DataError Estimate LoggedRows MetricResult "
-    "OffPolicyResult OfflineResult Shown UserList explore off_policy offline",
+    evaluation: "Coverage CustomEstimator CustomMetric DataError Estimate Leaderboard LoggedRows "
+    "MetricResult OffPolicyResult OfflineResult Shown UserList explore off_policy offline split",
 }
 
 

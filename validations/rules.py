@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from evaluation.ope.coverage import SAME_POLICY_TOLERANCE
 from evaluation.profiles.arrival import EXPORT_IDS
+from evaluation.profiles.leaks import TOLERATED
 from evaluation.profiles.observations import Observation
 from evaluation.profiles.ranking import MIN_SERVED
 from validations.findings import Severity
@@ -41,6 +42,10 @@ _AFTERWARDS = (
 )
 _TIMES = "Write times in ISO 8601, as in 2026-03-01T09:30:00+09:00, or as whole-number epochs"
 _SIDE_BY_SIDE = "Choose a window in which these arms ran side by side."
+_HOLD_OUT = (
+    "Train without the held-out rows, and give that training set. If users come back to the same "
+    "items, give both tables a `timestamp`, so that a repeat is not taken for a copy."
+)
 _SCORE_ALL = "Have each model score every rated pair, with a default where it has no prediction."
 
 RULES: Mapping[str, Rule] = {
@@ -240,6 +245,30 @@ RULES: Mapping[str, Rule] = {
     "implicit_ratings": Rule(
         "warning", "If one of them is the rating, map it with `columns: {rating: your_name}`."
     ),
+    "split_parts": Rule("critical", "Choose a `split` that leaves rows on both sides."),
+    "held_out": Rule("critical", _HOLD_OUT),
+    "leaked_pairs": Rule("warning", _HOLD_OUT),
+    "plausible_hits": Rule(
+        "warning",
+        "Check that the model, its features and its tuning never saw the held-out rows: train it "
+        "on what `abgate split` writes. If they did, the verdict is void.",
+    ),
+    "some_hits": Rule(
+        "warning",
+        "If the model leaves out seen items, let it see only the training set: it may have taken "
+        "the held-out items for seen.",
+    ),
+    "seen_items": Rule(
+        "warning",
+        "If production would drop them, set `offline.exclude_seen: true` and give longer lists.",
+        lambda *_: (None, TOLERATED),
+    ),
+    "shortened_lists": Rule(
+        "warning",
+        "An empty slot is a miss. Give longer lists, or have the model leave out seen items.",
+        lambda *_: (None, TOLERATED),
+    ),
+    "training_popularity": Rule("warning", "Give the study `training`, or `ratings.split`."),
     "ties": Rule("info", "Give a `rank` with no ties to choose the order yourself."),
     "constant_scores": Rule(
         "warning", "Check the export: these lists are ordered by id alone.", lambda *_: (None, 0.01)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from evaluation.errors import DataError, safe_to_show
 
-PASSED, UNEXPECTED, BAD_INPUT, NOT_PASSED = 0, 1, 2, 3
+PASSED, UNEXPECTED, BAD_INPUT, NOT_PASSED, UNPROVEN, BLOCKED = range(6)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -77,6 +77,7 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "demo:demo", "simulate a service and run the DAG on it")
     init = command("init", "setup:init", "look at a log or ratings and write a first study for it")
+    split = command("split", "setup:split", "write the ratings that a study's models may train on")
     validate = command("validate", "studies:validate", "run a study's data checks alone")
     run = command("run", "studies:run", "run a study's DAG: record, report and alert")
     evaluate = command("evaluate", "studies:evaluate", "the same verdicts with no record or alert")
@@ -96,10 +97,13 @@ def _parser() -> argparse.ArgumentParser:
         init.add_argument(f"--{option}", help=f"the table's `{option}`")
     prune.add_argument("--older-than", dest="days", metavar="DAYS", type=float, required=True)
     demo.add_argument("--folder", type=Path, help="where to write the data and the study")
-    for each in (run, evaluate, validate):
+    for each in (run, evaluate, validate, split):
         each.add_argument("path", metavar="STUDY", type=Path, help="the study's YAML file")
     for each in (run, evaluate, decisions):
         each.add_argument("--json", dest="as_json", action="store_true", help="print JSON alone")
+    split.add_argument("--output", metavar="DIR", type=Path, help="default: beside the study")
+    for each in (run, evaluate):
+        _add_hand_off(each)
     check.add_argument("study", metavar="NAME", help="the study's name")
     check.add_argument("candidate", metavar="CANDIDATE")
     check.add_argument("--version", help="the version to launch (default: the study's present one)")
@@ -139,3 +143,28 @@ def _parser() -> argparse.ArgumentParser:
         outcome.add_argument(f"--{end}", help=f"the {end} end of the test's interval")
     outcome.add_argument("--note", default="")
     return parser
+
+
+def _add_hand_off(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--output",
+        metavar="DIR",
+        type=Path,
+        help="also write report.html, decision.json, summary.md and any launch manifests there",
+    )
+    required = command.add_mutually_exclusive_group()
+    required.add_argument(
+        "--require",
+        dest="required",
+        action="append",
+        metavar="CANDIDATE",
+        help="exit 0 only if this one passes (default: if any does); may be repeated",
+    )
+    required.add_argument("--require-all", action="store_true", help="only if all of them pass")
+    command.add_argument(
+        "--detailed-exit-codes",
+        dest="detailed",
+        action="store_true",
+        help="in place of 3, exit 3 for fail, 4 for inconclusive and 5 for blocked",
+    )
+    command.add_argument("--mlflow", metavar="EXPERIMENT", help="log each candidate to MLflow")

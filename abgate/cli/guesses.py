@@ -53,10 +53,12 @@ def _has_fields(header: str, stored: Stored) -> bool:
 
 
 def _by_spelling(headers: Sequence[str]) -> dict[str, str]:
-    """Each header as it is, and failing that as items.id stands for item_id."""
+    """Each header as it is, and failing that as items.id and item_id:token stand for item_id."""
     found: dict[str, str] = {}
     for header in headers:
         found.setdefault(plain(header), header)
+    for header in headers:
+        found.setdefault(plain(header.partition(":")[0]), header)
     for parts in (2, 1):
         for header in headers:
             found.setdefault(plain("".join(_singular(header).split(".")[-parts:])), header)
@@ -70,7 +72,8 @@ def as_ratings(guesses: Mapping[str, str | None], stored: Stored) -> dict[str, s
     of_log = ("propensity",) if rating else ("propensity", "reward", "request_id", "position")
     if any(guesses[ours] for ours in of_log) or not (guesses["user_id"] and guesses["item_id"]):
         return None
-    return {"user_id": guesses["user_id"], "item_id": guesses["item_id"], "rating": rating}
+    found = {"user_id": guesses["user_id"], "item_id": guesses["item_id"], "rating": rating}
+    return found | ({"timestamp": guesses["timestamp"]} if guesses["timestamp"] else {})
 
 
 def guess_columns(engine: Engine, stored: Stored) -> dict[str, str | None]:

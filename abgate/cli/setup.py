@@ -31,9 +31,17 @@ def init(logs: str, output: Path, **reading: str | None) -> int:
         print(f"Lists have {shape.slots} positions. The study shows how to credit an item in any.")
     if starter.is_ratings:
         print("These are ratings, so the study is offline. Name your model's lists in it.")
+    step = "split" if starter.is_ratings and starter.split else "validate"
     print(
-        f"Wrote {output}. Check those guesses, then run: abgate validate {shlex.quote(str(output))}"
+        f"Wrote {output}. Check those guesses, then run: abgate {step} {shlex.quote(str(output))}"
     )
+    return PASSED
+
+
+def split(path: Path, output: Path | None) -> int:
+    from abgate.cli.split import write_split
+
+    print(*write_split(path, output or path.parent), sep="\n")
     return PASSED
 
 

@@ -20,6 +20,7 @@ from abgate.study.schema import study_schema
 from abgate.study.tables import Source
 from evaluation.data.schemas import LABEL_STATE, LOGS, RATINGS
 from evaluation.data.tables import Table
+from evaluation.engines import sql
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
 from evaluation.profiles.log import log_faults
@@ -39,6 +40,7 @@ class Starter:
     others: list[str] = field(default_factory=list)
     shape: Shape = field(default_factory=Shape)
     relevant_from: float | None = None
+    split: dict[str, str] | None = None
 
     @property
     def found(self) -> dict[str, str]:
@@ -65,7 +67,8 @@ def write_starter(logs: str, study: Path, **reading: str | None) -> Starter:
         names = [file.name for file in files]
         given = TableInput(engine, lambda: stored, logs, names, starter.found | others)
         if starter.is_ratings:
-            starter.relevant_from = _relevant_from(given.read(RATINGS.plus(others)))
+            ratings = given.read(RATINGS.plus(others))
+            starter.relevant_from, starter.split = _relevant_from(ratings), _split(ratings)
         elif usable(log_faults(table := given.read(LOGS.plus(others)))):
             starter.shape = shape_of(table, others, Validation().min_ess)
             if starter.shape.covers_uniform:
@@ -133,6 +136,18 @@ def _relevant_from(ratings: Table) -> float | None:
         WHERE kinds > 2 AND rating BETWEEN low + 0.75 * (high - low) AND high""")
     least: float | None = values[0][0]
     return least
+
+
+def _split(ratings: Table) -> dict[str, str] | None:
+    """At the day that holds out about a fifth, if half of those users have rows before it."""
+    if not ratings.has("timestamp") or ratings.count("timestamp IS NULL") or not ratings.count():
+        return None
+    day = ratings.engine.value(f"SELECT quantile_disc(timestamp, 0.8)::DATE FROM {ratings.view}")
+    warm = ratings.engine.value(f"""
+        SELECT avg(warm::INT) FROM (
+            SELECT min(timestamp) < {sql.literal(day)} AS warm FROM {ratings.view}
+            GROUP BY user_id HAVING max(timestamp) >= {sql.literal(day)})""")
+    return {"at": str(day)} if warm >= 0.5 else {"last": "1"}
 
 
 def _uniform_policy(logs: Table) -> str:

@@ -7,11 +7,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import abgate
 from abgate import home, mirror
 from abgate.airflow.embedded import run_dag
 from abgate.cli import NOT_PASSED, PASSED
+from abgate.cli.hand_off import HandOff
 from abgate.cli.terminal import print_decision, print_findings, progress
 from abgate.gate.decision import Decision
 from abgate.notify.send import alert_fates
@@ -22,10 +24,15 @@ from abgate.study.load import load_study
 from evaluation.errors import DataError
 
 
-def evaluate(path: Path, as_json: bool) -> int:
+def evaluate(path: Path, as_json: bool, **options: Any) -> int:
     with progress("Reading the study"), _output_aside():
+        hand_off = HandOff(**options)
+        if options["required"]:
+            hand_off.check(load_study(path))
         decision = abgate.evaluate(path)
-    return show(decision, as_json, ["Nothing was recorded: `abgate run` does that."])
+        hand_off.deliver(decision)
+    show(decision, as_json, ["Nothing was recorded: `abgate run` does that."])
+    return hand_off.exit_code(decision)
 
 
 def validate(path: Path) -> int:
@@ -63,9 +70,17 @@ def data_docs(decision: str) -> int:
     raise DataError(f"No run {decision!r} in this home has saved its checks.")
 
 
-def run(path: Path, as_json: bool) -> int:
+def run(path: Path, as_json: bool, **options: Any) -> int:
+    with _output_aside():
+        hand_off = HandOff(**options)
+        if options["required"]:
+            hand_off.check(load_study(path))
     finished = run_through_airflow(path)
-    return show(finished.decision.read(), as_json, notes_of(finished))
+    decision = finished.decision.read()
+    with _output_aside():
+        hand_off.deliver(decision, finished.folder.glob("launch-*.json"))
+    show(decision, as_json, notes_of(finished))
+    return hand_off.exit_code(decision)
 
 
 def run_through_airflow(path: Path) -> Run:
@@ -109,10 +124,9 @@ def notes_of(finished: Run) -> list[str]:
     return notes
 
 
-def show(decision: Decision, as_json: bool, notes: list[str]) -> int:
+def show(decision: Decision, as_json: bool, notes: list[str]) -> None:
     if as_json:
         print(json.dumps(decision.to_dict(), indent=2))
     else:
         print_decision(decision)
     print(*notes, sep="\n", file=sys.stderr if as_json else sys.stdout)
-    return PASSED if decision.any_pass else NOT_PASSED

@@ -1,7 +1,6 @@
 """Progress and verdicts on a terminal. Users' text is never read as markup."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -15,15 +14,20 @@ from rich.text import Text
 
 from abgate.gate.decision import Decision
 from abgate.pipeline.progress import status
-from abgate.report.leaderboard import lead_of, placings, split_of
+from abgate.report.leaderboard import (
+    explained,
+    lead_of,
+    metric_table,
+    placings,
+    split_of,
+    warnings_of,
+)
 from abgate.report.wording import figure, interval, level
 from abgate.study.request import Placing
 from validations.findings import Finding
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "blocked": "magenta"}
 _VERSUS = "Against the best other"
-# Of many candidates, the rest are explained only if they pass or are blocked.
-_EXPLAINED = 5
 
 
 def console() -> Console:
@@ -88,16 +92,20 @@ def print_decision(decision: Decision) -> None:
         print_table(["Candidate", "Lift", _VERSUS], rows)
     if split := split_of(decision):
         out.print(split)
-    _print_leaderboard(decision)
-    for place, name in enumerate(decision.ranking):
-        candidate = decision.candidates[name]
-        if place < _EXPLAINED or candidate.verdict in ("pass", "blocked"):
-            out.print(Text(name, "bold"))
-            assumed = candidate.caveats[:1] if candidate.verdict == "pass" else []
-            for line in (*candidate.grounds, *assumed, f"Next: {candidate.next_step}"):
-                out.print(Padding.indent(printable(line), 2))
+    metrics = metric_table(decision)
+    if any(each.rules or not each.trusted for each in decision.candidates.values()) or not metrics:
+        _print_leaderboard(decision)
+    if metrics:
+        print_table(metrics[0], metrics[1:])
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name, lines in explained(decision).items():
+        alike.setdefault(tuple(lines), []).append(name)
+    for sentences, names in alike.items():
+        out.print(Text(", ".join(names), "bold"))
+        for line in sentences:
+            out.print(Padding.indent(printable(line), 2))
     out.print()
-    for line in _warnings(decision):
+    for line in warnings_of(decision):
         out.print(printable(line))
     out.print(f"Report: {decision.report}", soft_wrap=True)
 
@@ -112,10 +120,12 @@ def _print_leaderboard(decision: Decision) -> None:
             verdict_text(candidate.verdict),
             interval(candidate.lift) if candidate.trusted else "untrusted",
             level(candidate.alpha),
-            figure(candidate.coverage.ess) if candidate.coverage.ess is not None else "",
         ]
+        if decision.propensities:
+            row.append("" if candidate.coverage.ess is None else figure(candidate.coverage.ess))
         rows.append([*row, _paired(placing)] if lead else row)
-    headers = ["Candidate", "Verdict", "Lift", "Interval", "Effective rows"]
+    headers = ["Candidate", "Verdict", "Lift", "Interval"]
+    headers += ["Effective rows"] if decision.propensities else []
     print_table([*headers, _VERSUS] if lead else headers, rows)
     if lead:
         console().print(lead, end="\n\n")
@@ -123,21 +133,6 @@ def _print_leaderboard(decision: Decision) -> None:
 
 def _paired(placing: Placing) -> str:
     return "" if placing.versus.value is None else interval(placing.versus)
-
-
-def _warnings(decision: Decision) -> list[str]:
-    """Each once, with the candidates that it is about unless that is all of them."""
-    owners: dict[str, list[str]] = defaultdict(list)
-    for name, candidate in decision.candidates.items():
-        for finding in decision.findings + candidate.findings:
-            if finding.severity == "warning" and not finding.passed:
-                owners[f"{finding.message} {finding.fix}"].append(name)
-    return [
-        f"Warning: {text}"
-        if len(names) >= len(decision.candidates)
-        else f"Warning on {', '.join(names)}: {text}"
-        for text, names in owners.items()
-    ]
 
 
 def print_findings(title: str, findings: Sequence[Finding]) -> None:

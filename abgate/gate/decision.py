@@ -1,16 +1,24 @@
 """The decision, as the ledger keeps it and `--json` prints it. docs/reference.md describes it."""
 
+import html
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, Field
 
 from abgate.study.request import Override, Split
+from evaluation.charts import interval_chart
 from evaluation.ranking.findings import Diagnosis
-from evaluation.results import Comparison, Estimate, MetricResult, ModelQuality, Slice
+from evaluation.results import Comparison, Estimate, MetricResult, MetricSlice, ModelQuality, Slice
 from validations.findings import Finding
 
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
 Verdict = Literal["pass", "fail", "inconclusive", "blocked"]
+COLOURS = {"pass": "#17773f", "fail": "#b92b27", "inconclusive": "#946200", "blocked": "#6b46a8"}
+_ROWS_PRINTED = 10
 
 
 class Look(BaseModel):
@@ -99,6 +107,7 @@ class CandidateDecision(BaseModel):
     findings: list[Finding]
     control: Control | None = None
     versus: Versus | None = None
+    offline_slices: list[MetricSlice] = Field(default_factory=list)
 
     @property
     def grounds(self) -> list[str]:
@@ -108,6 +117,16 @@ class CandidateDecision(BaseModel):
     @property
     def next_step(self) -> str:
         return self.reasons[-1]
+
+    @property
+    def trusted_lift(self) -> Estimate:
+        return self.lift if self.trusted else Estimate()
+
+    def __repr__(self) -> str:
+        return f"<{self.verdict}: {self.reasons[0]}>"
+
+    def __str__(self) -> str:
+        return "\n".join([self.verdict, *self.reasons])
 
 
 class Decision(BaseModel):
@@ -135,6 +154,59 @@ class Decision(BaseModel):
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each candidate, the best first. One that is blocked has no figures."""
+        import pandas as pd
+
+        rows = {}
+        for name in self.ranking:
+            candidate = self.candidates[name]
+            lift = candidate.trusted_lift
+            rows[name] = {"lift": lift.value, "lower": lift.lower, "upper": lift.upper}
+            if candidate.trusted:
+                rows[name] |= {label: metric.value for label, metric in candidate.offline.items()}
+        frame = pd.DataFrame(list(rows.values()), pd.Index(rows, name="candidate"), dtype=float)
+        frame.insert(0, "verdict", [self.candidates[name].verdict for name in rows])
+        return frame
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Each candidate's lift against the goal's threshold, on matplotlib's axes."""
+        ranked = {name: self.candidates[name] for name in self.ranking}
+        claims = (rule.claim for candidate in ranked.values() for rule in candidate.rules)
+        goal = next((claim for claim in claims if claim.is_goal), None)
+        if goal is None and (first := next(iter(ranked[self.ranking[0]].offline), None)):
+            values = {n: c.offline[first].value if c.trusted else None for n, c in ranked.items()}
+            return interval_chart({n: Estimate(v) for n, v in values.items()}, first, axes=ax)
+        return interval_chart(
+            {name: candidate.trusted_lift for name, candidate in ranked.items()},
+            f"Lift in {goal.metric}" if goal else "Lift",
+            goal.threshold if goal else None,
+            as_percent=True,
+            colours={name: COLOURS[candidate.verdict] for name, candidate in ranked.items()},
+            axes=ax,
+        )
+
+    def __repr__(self) -> str:
+        frame = self.to_frame().dropna(axis="columns", how="all").rename_axis(None)
+        table = frame.head(_ROWS_PRINTED).to_string(float_format="{:.4g}".format, na_rep="")
+        more = f"\nand {len(frame) - _ROWS_PRINTED} more" if len(frame) > _ROWS_PRINTED else ""
+        return f"Decision on {self.study}\n{table}{more}"
+
+    def __str__(self) -> str:
+        return repr(self)
+
+    def _repr_html_(self) -> str | None:
+        """The report, in a frame of its own so that its styles stay out of the notebook."""
+        page, style = self.report_page(), "width:100%;height:640px;border:0;background:white"
+        return page and f'<iframe sandbox srcdoc="{html.escape(page)}" style="{style}"></iframe>'
+
+    def report_page(self) -> str | None:
+        """The report's HTML, unless its file has been removed."""
+        import fsspec
+
+        store, path = fsspec.core.url_to_fs(self.report)
+        return store.cat_file(path).decode() if store.exists(path) else None
 
     @property
     def any_pass(self) -> bool:

@@ -13,6 +13,7 @@ from evaluation.results import (
     Comparison,
     Estimate,
     MetricResult,
+    MetricSlice,
     ModelQuality,
     Option,
     Slice,
@@ -49,6 +50,7 @@ class OfflineEvidence(BaseModel):
     metrics: dict[str, MetricResult]
     diagnosis: Diagnosis | None = None
     comparisons: list[Comparison]
+    slices: list[MetricSlice] = Field(default_factory=list)
 
 
 class Snapshot(BaseModel):

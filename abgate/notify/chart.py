@@ -6,15 +6,12 @@ Names stay in the email's text beside them, since no font that we could ship has
 import io
 from collections.abc import Mapping
 
-from PIL import Image, ImageDraw, ImageFont
-
-from abgate.gate.decision import CandidateDecision
+from abgate.gate.decision import COLOURS, CandidateDecision
 from abgate.report.charts import Axis
-from abgate.report.wording import COLOURS, percent
+from evaluation.charts import interval_chart
 
-# Twice the size that it is shown at, to stay sharp on dense screens.
-_WIDTH, _HEIGHT, _MARGIN, _TOP, _BOTTOM = 1184, 124, 40, 34, 90
-_INK, _SOFT = "#1c2430", "#566070"
+# It is drawn at twice the size that it is shown at, to stay sharp on dense screens.
+_INCHES, _DOTS_PER_INCH = (5.92, 0.62), 200
 
 
 def lift_charts(candidates: Mapping[str, CandidateDecision], threshold: float) -> dict[str, bytes]:
@@ -26,22 +23,14 @@ def lift_charts(candidates: Mapping[str, CandidateDecision], threshold: float) -
 
 
 def _chart(candidate: CandidateDecision, axis: Axis, threshold: float) -> bytes:
-    image = Image.new("RGB", (_WIDTH, _HEIGHT), "white")
-    draw, font = ImageDraw.Draw(image), ImageFont.load_default(23)
+    from matplotlib.figure import Figure
 
-    def x(value: float) -> float:
-        return _MARGIN + (_WIDTH - 2 * _MARGIN) * axis.at(value) / 100
-
-    for tick in axis.ticks():
-        draw.line((x(tick), _TOP, x(tick), _BOTTOM), "#e6eaef", 2)
-        draw.text((x(tick), _BOTTOM + 8), percent(tick), _SOFT, font, "mt")
-    for top in range(_TOP, _BOTTOM, 14):
-        draw.line((x(threshold), top, x(threshold), top + 7), _INK, 2)
-    draw.text((x(threshold), _TOP - 8), "threshold", _SOFT, font, "ms")
-    y, lift, colour = (_TOP + _BOTTOM) / 2, candidate.lift, COLOURS[candidate.verdict]
-    if lift.lower is not None and lift.upper is not None:
-        draw.line((x(lift.lower), y, x(lift.upper), y), colour, 8)
-    draw.circle((x(lift.value or 0), y), 12, colour, "white", 2)
+    figure = Figure(_INCHES, _DOTS_PER_INCH)
+    axes = figure.add_axes((0.04, 0.28, 0.92, 0.46), xlim=(axis.low, axis.high))
+    colours = {"": COLOURS[candidate.verdict]}
+    interval_chart({"": candidate.lift}, "", threshold, as_percent=True, colours=colours, axes=axes)
+    axes.tick_params(labelsize=8)
+    axes.text(threshold, -0.6, "threshold", size=8, ha="center")
     png = io.BytesIO()
-    image.save(png, "PNG", optimize=True)
+    figure.savefig(png, format="png")
     return png.getvalue()

@@ -19,6 +19,7 @@ from abgate.sources.versions import frozen_version, model_files
 from abgate.study.logs import ListColumn
 from abgate.study.model import Study
 from abgate.study.policies import CallablePolicy, ColumnPolicy, PolicySpec
+from abgate.study.ratings import Ratings
 from abgate.study.request import Request
 from abgate.study.tables import Source
 from evaluation.engines.base import Engine
@@ -101,7 +102,7 @@ def _sources(request: Request) -> dict[str, Source]:
         sources["eligible"] = study.logs.eligible
         sources |= {f"events/{metric}": events for metric, events in study.logs.events.items()}
     if request.candidates:
-        sources |= {"ratings": study.ratings, "items": study.items}
+        sources |= {"ratings": study.ratings, "training": study.training, "items": study.items}
         sources |= {f"baseline/{role}": source for role, source in study.baseline.sources().items()}
     for index, name in enumerate(request.candidates):
         own = study.candidates[name].sources()
@@ -117,6 +118,8 @@ def _named_columns(study: Study) -> list[str]:
         named += logs.features
         named += [logs.arms.column] if logs.arms else []
         named += [logs.eligible.column] if isinstance(logs.eligible, ListColumn) else []
+    if isinstance(study.ratings, Ratings):
+        named += study.ratings.segments
     if items := study.items:
         named += filter(None, (*items.features, items.category))
     return named

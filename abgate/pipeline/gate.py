@@ -51,6 +51,7 @@ def gate(run: Run, index: int) -> Verdict:
             lift=case.goal.estimate if case.goal else Estimate(reason="The study has no goal."),
             ope=off_policy.estimates,
             offline=offline.metrics,
+            offline_slices=offline.slices,
             rules=list(case.rules),
             plan=explanation.plan,
             findings=checks.findings,

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property, partial
 
 from abgate.pipeline.engines import open_engine
 from abgate.pipeline.run import CandidateRun, Run
 from abgate.sources.snapshot import frozen_rows
-from abgate.study.logs import Arms, ListColumn, LogRatings, Logs
+from abgate.study.logs import Arms, ListColumn, Logs
 from abgate.study.model import Model
 from abgate.study.policies import (
     BuiltinPolicy,
@@ -17,17 +16,19 @@ from abgate.study.policies import (
     PolicySpec,
     ScorePolicy,
 )
+from abgate.study.ratings import BuiltinLists, LogRatings, Ratings
 from abgate.study.tables import Source
 from evaluation.data.schemas import LOGGED_ROW
 from evaluation.data.tables import Table
 from evaluation.ope.evaluate import Question
 from evaluation.ope.rankers import Exploration
-from evaluation.ranking.names import parse_unrated
+from evaluation.ranking.names import builtin_depth, parse_unrated
+from evaluation.ranking.training import TimeSplit
 from evaluation.workflow import inputs as given
-from evaluation.workflow.catalogue import Items, read_lists
+from evaluation.workflow.catalogue import Items
 from evaluation.workflow.log import Log
 from evaluation.workflow.off_policy import OffPolicyTrial
-from evaluation.workflow.offline import Holdout, OfflineQuestion
+from evaluation.workflow.offline import Holdout, OfflineQuestion, read_lists
 from evaluation.workflow.production import Production
 from evaluation.workflow.shares import Share
 
@@ -58,18 +59,24 @@ class Inputs:
         study, source = self._study, self._study.ratings
         if source is None or not self._run.request.candidates:
             return None
+        own = source if isinstance(source, Ratings) else None
         holdout = given.HoldoutInput(
-            None
-            if isinstance(source, LogRatings)
-            else replace(self._table("ratings", source), share=self._share),
-            self._lists("baseline", study.baseline),
+            self._table("ratings", own) if own else None,
+            self._any_lists("baseline", study.baseline),
             study.offline.relevant_from,
             study.offline.popularity_power,
+            split=TimeSplit(own.split.at, own.split.last) if own and own.split else None,
+            training=self._table("training", study.training) if study.training else None,
+            segments=own.segments if own else (),
+            exclude_seen=study.offline.exclude_seen,
+            share=self._share,
+            depth=builtin_depth(list(self._run.methods.metrics.values())),
         )
         return Holdout(holdout, self.items, self.production)
 
     def lists(self, candidate: CandidateRun) -> dict[str, Table]:
-        return read_lists(self._lists(candidate.role, candidate.spec))
+        lists = self._any_lists(candidate.role, candidate.spec)
+        return self.holdout.lists(lists) if self.holdout else read_lists(lists)
 
     def trial(self, candidate: CandidateRun) -> OffPolicyTrial:
         assert self.production, "Only a study with logs has off-policy evidence."
@@ -104,6 +111,11 @@ class Inputs:
             for stage, source in model.sources().items()
             if stage in Model.model_fields
         }
+
+    def _any_lists(self, owner: str, model: Model) -> given.ListsInput:
+        if isinstance(final := model.recommendations, BuiltinLists):
+            return {**self._lists(owner, model), "recommendations": final.builtin}
+        return self._lists(owner, model)
 
     def _policy(self, role: str, spec: PolicySpec) -> given.PolicyInput:
         if isinstance(spec, ColumnPolicy):

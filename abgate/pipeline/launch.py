@@ -14,6 +14,7 @@ from abgate.notify.delivery import deliver
 from abgate.notify.message import Alert
 from abgate.notify.send import send_alert
 from abgate.pipeline.alert import alert_standing
+from abgate.pipeline.experiment import experiment_of
 from abgate.pipeline.review import cancel_review, standing_of
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
@@ -82,6 +83,7 @@ def _manifest(run: Run, index: int, standing: Standing) -> dict[str, Any]:
         "decision": standing.decision_id,
         "verdict": standing.verdict,
         "lift": {"value": standing.lift, "lower": standing.lower, "upper": standing.upper},
+        **experiment_of(run, index, decision),
         "propensities": decision.propensities,
         "traffic_share": run.study.launch.traffic_share,
         "planned_size": candidate.plan if standing.verdict == "pass" else None,

@@ -1,8 +1,10 @@
 """The pipeline's steps in a plain loop, for tuning a candidate without Airflow."""
 
 import os
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from abgate import home
@@ -19,16 +21,27 @@ from abgate.pipeline.tracking import step
 from abgate.pipeline.tuning import with_the_best
 from abgate.pipeline.validate import validate_candidate, validate_data
 from abgate.study.load import load_study
+from abgate.study.model import Study
 from abgate.study.request import Request, Split, run_id
+from evaluation.errors import DataError
 
 
-def evaluate_study(path: str | os.PathLike[str]) -> Decision:
-    return _try_out(*_trial(path))
+def evaluate_study(given: str | os.PathLike[str] | Mapping[str, Any]) -> Decision:
+    if isinstance(given, str | os.PathLike):
+        return _try_out(*_trial(load_study(Path(given)), Path(given)))
+    if not isinstance(given, Mapping):
+        raise DataError(
+            f"A study is a file's path or a dict, and this is a {type(given).__name__}."
+        )
+    from abgate.study.in_memory import study_from
+
+    with study_from(given) as study:
+        return _try_out(*_trial(study, Path("study")))
 
 
 def validate_study(path: Path) -> tuple[SharedChecks, dict[str, Checked]]:
     """The checks of the shared data, and those of each candidate."""
-    run, request = _trial(path)
+    run, request = _trial(load_study(path), path)
     extract(run, request)
     validate_data(run)
     own = {}
@@ -38,11 +51,11 @@ def validate_study(path: Path) -> tuple[SharedChecks, dict[str, Checked]]:
     return run.checks.read(), own
 
 
-def _trial(path: str | os.PathLike[str]) -> tuple[Run, Request]:
-    study, now = load_study(Path(path)), datetime.now(UTC)
+def _trial(study: Study, path: Path) -> tuple[Run, Request]:
+    now = datetime.now(UTC)
     request = Request(
         id=run_id(now, uuid4().hex),
-        study_path=Path(path).absolute(),
+        study_path=path.absolute(),
         study=study,
         candidates=list(study.candidates),
         as_of=now,

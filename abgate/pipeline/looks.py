@@ -11,7 +11,7 @@ from abgate.gate.evidence import Footprints
 from abgate.ledger.tries import Try, record_try, recorded_tries, remember_trial, trial_tries
 from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.run import Run
-from abgate.study.logs import LogRatings
+from abgate.study.ratings import LogRatings
 from abgate.study.request import Request
 from evaluation.stats.footprints import Footprint, footprint_of
 from evaluation.stats.looks import Attempt, shares
@@ -40,9 +40,10 @@ def count_looks(run: Run) -> list[Look]:
 
 
 def remember_trials(run: Run) -> None:
-    """Those whose lift was shown, since a later choice may rest on it."""
+    """Those whose lift or metrics were shown, since a later choice may rest on it."""
     for tried, shown in zip(_tries_of(run), run.decision.read().candidates.values(), strict=True):
-        if shown.lift.value is not None:
+        figures = [shown.lift.value, *(metric.value for metric in shown.offline.values())]
+        if any(figure is not None for figure in figures):
             remember_trial(tried)
 
 

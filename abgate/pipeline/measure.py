@@ -107,5 +107,8 @@ def _offline(run: Run, candidate: CandidateRun, inputs: Inputs) -> OfflineEviden
     answer = inputs.holdout.answer(inputs.lists(candidate), question)
     write_atomically(candidate.per_user, answer.per_user.to_parquet())
     return OfflineEvidence(
-        metrics=answer.metrics, diagnosis=answer.diagnosis, comparisons=answer.comparisons
+        metrics=answer.metrics,
+        diagnosis=answer.diagnosis,
+        comparisons=answer.comparisons,
+        slices=answer.slices,
     )

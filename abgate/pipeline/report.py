@@ -1,7 +1,6 @@
 """Gathers the verdicts into the decision, and writes it with its report."""
 
 import math
-from dataclasses import replace
 from importlib.metadata import version
 
 import pandas as pd
@@ -17,7 +16,7 @@ from evaluation.engines.base import as_arrays
 from evaluation.ope.versus import paired_lift
 from evaluation.results import Claim
 from evaluation.stats.intervals import Sums
-from evaluation.stats.significance import holm
+from evaluation.stats.significance import adjusted
 
 
 def write_report(run: Run) -> Decision:
@@ -29,8 +28,12 @@ def write_report(run: Run) -> Decision:
             name: run.candidate(index).verdict.read()
             for index, name in enumerate(request.candidates)
         }
-        _correct_p_values(list(candidates.values()), len(request.contenders))
-        ranking = sorted(candidates, key=lambda name: _promise(candidates[name]), reverse=True)
+        corrected = adjusted(
+            [each.offline for each in candidates.values()], len(request.contenders)
+        )
+        for candidate, offline in zip(candidates.values(), corrected, strict=True):
+            candidate.offline = offline
+        ranking = sorted(candidates, key=lambda name: _promise(run, candidates[name]), reverse=True)
         contenders = [name for name in ranking if candidates[name].trusted]
         for name in contenders if len(contenders) > 1 else ():
             candidates[name].versus = _versus(run, name, next(n for n in contenders if n != name))
@@ -83,22 +86,17 @@ def _totals(run: Run, candidate: CandidateRun, goal: Claim) -> Sums | None:
     return {"rows": counts, "n": counts, "earned": values.fillna(0).to_numpy()}
 
 
-def _correct_p_values(candidates: list[CandidateDecision], tests: int) -> None:
-    for label in candidates[0].offline:
-        results = [candidate.offline[label] for candidate in candidates]
-        by_t = holm([result.p_value for result in results], tests)
-        by_chance = holm([result.randomisation_p_value for result in results], tests)
-        for candidate, result, t, chance in zip(candidates, results, by_t, by_chance, strict=True):
-            candidate.offline[label] = replace(
-                result, adjusted_p_value=t, adjusted_randomisation_p_value=chance
-            )
-
-
 def _alike(one: Control, other: Control) -> bool:
     return one.name == other.name and math.isclose(one.value or 0, other.value or 0)
 
 
-def _promise(candidate: CandidateDecision) -> tuple[bool, bool, float]:
-    """By lower bound, since the best of many estimates is mostly the noisiest."""
-    lower = candidate.lift.lower
-    return candidate.trusted, lower is not None, lower or 0.0
+def _promise(run: Run, candidate: CandidateDecision) -> tuple[bool, bool, float]:
+    """By lower bound, since the best of many estimates is mostly the noisiest.
+
+    A study with no goal ranks by its first metric.
+    """
+    merit = candidate.lift.lower
+    if not run.study.goal() and (first := next(iter(run.methods.metrics.values()), None)):
+        merit = candidate.offline[first.label].value
+        merit = -merit if merit and first.kind.lower_is_better else merit
+    return candidate.trusted, merit is not None, merit or 0.0

@@ -9,7 +9,7 @@ from abgate.pipeline.inputs import inputs_of, off_policy_question, offline_quest
 from abgate.pipeline.run import Run
 from abgate.pipeline.team_suite import validate_by_team
 from abgate.pipeline.tracking import step
-from abgate.study.logs import LogRatings
+from abgate.study.ratings import LogRatings
 from evaluation.profiles.observations import Profiles, all_usable
 from evaluation.workflow.off_policy import BESIDE
 from evaluation.workflow.offline import profile_lists

@@ -49,7 +49,9 @@ def _of_the_log(case: Case, given: Circumstances) -> list[str]:
     if study.logs is None:
         return []
     if study.estimates_propensities:
-        assumed.append("production chose by position and segment alone. That is seldom so.")
+        assumed.append(
+            "production chose by position, segments and features alone. That is seldom so."
+        )
     elif not study.knows_logger:
         assumed.append(
             "the logged propensities are right. Without `logging_policy`, mild errors can escape."

@@ -1,12 +1,16 @@
 """Candidates in the order of their lower bounds, each paired with the best other one."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from abgate.gate.decision import Decision
+from abgate.report.wording import figure
 from abgate.study.request import Placing
 from evaluation.results import Estimate
 
 _NAMED = 5
+# Of many candidates, the rest are explained only if they pass or are blocked.
+_EXPLAINED = 5
 
 
 def placings(decision: Decision) -> list[Placing]:
@@ -18,7 +22,7 @@ def placings(decision: Decision) -> list[Placing]:
             Placing(
                 candidate=name,
                 verdict=candidate.verdict,
-                lift=candidate.lift if candidate.trusted else Estimate(),
+                lift=candidate.trusted_lift,
                 versus=Estimate(versus.value, versus.lower, versus.upper) if versus else Estimate(),
             )
         )
@@ -47,3 +51,47 @@ def split_of(decision: Decision) -> str | None:
         "These figures are from the tuning share alone, so try as many variants as you like. "
         "`abgate run` takes the best to the other users, who decide."
     )
+
+
+def metric_table(decision: Decision) -> list[list[str]]:
+    """Headers, each trusted candidate's offline metrics, and the baseline's. Or else no rows."""
+    measured = {
+        name: candidate.offline
+        for name in decision.ranking
+        if (candidate := decision.candidates[name]).trusted
+        if any(metric.value is not None for metric in candidate.offline.values())
+    }
+    if not measured:
+        return []
+    first = next(iter(measured.values()))
+    rows = [(name, [m.value for m in metrics.values()]) for name, metrics in measured.items()]
+    if any(metric.baseline is not None for metric in first.values()):
+        rows.append(("(baseline)", [metric.baseline for metric in first.values()]))
+    cells = [[name, *("" if v is None else figure(v) for v in values)] for name, values in rows]
+    return [["Model", *first], *cells]
+
+
+def explained(decision: Decision) -> dict[str, list[str]]:
+    """The sentences on each of the first few candidates, and on any that passes or is blocked."""
+    found = {}
+    for place, name in enumerate(decision.ranking):
+        candidate = decision.candidates[name]
+        if place < _EXPLAINED or candidate.verdict in ("pass", "blocked"):
+            assumed = candidate.caveats[:1] if candidate.verdict == "pass" else []
+            found[name] = [*candidate.grounds, *assumed, f"Next: {candidate.next_step}"]
+    return found
+
+
+def warnings_of(decision: Decision) -> list[str]:
+    """Each once, with the candidates that it is about unless that is all of them."""
+    owners: dict[str, list[str]] = defaultdict(list)
+    for name, candidate in decision.candidates.items():
+        for finding in decision.findings + candidate.findings:
+            if finding.severity == "warning" and not finding.passed:
+                owners[f"{finding.message} {finding.fix}"].append(name)
+    return [
+        f"Warning: {text}"
+        if len(names) >= len(decision.candidates)
+        else f"Warning on {', '.join(names)}: {text}"
+        for text, names in owners.items()
+    ]

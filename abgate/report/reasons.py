@@ -1,6 +1,7 @@
 """Why a verdict is what it is."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 
 from abgate.gate.decision import Verdict
 from abgate.gate.evidence import Circumstances
@@ -9,7 +10,9 @@ from abgate.report import next_step, wording
 from abgate.report.caveats import tries_of
 from abgate.report.next_step import Plan
 from abgate.study.model import Study
+from abgate.study.ratings import BuiltinLists
 from evaluation.ope.evaluate import SAME_POLICY
+from evaluation.ranking.builtins import TITLES
 from evaluation.results import Comparison
 from validations.findings import Finding
 
@@ -26,7 +29,16 @@ _PARTLY_CORRECTED = (
     "are almost never rated."
 )
 # Warnings that a pass may be wrong, which whoever approves it must see.
-_FLATTERING = ("rewards_matured", "repeats_keep_appeal", "users_served", "lines_left_out")
+_FLATTERING = (
+    *("rewards_matured", "repeats_keep_appeal", "users_served", "lines_left_out"),
+    *("plausible_hits", "leaked_pairs", "seen_items", "shortened_lists"),
+)
+# Warnings that a model may be better than its lists make it look.
+_HINDERING = ("seen_items", "shortened_lists", "some_hits")
+_SEEN_UNKNOWN = (
+    "Do its lists hold items that users already have? Those are sure misses, and with the "
+    "`training` set the study checks for them."
+)
 
 
 @dataclass(frozen=True)
@@ -83,6 +95,9 @@ def _failed(case: Case) -> Explanation:
     # When the whole is worse, that its parts are too is no news.
     harms = [] if case.goal and case.goal.outcome == "missed" else _harms(case)
     reasons = [*_rules(case, "missed"), *harms, *_rules(case, "unsettled", "met")]
+    reasons += _warned(case, _HINDERING)
+    if case.diagnosis and not (case.study.logs or case.study.has_training):
+        reasons.append(_SEEN_UNKNOWN)
     return Explanation(reasons, f"Do not test it as it is: {'; '.join(gaps)}.")
 
 
@@ -90,9 +105,7 @@ def _passed(case: Case, given: Circumstances) -> Explanation:
     goal, reasons = case.rules[0], [*_rules(case, "met"), *_harms(case)]
     if metric := case.methods.metrics.get(goal.claim.metric):
         reasons.append(_EXPOSURE_BIASED + (_PARTLY_CORRECTED if metric.kind.weighted else ""))
-    reasons += [
-        f"But: {f.message}" for f in case.findings if f.check in _FLATTERING and not f.passed
-    ]
+    reasons += _warned(case, _FLATTERING)
     if given.request.is_tuning:
         return Explanation(reasons, "Confirm it with `abgate run`. A pass here may be luck.")
     return Explanation(reasons, *next_step.after_pass(goal, given))
@@ -100,6 +113,7 @@ def _passed(case: Case, given: Circumstances) -> Explanation:
 
 def _inconclusive(case: Case, given: Circumstances) -> Explanation:
     study, reasons = case.study, [*_rules(case, "unsettled", "met"), *_harms(case)]
+    reasons += _warned(case, _HINDERING)
     if case.goal is None:
         step = "Name an offline metric in `gate.goal`, or add `logs`."
         return Explanation(["The study has no goal, so it only reports.", *reasons], step)
@@ -122,15 +136,19 @@ def _inconclusive(case: Case, given: Circumstances) -> Explanation:
 def _control(case: Case) -> list[str]:
     if case.goal and case.study.is_offline(case.goal.claim.metric):
         lists = case.study.baseline.recommendations or case.study.baseline.retrieved
-        return (
-            [f"The control is the baseline model, {lists.path or 'from its query'}."]
-            if lists
-            else []
-        )
+        if isinstance(lists, BuiltinLists):
+            return [f"The control is a list of {TITLES[lists.builtin]} of the training set."]
+        origin = lists and (lists.path or "from its query")
+        origin = PurePath(origin).name if origin and PurePath(origin).is_absolute() else origin
+        return [f"The control is the baseline model, {origin}."] if origin else []
     if case.control is None:
         return []
     random = (f.message for f in case.findings if f.check == "random_control" and not f.passed)
     return [next(random, f"The control is {case.control.name}.")]
+
+
+def _warned(case: Case, checks: tuple[str, ...]) -> list[str]:
+    return [f"But: {f.message}" for f in case.findings if f.check in checks and not f.passed]
 
 
 def _rules(case: Case, *outcomes: str) -> list[str]:

@@ -5,9 +5,10 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from abgate.gate.decision import COLOURS
 from abgate.report import wording
 from abgate.report.charts import Axis, scaled
-from abgate.report.leaderboard import lead_of, placings, split_of
+from abgate.report.leaderboard import lead_of, metric_table, placings, split_of
 
 
 def render(template: str, **values: object) -> str:
@@ -23,7 +24,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(axis_around=Axis.around, colours=wording.COLOURS, log=math.log)
+    environment.globals.update(axis_around=Axis.around, colours=COLOURS, log=math.log)
     environment.filters.update(
         percent=wording.percent,
         figure=lambda value: "n/a" if value is None else wording.figure(value),
@@ -37,6 +38,7 @@ def _environment() -> Environment:
         requirement=wording.requirement,
         placings=placings,
         lead_of=lead_of,
+        metric_table=metric_table,
         split_of=split_of,
         count="{:,}".format,
         moment="{:%Y-%m-%d %H:%M} UTC".format,

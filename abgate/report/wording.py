@@ -7,7 +7,6 @@ from abgate.study.model import Study
 from abgate.study.request import Override
 from evaluation.results import Claim, Comparison, Estimate
 
-COLOURS = {"pass": "#17773f", "fail": "#b92b27", "inconclusive": "#946200", "blocked": "#6b46a8"}
 _OUTCOMES = {"met": "met", "missed": "missed", "unsettled": "not shown either way"}
 
 

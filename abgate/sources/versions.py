@@ -12,6 +12,7 @@ from abgate.sources.store import content_hash, local
 from abgate.study.callables import module_file
 from abgate.study.model import Candidate
 from abgate.study.policies import CallablePolicy, ColumnPolicy, Exploring, PolicySpec, ScorePolicy
+from abgate.study.ratings import BuiltinLists
 from abgate.study.tables import READING, Source
 
 
@@ -42,6 +43,8 @@ def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str
         explores := policy.model_dump(include=set(Exploring.model_fields), exclude_defaults=True)
     ):
         settings["exploration"] = explores
+    if isinstance(candidate.recommendations, BuiltinLists):
+        settings["builtin"] = candidate.recommendations.builtin
     layouts = {
         role: layout
         for role, source in candidate.sources().items()

@@ -8,11 +8,30 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from abgate.hidden import OUR_PACKAGES, hiding
 from evaluation.errors import DataError
+
+# Plug-ins that were given as objects, by the names that stand for them.
+_OFFERED: dict[str, list[object]] = {}
+
+
+@contextmanager
+def offered(name: str, plugin: object) -> Iterator[str]:
+    """A name by which `find_object` gives the plug-in, within the block."""
+    known = _OFFERED.setdefault(target := f"python:{name}", [])
+    if known and (type(known[0]), vars(known[0])) != (type(plugin), vars(plugin)):
+        raise DataError(f"Two different plug-ins are named {name}. Give each its own `name`.")
+    known.append(plugin)
+    try:
+        yield target
+    finally:
+        known.pop()
 
 
 def module_file(target: str, folder: Path) -> Path:
     module = target.partition(":")[0]
+    if module in OUR_PACKAGES and (folder / f"{module}.py").is_file():
+        raise DataError(hiding(module, folder / f"{module}.py"))
     if (local := folder.joinpath(*module.split(".")).with_suffix(".py")).is_file():
         return local
     try:
@@ -34,6 +53,8 @@ def loaded(target: str, folder: Path) -> Iterator[Callable[..., Any]]:
 
 
 def find_object(target: str, folder: Path) -> object:
+    if known := _OFFERED.get(target):
+        return known[0]
     name = target.partition(":")[2]
     try:
         with _module(target, folder) as module:

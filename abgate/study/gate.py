@@ -29,6 +29,7 @@ class Offline(Section):
     unrated: str | dict[str, float] = "zero"
     relevant_from: float | None = None
     popularity_power: float | None = Field(None, gt=0, le=2)
+    exclude_seen: bool = False
 
     def check(self) -> None:
         parse_unrated(self.unrated)

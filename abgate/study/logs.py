@@ -81,9 +81,3 @@ class Logs(Source):
         for metric, (low, high) in self.ranges.items():
             if low >= high:
                 raise ValueError(f"The range of {metric} must be [least, most], the least first.")
-
-
-class LogRatings(Section):
-    """The log's own rewards, as ratings."""
-
-    origin: Literal["logs"] = Field(alias="from")

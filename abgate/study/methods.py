@@ -17,7 +17,7 @@ from evaluation.ope.estimators import (
     parse_estimators,
 )
 from evaluation.plugins import is_plugin
-from evaluation.ranking.names import Metric, parse_metric
+from evaluation.ranking.names import Metric, may_name_a_metric, parse_metric
 
 T = TypeVar("T")
 
@@ -64,7 +64,12 @@ class Methods:
     def checked_study(self) -> Study:
         """The study, if it can keep the gate's promise, with a plug-in goal's direction stated."""
         study, goal = self.study, self.study.gate.goal
-        if goal and not goal.better and is_plugin(goal.metric) and goal.metric in self.metrics:
+        if (
+            goal
+            and not goal.better
+            and may_name_a_metric(goal.metric)
+            and goal.metric in self.metrics
+        ):
             better = "lower" if self.metrics[goal.metric].kind.lower_is_better else "higher"
             gate = study.gate.model_copy(
                 update={"goal": goal.model_copy(update={"better": better})}

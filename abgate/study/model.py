@@ -2,44 +2,33 @@
 
 from dataclasses import replace
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Field
 
 from abgate.study.base import Line, Name, Section
 from abgate.study.gate import Gate, Goal, Offline, Ope, Tuning, Validation
-from abgate.study.logs import LogRatings, Logs
+from abgate.study.logs import Logs
 from abgate.study.policies import (
     BuiltinPolicy,
     CallablePolicy,
     PolicySpec,
 )
+from abgate.study.ratings import BuiltinLists, ListsSpec, LogRatings, Ratings, RatingsSpec
 from abgate.study.schedule import Health, Schedule
 from abgate.study.tables import Items, Moment, Source
 from abgate.study.team import Alerts, Launch, Review
 from evaluation.data import schemas
 from evaluation.errors import choices
-from evaluation.plugins import is_plugin
-from evaluation.ranking.names import DEFAULT_METRICS, names_a_metric
+from evaluation.ranking.names import DEFAULT_METRICS, may_name_a_metric, names_a_metric
 from evaluation.results import Claim
-
-
-def _ratings_kind(given: Any) -> str:
-    from_logs = isinstance(given, LogRatings) or (isinstance(given, dict) and "from" in given)
-    return "(logs)" if from_logs else "(table)"
-
-
-RatingsSpec = Annotated[
-    Annotated[Source, Tag("(table)")] | Annotated[LogRatings, Tag("(logs)")],
-    Discriminator(_ratings_kind),
-]
 
 
 class Model(Section):
     """A recommender's output for offline metrics."""
 
     retrieved: Source | None = None
-    recommendations: Source | None = None
+    recommendations: ListsSpec | None = None
 
     def sources(self) -> dict[str, Source]:
         return {key: value for key, value in self if isinstance(value, Source)}
@@ -97,6 +86,7 @@ class Study(Section):
     logs: Logs | None = None
     logging_policy: PolicySpec | None = None
     ratings: RatingsSpec | None = None
+    training: Source | None = None
     items: Items | None = None
     baseline: BaselineModel = BaselineModel()
     candidates: dict[Name, Candidate] = Field(min_length=1, max_length=200)
@@ -119,6 +109,7 @@ class Study(Section):
 
     def check(self) -> None:
         self._sections_agree()
+        self._ratings_agree()
         self._roles_agree()
         self._promise_can_hold()
 
@@ -147,6 +138,15 @@ class Study(Section):
                     f"`logs` describes {metric!r}, which is neither the reward nor in a rule. "
                     + choices(metric, self.log_metrics())
                 )
+
+    def _ratings_agree(self) -> None:
+        if self.training and not self.ratings:
+            raise ValueError("`training` is the other part of `ratings`, but the study has none.")
+        models = (self.baseline, *self.candidates.values())
+        builtin = any(isinstance(model.recommendations, BuiltinLists) for model in models)
+        if (builtin or self.offline.exclude_seen) and not self.has_training:
+            what = "`builtin` lists need" if builtin else "`offline.exclude_seen` needs"
+            raise ValueError(f"{what} the training set: give `training`, or `ratings.split`.")
 
     def _roles_agree(self) -> None:
         baseline, arms = self.baseline, self.logs.arms if self.logs else None
@@ -188,7 +188,7 @@ class Study(Section):
     def is_offline(self, metric: str) -> bool:
         """Whether a rule's metric is measured on ratings. A log's column may have a colon too."""
         listed = metric in (self.offline.metrics or ())
-        return names_a_metric(metric) or (is_plugin(metric) and (listed or not self.logs))
+        return names_a_metric(metric) or (may_name_a_metric(metric) and (listed or not self.logs))
 
     def goal(self) -> Claim | None:
         goal = self.gate.goal or (Goal() if self.logs else None)
@@ -200,6 +200,10 @@ class Study(Section):
         if goal is None or self.is_offline(goal.metric):
             return None
         return replace(goal, threshold=-rule.max_drop if rule else 0.0)
+
+    @property
+    def has_training(self) -> bool:
+        return bool(self.training or (isinstance(self.ratings, Ratings) and self.ratings.split))
 
     @property
     def only_rates_by_log(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 from abgate.study.model import Study
 
 # Sections that may be written as one word or path.
-_SHORT = ("Source", "Logs", "Items", "EstimatorChoice", "Schedule", "Arms")
+_SHORT = ("Source", "Logs", "Ratings", "Items", "EstimatorChoice", "Schedule", "Arms")
 _ONE_OR_MORE = {
     "Alerts": ("to", "verdict", "review", "blocked", "failure"),
     "Review": ("reviewers",),

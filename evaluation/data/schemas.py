@@ -80,10 +80,10 @@ ELIGIBLE = Schema(("item_id",), ("item_id", *KEYS), ())
 PREDICTIONS = Schema(("item_id", "predicted_reward"), ("item_id", *KEYS), ("predicted_reward",))
 EVENTS = Schema(("timestamp",), ("item_id", *KEYS), ("value",), ("timestamp",))
 ITEMS = Schema(("item_id",), ("item_id",), ())
-RATINGS = Schema(("user_id", "item_id"), ("user_id", "item_id"), ("rating", "propensity"))
-RECOMMENDATIONS = Schema(
-    ("user_id", "item_id"), ("user_id", "item_id"), ("score", "rank"), padded=True
-)
+PAIR = ("user_id", "item_id")
+RATINGS = Schema(PAIR, PAIR, ("rating", "propensity"), ("timestamp",))
+TRAINING = Schema(PAIR, PAIR, ("rating",), ("timestamp",))
+RECOMMENDATIONS = Schema(PAIR, PAIR, ("score", "rank"), padded=True)
 
 
 def refuse_outcomes(

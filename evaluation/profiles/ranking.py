@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from evaluation.data.schemas import PAIR
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.profiles.advice import fix_for_list_cells
@@ -20,7 +21,6 @@ from evaluation.profiles.observations import (
 )
 
 MIN_SERVED = 0.95
-_PAIR = ("user_id", "item_id")
 _ONE_ROW_A_PAIR = (
     "Keep each user's best row for an item. If the file has several models' lists, choose one "
     "with `where`."
@@ -30,10 +30,10 @@ _ONE_ROW_A_PAIR = (
 def profile_ratings(ratings: Table) -> list[Observation]:
     profile = profile_arrival(ratings)
     if usable(profile):
-        profile += [*filled(ratings, _PAIR), *numeric(ratings, ["rating"])]
+        profile += [*filled(ratings, PAIR), *numeric(ratings, ["rating"])]
         profile += chances(ratings, ["propensity"])
     if usable(profile) and ratings.has("rating"):
-        profile.append(repeated("conflicting_ratings", ratings, _PAIR, "min(rating) < max(rating)"))
+        profile.append(repeated("conflicting_ratings", ratings, PAIR, "min(rating) < max(rating)"))
     elif usable(profile):
         others = ", ".join(header for header in ratings.ignored if header)
         statement = f"{ratings.title} has no rating column, so every row counts as relevant."
@@ -49,8 +49,8 @@ def profile_recommendations(lists: Table) -> list[Observation]:
     fix = None if ordered else fix_for_list_cells(lists)
     profile.append(Observation("required_columns", not ordered, statement, fault=True, fix=fix))
     if usable(profile):
-        profile += [*filled(lists, _PAIR), *numeric(lists, ["score", "rank"])]
-        twice = repeated("duplicate_items", lists, _PAIR)
+        profile += [*filled(lists, PAIR), *numeric(lists, ["score", "rank"])]
+        twice = repeated("duplicate_items", lists, PAIR)
         profile.append(_several_models(lists, twice) or replace(twice, fix=_ONE_ROW_A_PAIR))
     return profile
 
@@ -58,7 +58,7 @@ def profile_recommendations(lists: Table) -> list[Observation]:
 def _several_models(lists: Table, twice: Observation) -> Observation | None:
     """Their lists clash on an item, or else on the first rank."""
     if twice.value:
-        return several_models(lists, _PAIR)
+        return several_models(lists, PAIR)
     if not (lists.ignored and lists.has("rank")):
         return None
     firsts = lists.where(f"rank = (SELECT min(rank) FROM {lists.view})")
@@ -100,7 +100,7 @@ def scored_pairs(models: Mapping[str, Table], ratings: Table, decides: bool) -> 
     """
     pairs = f"(SELECT DISTINCT user_id, item_id FROM {ratings.view}) r"
     joins = "".join(
-        f" LEFT JOIN {lists.view} {role} ON {sql.join_on(_PAIR, ('r', ratings), (role, lists))}"
+        f" LEFT JOIN {lists.view} {role} ON {sql.join_on(PAIR, ('r', ratings), (role, lists))}"
         for role, lists in models.items()
     )
     scored = [f"{role}.score IS NOT NULL" for role in models]

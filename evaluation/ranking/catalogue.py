@@ -7,25 +7,37 @@ import numpy as np
 
 from evaluation.data.features import feature_columns
 from evaluation.data.tables import Table
+from evaluation.engines import sql
 from evaluation.errors import Unavailable
 from evaluation.ranking.kinds import CensusKind, ContentKind
 from evaluation.ranking.ratings import Ratings, with_places
-from evaluation.ranking.scores import Census, Scores
+from evaluation.ranking.scores import Census, Scores, closed
+from evaluation.ranking.training import raters_in
 
 
 class Catalogue:
-    """Every item in `items`, or without that table every item that is rated or recommended."""
+    """Every item in `items`, or without that table every item that is rated or recommended.
 
-    def __init__(self, ratings: Ratings, lists: Iterable[Table], items: Table | None) -> None:
-        self._engine, self._items, self._users = ratings.table.engine, items, len(ratings.user_ids)
+    Popularity is that in `training`, and only without it that in the held-out ratings.
+    """
+
+    def __init__(
+        self, ratings: Ratings, lists: Iterable[Table], items: Table | None, training: Table | None
+    ) -> None:
+        self._engine, self.items = ratings.table.engine, items
+        self.ratings, self.training = ratings, training
         known = " UNION ".join(
             f"SELECT DISTINCT item_id::VARCHAR AS item FROM {table.view}"
-            for table in ([items] if items else [ratings.table, *lists])
+            for table in ([items] if items else [ratings.table, *lists, *filter(None, [training])])
         )
         self._known = self._engine.view(known)
-        self._raters = f"""(
-            SELECT item_id::VARCHAR AS item, count(*) AS raters
-            FROM {ratings.table.view} GROUP BY ALL)"""
+
+    @property
+    def rated(self) -> Table:
+        return self.training or self.ratings.table
+
+    def raters(self) -> int:
+        return int(self._engine.value(f"SELECT count(DISTINCT user_id) FROM {self.rated.view}"))
 
     def size(self) -> int:
         return int(self._engine.value(f"SELECT count(*) FROM {self._known}"))
@@ -47,8 +59,7 @@ class Catalogue:
     ) -> Scores | Unavailable:
         tops = self._tops(tables, k)
         first, *others = (
-            kind.query(_Content(top, self._raters, self._users, self._items))
-            for top in tops.values()
+            kind.query(_Content(self, tables[role], top, k)) for role, top in tops.items()
         )
         joined = "".join(
             f" JOIN ({query}) t{n} USING (person)" for n, query in enumerate(others, 1)
@@ -60,7 +71,8 @@ class Catalogue:
         if not len(found["person"]):
             return Unavailable("No user has a list that it can be measured on.")
         models = {role: (found[role], np.ones(len(found[role]))) for role in tops}
-        return Scores.of(found["person"], models, span=kind.span(self._users))
+        span = closed(kind.span(self.raters()), np.concatenate([found[role] for role in tops]))
+        return Scores.of(found["person"], models, span=span)
 
     def overlap(self, tables: Mapping[str, Table], k: int) -> float | None:
         """The share of the candidate's top k that is also in the baseline's for that user."""
@@ -86,31 +98,52 @@ class Catalogue:
 
 @dataclass(frozen=True)
 class _Content:
+    catalogue: Catalogue
+    lists: Table
     top: str
-    raters: str
-    users: int
-    items: Table | None
+    k: int
 
     def mean_of(self, expression: str) -> str:
+        users, raters = self.catalogue.raters(), "coalesce(raters, 0)"
+        # Held-out ratings miss many items, so their counts are smoothed.
+        trained = self.catalogue.training
+        chance = f"greatest({raters}, 1) / {users}" if trained else f"({raters} + 1) / {users + 1}"
         return f"""
             SELECT person, avg({expression}) AS value FROM (
-                SELECT person, coalesce(raters, 0) AS raters, {self.users} AS users
-                FROM {self.top} LEFT JOIN {self.raters} USING (item))
+                SELECT person, {raters} / {users} AS share, {chance} AS chance
+                FROM {self.top} LEFT JOIN {raters_in(self.catalogue.rated)} USING (item))
             GROUP BY person"""
 
     def mean_distance(self) -> str:
-        assert self.items, "A metric that needs features is not measured without them."
-        return _diversity(self.items, self.top)
+        assert self.catalogue.items, "A metric that needs features is not measured without them."
+        return _diversity(self.catalogue.items, self.top)
+
+    def mean_surprise(self) -> str:
+        """How much higher the list puts each hit than popularity does, as a share of the catalogue
+        (Murakami and others, 2008, as RecTools has it). An item that nobody rated comes last."""
+        ratings, size = self.catalogue.ratings, self.catalogue.size()
+        return f"""
+            SELECT person, sum(CASE WHEN place IS NULL THEN 0
+                ELSE greatest(coalesce(usual, {size + 1}) - place, 0) END)
+                / {size * self.k} AS value
+            FROM (SELECT user_id::VARCHAR AS person, item_id::VARCHAR AS item
+                FROM {ratings.table.view}
+                WHERE rating >= {sql.number(ratings.relevance_threshold())})
+            LEFT JOIN (SELECT user_id::VARCHAR AS person, item_id::VARCHAR AS item, place
+                FROM {with_places(self.lists, self.k)}) USING (person, item)
+            LEFT JOIN (SELECT item, dense_rank() OVER (ORDER BY raters DESC) AS usual
+                FROM {raters_in(self.catalogue.rated)}) USING (item)
+            GROUP BY person"""
 
 
 def _diversity(items: Table, top: str) -> str:
     """The mean Gower distance between a list's items. An unknown feature counts as no distance."""
     features = feature_columns(items, [column for column in items.types if column != "item_id"])
     columns, distances = "", []
-    for n, (sql, numeric) in enumerate(features.values()):
-        known = f"CASE WHEN isfinite({sql}) THEN {sql} END"
+    for n, (value, numeric) in enumerate(features.values()):
+        known = f"CASE WHEN isfinite({value}) THEN {value} END"
         scaled = f"{known} / nullif(max({known}) OVER () - min({known}) OVER (), 0)"
-        columns += f", {scaled if numeric else sql} AS f{n}"
+        columns += f", {scaled if numeric else value} AS f{n}"
         distance = f"abs(a.f{n} - b.f{n})" if numeric else f"(a.f{n} != b.f{n})::DOUBLE"
         distances.append(f"coalesce({distance}, 0)")
     shown = f"""(FROM {top} LEFT JOIN (

@@ -9,14 +9,23 @@ import pandas as pd
 
 from evaluation.data.tables import Table
 from evaluation.errors import Unavailable
+from evaluation.ranking import pairs
+from evaluation.ranking.builtins import is_builtin
 from evaluation.ranking.catalogue import Catalogue
-from evaluation.ranking.kinds import CensusKind, ContentKind, ErrorKind, RankingKind
+from evaluation.ranking.kinds import (
+    AucKind,
+    CensusKind,
+    ContentKind,
+    ErrorKind,
+    PairKind,
+    RankingKind,
+)
 from evaluation.ranking.lists import Array, Lists, Unrated
 from evaluation.ranking.names import Metric
 from evaluation.ranking.ratings import Ratings
-from evaluation.ranking.scores import Census, Scores
+from evaluation.ranking.scores import Census, Scores, closed
 from evaluation.ranking.shards import Shard
-from evaluation.results import Claim, Comparison, MetricResult, Span
+from evaluation.results import Claim, Comparison, MetricResult
 
 # A model's tables by stage: "recommendations", "retrieved" or both.
 Model = Mapping[str, Table]
@@ -31,15 +40,21 @@ class Scorer:
         baseline: Model,
         items: Table | None = None,
         depth: int | None = None,
+        training: Table | None = None,
     ) -> None:
         """With a `depth`, lists are read no further, which is faster."""
         self.ratings, self.models = ratings, {"candidate": candidate, "baseline": baseline}
-        self._items, self._depth = items, depth
+        self._items, self._depth, self._training = items, depth, training
+
+    def among(self, rated: Table, depth: int | None) -> "Scorer":
+        """The same lists, against only these of the ratings."""
+        ours, theirs = self.models.values()
+        return Scorer(self.ratings.among(rated), ours, theirs, self._items, depth, self._training)
 
     @cached_property
     def catalogue(self) -> Catalogue:
         tables = [table for model in self.models.values() for table in model.values()]
-        return Catalogue(self.ratings, tables, self._items)
+        return Catalogue(self.ratings, tables, self._items, self._training)
 
     def tables(self, stage: str) -> dict[str, Table]:
         return {role: model[stage] for role, model in self.models.items() if stage in model}
@@ -56,6 +71,7 @@ class Scorer:
             role: table
             for role, table in self.tables(metric.stage).items()
             if not metric.reranked or "retrieved" in self.models[role]
+            if not (isinstance(metric.kind, PairKind) and role == "baseline" and is_builtin(table))
         }
 
     def lack(self, metric: Metric) -> Unavailable | None:
@@ -71,10 +87,16 @@ class Scorer:
         described = self._items and len(self._items.types) > 1
         if isinstance(kind, ContentKind) and kind.needs_features and not described:
             return Unavailable("It needs item features: give the study `items` with `features`.")
+        if isinstance(kind, ContentKind) and kind.needs_training and not self._training:
+            return Unavailable("It needs the training set: give `training`, or `ratings.split`.")
         unscored = [table.title for table in tables.values() if not table.has("score")]
-        if isinstance(kind, ErrorKind) and unscored:
+        if isinstance(kind, PairKind) and unscored:
             return Unavailable(f"{unscored[0]} has no `score` to read as a predicted rating.")
-        if isinstance(kind, RankingKind):
+        of_chance = isinstance(kind, ErrorKind) and kind.of_chance
+        for table in tables.values() if of_chance else ():
+            if table.count("score NOT BETWEEN 0 AND 1"):
+                return Unavailable(f"The scores in {table.title} must be chances, from 0 to 1.")
+        if of_chance or isinstance(kind, RankingKind | AucKind):
             self.ratings.relevance_threshold()
         return None
 
@@ -87,7 +109,9 @@ class Scorer:
             case ContentKind():
                 return self.catalogue.scores(kind, self.compared(metric), metric.k)
             case ErrorKind():
-                return self._errors(kind, self.compared(metric))
+                return pairs.errors(self.ratings, kind, self.compared(metric))
+            case AucKind():
+                return pairs.auc(self.ratings, self.compared(metric))
             case RankingKind():
                 treatment = "zero" if kind.rated_only else unrated
                 return self.ranking(metric, kind, lambda lists: lists.treated(treatment))
@@ -117,7 +141,7 @@ class Scorer:
         return Scores.of(
             ratings.user_ids,
             dict(zip(roles, zip(sums, counts, strict=True), strict=True)),
-            span=_closed(kind.span(ratings.most), sums[counts > 0] / counts[counts > 0]),
+            span=closed(kind.span(ratings.most), sums[counts > 0] / counts[counts > 0]),
             heaviest=ratings.heaviest
             if kind.weighted
             else 1.0
@@ -126,39 +150,10 @@ class Scorer:
             pooled=kind.pooled,
         )
 
-    def _errors(self, kind: ErrorKind, tables: Mapping[str, Table]) -> Scores | Unavailable:
-        power, size = kind.power, len(self.ratings.user_ids)
-        found = self.ratings.errors(list(tables.values()), power, kind.weighted)
-        if not len(users := found["user_number"]):
-            return Unavailable("No rated pair has a score from every model compared.")
-        counts = np.bincount(users, found["total"], size).astype(float)
-        models = {
-            role: (np.bincount(users, found[f"sum{n}"], size).astype(float), counts)
-            for n, role in enumerate(tables)
-        }
-        worst = max(found["worst"].max(), self.ratings.most - self.ratings.least)
-        return Scores.of(
-            self.ratings.user_ids,
-            models,
-            span=(0.0, float(worst**power)),
-            power=power,
-            heaviest=float(found["heaviest"].max()),
-            pooled=kind.pooled,
-        )
-
 
 def _lists_of(shard: Shard, role: str, metric: Metric) -> Lists:
     lists = shard.lists[role, metric.stage]
     return lists.within(shard.lists[role, "retrieved"]) if metric.reranked else lists
-
-
-def _closed(span: Span, seen: Array) -> Span:
-    """An open end is taken at the extreme seen, or at 0 if that is further."""
-    low, high = span
-    return (
-        low if np.isfinite(low) else min(float(seen.min()), 0.0),
-        high if np.isfinite(high) else max(float(seen.max()), 0.0),
-    )
 
 
 def result_of(metric: Metric, measured: Measured, alpha: float) -> MetricResult:
@@ -178,6 +173,6 @@ def per_user_frame(measured: Mapping[Metric, Measured]) -> pd.DataFrame:
     columns = {
         metric.label: pd.Series(scores.per_user(), pd.Index(scores.users).astype(str))
         for metric, scores in measured.items()
-        if isinstance(scores, Scores)
+        if isinstance(scores, Scores) and not isinstance(metric.kind, AucKind)
     }
     return pd.DataFrame(columns).rename_axis("user_id").sort_index()

@@ -32,6 +32,7 @@ class RankingKind(Kind):
 
     `rated_only` metrics have a way of their own with unrated items. Only those that `uses_gains`
     are changed by a fill. One that `grows_with_k` means little when k nears the catalogue's size.
+    One that `reads_on` looks further down a list than k.
     """
 
     terms: Callable[[Lists, int], tuple[Array, Array]]
@@ -40,13 +41,28 @@ class RankingKind(Kind):
     rated_only: bool = False
     uses_gains: bool = False
     grows_with_k: bool = False
+    reads_on: bool = False
 
 
 @dataclass(frozen=True)
-class ErrorKind(Kind):
-    """The mean of the absolute error to this power, and then its root."""
+class PairKind(Kind):
+    """It reads the scores of rated pairs, and not the lists that they make."""
+
+
+@dataclass(frozen=True)
+class ErrorKind(PairKind):
+    """The mean of the error to this power, and then its root.
+
+    A score is a predicted rating, or else, `of_chance`, the chance that the pair is relevant.
+    """
 
     power: int
+    of_chance: bool = False
+
+
+@dataclass(frozen=True)
+class AucKind(PairKind):
+    """The chance that a relevant pair has a higher score than one that is not, of any two users."""
 
 
 @dataclass(frozen=True)
@@ -60,9 +76,12 @@ class Content(Protocol):
     """Queries of a `value` for each `person`, from the items in their top k."""
 
     def mean_of(self, expression: str) -> str:
-        """`expression` may use the item's `raters`, and the number of `users` with ratings."""
+        """`expression` may use the `share` of users who rated the item, or its `chance`, which
+        is the same but never 0."""
 
     def mean_distance(self) -> str: ...
+
+    def mean_surprise(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -73,6 +92,8 @@ class ContentKind(Kind):
     _: KW_ONLY
     span: Callable[[int], Span] = lambda _: (0, 1)
     needs_features: bool = False
+    needs_training: bool = False
+    by_popularity: bool = False
 
 
 def kind_of(metric: CustomMetric) -> RankingKind:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.ranking.kinds import CensusKind, ContentKind, ErrorKind, Kind, RankingKind
+from evaluation.ranking.kinds import AucKind, CensusKind, ContentKind, ErrorKind, Kind, RankingKind
 from evaluation.ranking.lists import Array, Index, Items, Lists
 
 # What each rating is worth, given its user's number.
@@ -59,6 +59,16 @@ def bpref(lists: Lists, _: int) -> Any:
     most = np.minimum(lists.relevant, lists.per_user(lists.ideal, irrelevant))[found.user]
     above = np.minimum(found.running(~hits & (found.rating >= 0)), most)
     return lists.per_user(found, hits * (1 - above / np.maximum(most, 1))) / lists.relevant
+
+
+def partial_auc(lists: Lists, k: int) -> Any:
+    """The share of pairs of a relevant item and one of the first k misses that are in that order.
+
+    Hits at 1 and 3 of two, at k = 2, are above 2 and 1 of the misses: 3 / (2 * 2).
+    """
+    found, hits = lists.found, lists.hits(math.inf)
+    misses_below = np.maximum(k - (found.rank - found.running(hits)), 0)
+    return lists.per_user(found, hits * misses_below) / (k * lists.relevant)
 
 
 def _linear(rating: Array) -> Any:
@@ -164,6 +174,7 @@ KINDS: Mapping[str, Kind] = {
     "ndcg_exp@k": _per_user(ndcg_exp, uses_gains=True),
     "r_precision": _per_user(r_precision),
     "bpref": _per_user(bpref),
+    "auc@k": _per_user(partial_auc, reads_on=True),
     "rated_precision@k": _pooled(rated_precision, counts_items=True),
     "ips_recall@k": _pooled(ips_recall, weighted=True),
     "ips_dcg@k": _pooled(ips_dcg, weighted=True, span=lambda best_rating: (0, best_rating)),
@@ -171,14 +182,20 @@ KINDS: Mapping[str, Kind] = {
     "mae": ErrorKind(power=1, lower_is_better=True),
     "ips_rmse": ErrorKind(power=2, lower_is_better=True, weighted=True, pooled=True),
     "ips_mae": ErrorKind(power=1, lower_is_better=True, weighted=True, pooled=True),
+    "auc": AucKind(pooled=True),
+    "log_loss": ErrorKind(power=1, of_chance=True, lower_is_better=True),
     "coverage@k": CensusKind(coverage),
     "gini@k": CensusKind(gini, lower_is_better=True),
     "novelty@k": ContentKind(
-        lambda content: content.mean_of("-log2((raters + 1) / (users + 1))"),
+        lambda content: content.mean_of("-log2(chance)"),
         span=lambda users: (0, math.log2(users + 1)),
+        by_popularity=True,
     ),
     "popularity@k": ContentKind(
-        lambda content: content.mean_of("raters / users"), lower_is_better=True
+        lambda content: content.mean_of("share"), lower_is_better=True, by_popularity=True
+    ),
+    "serendipity@k": ContentKind(
+        lambda content: content.mean_surprise(), span=lambda _: (0, math.inf), needs_training=True
     ),
     "diversity@k": ContentKind(lambda content: content.mean_distance(), needs_features=True),
 }

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 from evaluation.errors import DataError, choices
 from evaluation.plugins import CustomMetric, Finder, find_installed, is_plugin, load_plugin
-from evaluation.ranking.kinds import ErrorKind, Kind, RankingKind, kind_of
+from evaluation.ranking.kinds import Kind, PairKind, RankingKind, kind_of
 from evaluation.ranking.lists import Unrated
 from evaluation.ranking.metrics import KINDS
 
 MAX_K = 1_000_000
 DEFAULT_METRICS = ("precision@10", "recall@10", "ndcg@10", "mrr@10")
 _PREFIXES = ("retrieved.", "reranked.")
+# A study may have a rule on a log's column of the same name.
+_ALSO_COLUMNS = ("auc", "log_loss")
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,12 @@ class Metric:
 
 def names_a_metric(label: str) -> bool:
     """Whether a name is meant as an offline metric and not as a column of the log."""
-    return "@" in label or label.startswith(_PREFIXES) or label in KINDS
+    known = label in KINDS and label not in _ALSO_COLUMNS
+    return known or "@" in label or label.startswith(_PREFIXES)
+
+
+def may_name_a_metric(label: str) -> bool:
+    return is_plugin(label) or label in _ALSO_COLUMNS
 
 
 def parse_metric(label: str | CustomMetric, find: Finder = find_installed) -> Metric:
@@ -69,8 +76,19 @@ def _cut_off(name: str, given: object) -> int:
 
 def depth_needed(metrics: Sequence[Metric]) -> int | None:
     """How far down the lists these metrics look, or None if some look all the way."""
-    depths = [0 if m.reranked else m.k for m in metrics if not isinstance(m.kind, ErrorKind)]
+    depths = [_depth(metric) for metric in metrics if not isinstance(metric.kind, PairKind)]
     return max(depths) if depths and all(depths) else None
+
+
+def builtin_depth(metrics: Sequence[Metric]) -> int:
+    """How long a built-in list is. For metrics that look all the way, it has 100 items more."""
+    listed = [metric for metric in metrics if not isinstance(metric.kind, PairKind)]
+    return max((_depth(metric) or metric.k + 100 for metric in listed), default=10)
+
+
+def _depth(metric: Metric) -> int:
+    reads_on = isinstance(metric.kind, RankingKind) and metric.kind.reads_on
+    return 0 if metric.reranked or reads_on else metric.k
 
 
 def parse_unrated(spec: object) -> Unrated:

@@ -1,16 +1,17 @@
 """Held-out ratings, numbered by user and ready to be joined to any model's lists."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.engines.base import Arrays
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
 from evaluation.ranking.shards import ListName, Shard
+from evaluation.ranking.training import also_in
 
 _MOST_PRESELECTED = 200
 
@@ -58,17 +59,23 @@ class Ratings:
                 FROM {table.view} GROUP BY ALL) JOIN {users} USING (user_id)""")
         self.table = replace(table, view=numbered)
         self.is_weighted = table.has("propensity") or popularity_power is not None
-        self._relevant_from = relevant_from
+        self._relevant_from, self._whole = relevant_from, numbered
         self.user_ids = engine.arrays(f"FROM {users} ORDER BY user_number")["user_id"]
         self.least, self.most, self.heaviest = engine.row(
             f"SELECT min(rating), max(rating), max(weight) FROM {numbered}"
         )
 
+    def among(self, pairs: Table) -> Self:
+        """Only these pairs. The users' numbers, the weights and the scale stay the whole's."""
+        part = copy(self)
+        part.table = also_in(self.table, pairs)
+        return part
+
     def relevance_threshold(self) -> float:
         """The least rating that is relevant. Of two values it is the higher, if that is above 0."""
         if self._relevant_from is not None:
             return self._relevant_from
-        count = self.table.engine.value(f"SELECT count(DISTINCT rating) FROM {self.table.view}")
+        count = self.table.engine.value(f"SELECT count(DISTINCT rating) FROM {self._whole}")
         if count > 2:
             raise DataError(
                 f"{self.table.title} has {count:,} different ratings, from {self.least:g} to "
@@ -96,16 +103,3 @@ class Ratings:
             "user_number",
             partial(Shard, list(models), self.relevance_threshold()),
         )
-
-    def errors(self, models: Sequence[Table], power: int, weighted: bool) -> Arrays:
-        """Each user's sums and extremes, over the pairs that every model scored."""
-        weight, joins, sums = "r.weight" if weighted else "1::DOUBLE", "", ""
-        errors = [f"abs(m{n}.score - r.rating)" for n in range(len(models))]
-        for n, model in enumerate(models):
-            on = sql.join_on(["user_id", "item_id"], ("r", self.table), (f"m{n}", model))
-            joins += f" JOIN {model.view} m{n} ON {on}"
-            sums += f", sum({weight} * pow({errors[n]}, {power})) AS sum{n}"
-        return self.table.engine.arrays(f"""
-            SELECT r.user_number, sum({weight}) AS total, max({weight}) AS heaviest,
-                max(greatest(0, {", ".join(errors)})) AS worst{sums}
-            FROM {self.table.view} r{joins} GROUP BY r.user_number""")

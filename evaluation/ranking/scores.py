@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from evaluation.ranking.names import Metric
-from evaluation.results import Claim, Comparison, Counts, MetricResult, finite
+from evaluation.results import Claim, Comparison, Counts, MetricResult, Span, finite
 from evaluation.stats import significance
 from evaluation.stats.intervals import (
     Array,
@@ -22,6 +22,15 @@ from evaluation.stats.intervals import (
 )
 
 NO_BASELINE = "There is no baseline for it."
+
+
+def closed(span: Span, seen: Array) -> Span:
+    """An open end is taken at the extreme seen, or at 0 if that is further."""
+    low, high = span
+    return (
+        low if np.isfinite(low) else min(float(seen.min()), 0.0),
+        high if np.isfinite(high) else max(float(seen.max()), 0.0),
+    )
 
 
 @dataclass(frozen=True)

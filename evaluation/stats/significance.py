@@ -1,12 +1,13 @@
 """Tests of a difference between two models on the same users."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 from scipy import special
 
-from evaluation.results import Estimate, finite
+from evaluation.results import Estimate, MetricResult, finite
 from evaluation.stats.intervals import Array, Statistic, Sums
 
 TIE = 1e-12
@@ -63,6 +64,22 @@ def holm(p_values: Sequence[float | None], tests: int) -> list[float | None]:
     ):
         adjusted[index] = highest = max(highest, min(1.0, (tests - rank) * p_value))
     return adjusted
+
+
+def adjusted(
+    models: Sequence[Mapping[str, MetricResult]], tests: int
+) -> list[dict[str, MetricResult]]:
+    """Each model's results, with each metric's p-values corrected across the models."""
+    corrected: list[dict[str, MetricResult]] = [{} for _ in models]
+    for label in models[0]:
+        results = [model[label] for model in models]
+        by_t = holm([result.p_value for result in results], tests)
+        by_chance = holm([result.randomisation_p_value for result in results], tests)
+        for model, result, t, chance in zip(corrected, results, by_t, by_chance, strict=True):
+            model[label] = replace(
+                result, adjusted_p_value=t, adjusted_randomisation_p_value=chance
+            )
+    return corrected
 
 
 def _grouped(values: Array) -> Array:

@@ -1,6 +1,5 @@
 """Tables that off-policy evaluation and offline metrics both read."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +7,7 @@ from evaluation.data import schemas
 from evaluation.data.tables import Table
 from evaluation.profiles.observations import Profiles
 from evaluation.profiles.policy import profile_items
-from evaluation.workflow.inputs import ItemsInput, TableInput
+from evaluation.workflow.inputs import ItemsInput
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,3 @@ class Items:
 
     def profiles(self) -> Profiles:
         return {"items": profile_items(self.table)} if self.table else {}
-
-
-def read_lists(given: Mapping[str, TableInput]) -> dict[str, Table]:
-    return {stage: table.read(schemas.RECOMMENDATIONS) for stage, table in given.items()}

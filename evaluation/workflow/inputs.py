@@ -9,6 +9,8 @@ from evaluation.data.schemas import Schema
 from evaluation.data.tables import Table, typed_table
 from evaluation.engines.base import Engine, Stored
 from evaluation.ope.rankers import Exploration
+from evaluation.ranking.builtins import Builtin
+from evaluation.ranking.training import TimeSplit
 from evaluation.results import Span
 from evaluation.workflow.shares import Share
 
@@ -28,11 +30,9 @@ class TableInput:
     keys: Sequence[str] | None = None
     segments: Sequence[str] = ()
     where: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    share: Share | None = None
 
     def read(self, schema: Schema) -> Table:
-        table = self.read_whole(schema).matching()
-        return self.share.of(table) if self.share else table
+        return self.read_whole(schema).matching()
 
     def read_whole(self, schema: Schema) -> Table:
         return typed_table(
@@ -151,11 +151,21 @@ class ItemsInput:
     category: str | None = None
 
 
+# A model's lists by stage.
+ListsInput = Mapping[str, TableInput | Builtin]
+
+
 @dataclass(frozen=True)
 class HoldoutInput:
-    """Without `ratings`, the log's rewards are the ratings."""
+    """Without `ratings`, the log's rewards are the ratings. Built-in lists are `depth` long."""
 
     ratings: TableInput | None
-    baseline: Mapping[str, TableInput] = field(default_factory=dict)
+    baseline: ListsInput = field(default_factory=dict)
     relevant_from: float | None = None
     popularity_power: float | None = None
+    split: TimeSplit | None = None
+    training: TableInput | None = None
+    segments: Sequence[str] = ()
+    exclude_seen: bool = False
+    share: Share | None = None
+    depth: int = 10

@@ -16,6 +16,7 @@ from evaluation.ope.rankers import Exploration
 from evaluation.ope.reward_model import Features
 from evaluation.ope.weighted import Weighted, weigh
 from evaluation.profiles.arms import shared_days
+from evaluation.profiles.estimated import as_estimated
 from evaluation.profiles.observations import (
     Profiles,
     all_usable,
@@ -135,6 +136,8 @@ class OffPolicyTrial:
         if question.claims and (lack := lack_of(self.contest, question.deciding)):
             profiles["coverage"] = [lacking(f"{question.deciding.label} cannot decide.", lack)]
         profiles |= self._weight_profiles(question)
+        if self._production.given.estimates_propensities:
+            profiles = {suite: as_estimated(each) for suite, each in profiles.items()}
         return profiles | {"repeats": list(profile_repeats(self.contest))}
 
     def answer(self, question: Question) -> Answer | Unavailable:

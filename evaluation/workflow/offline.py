@@ -1,6 +1,6 @@
 """Held-out ratings and a model's lists: their checks, and then their metrics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,32 +12,43 @@ from evaluation.errors import Unavailable
 from evaluation.ope.curve_error import widened_rule
 from evaluation.ope.curves import without_group
 from evaluation.ope.log_ratings import ratings_from
-from evaluation.profiles.arrival import padding_in, profile_arrival
-from evaluation.profiles.observations import Observation, Profiles, lacking, usable
+from evaluation.profiles import leaks
+from evaluation.profiles.arrival import padding_in
+from evaluation.profiles.observations import (
+    Observation,
+    Profiles,
+    all_usable,
+    lacking,
+    shape,
+    usable,
+)
 from evaluation.profiles.policy import shared_ids
 from evaluation.profiles.ranking import (
     profile_overlap,
-    profile_ratings,
     profile_recommendations,
     scored_pairs,
     ties_in,
     users_left_out,
 )
+from evaluation.ranking.builtins import builtin_lists, is_builtin
 from evaluation.ranking.diagnosis import diagnose
 from evaluation.ranking.evaluate import Scorer, comparison_of, per_user_frame, result_of
 from evaluation.ranking.findings import Diagnosis
-from evaluation.ranking.kinds import ErrorKind, RankingKind
+from evaluation.ranking.kinds import ContentKind, ErrorKind, PairKind, RankingKind
 from evaluation.ranking.lists import Unrated
 from evaluation.ranking.names import Metric, depth_needed
 from evaluation.ranking.ratings import Ratings
 from evaluation.ranking.scores import NO_BASELINE
-from evaluation.results import Claim, Comparison, MetricResult
+from evaluation.ranking.slices import parts_of, slices_of
+from evaluation.ranking.training import not_in
+from evaluation.results import Claim, Comparison, MetricResult, MetricSlice
 from evaluation.stats.intervals import NO_SAMPLING_ERROR
-from evaluation.workflow.catalogue import Items, read_lists
-from evaluation.workflow.inputs import HoldoutInput
+from evaluation.workflow.catalogue import Items
+from evaluation.workflow.held_out import HeldOut
+from evaluation.workflow.inputs import HoldoutInput, ListsInput
 from evaluation.workflow.production import Production
 
-_NONE_LEFT_OUT = {"users_served": 1, "unscored_pairs": 1, "nothing_relevant": 0, "padded_scores": 0}
+_FINAL, _USUAL_K = "recommendations", 10
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,7 @@ class OfflineAnswer:
     per_user: pd.DataFrame
     comparisons: list[Comparison]
     diagnosis: Diagnosis | None
+    slices: list[MetricSlice]
 
 
 class Holdout:
@@ -68,34 +80,39 @@ class Holdout:
     ) -> None:
         self._given, self._items = given, items
         self._from_log = production if given.ratings is None else None
+        self._data = HeldOut(given, self._from_log)
+        self._last: tuple[object, Scorer] | None = None
 
-    @cached_property
+    @property
     def ratings(self) -> Table:
-        if self._from_log is None:
-            assert self._given.ratings, "Ratings come from a table of their own, or from the log."
-            return self._given.ratings.read(schemas.RATINGS)
-        logs = self._from_log.logs
-        needed = {ours: theirs for ours, theirs in logs.missing.items() if ours != "propensity"}
-        if not usable(profile_arrival(as_given := replace(logs, missing=needed))):
-            return as_given
-        curve = self._from_log.curve
-        return ratings_from(logs, curve.values if curve else None)
+        return self._data.ratings
 
     @cached_property
     def baseline(self) -> dict[str, Table]:
-        return read_lists(self._given.baseline)
+        return self.lists(self._given.baseline)
+
+    def lists(self, given: ListsInput) -> dict[str, Table]:
+        """Built-in ones are left out if the data that they are made from is unusable."""
+        found = read_lists(given)
+        for stage, kind in given.items():
+            if isinstance(kind, str) and self._is_sound and (training := self._data.training):
+                found[stage] = builtin_lists(kind, self.ratings, training, self._given.depth)
+        return found
 
     def profiles(self, metrics: Sequence[Metric] | None = None) -> Profiles:
         """Without `metrics`, only what says whether anything can be computed."""
-        profile = profile_ratings(self.ratings)
-        lists = profile_lists(self.baseline, self.ratings if usable(profile) else None, metrics)
-        return {"ratings": profile} | {f"baseline {stage}": each for stage, each in lists.items()}
+        profiles = dict(self._data.profiles)
+        if all_usable(profiles) and not self._is_sound:
+            emptied = replace(self.ratings, title=f"{self.ratings.title}, without seen items,")
+            profiles["ratings"] = list(shape(emptied))
+        lists = profile_lists(self.baseline, self.ratings if self._is_sound else None, metrics)
+        return profiles | {f"baseline {stage}": each for stage, each in lists.items()}
 
     def profile_rules(
         self, lists: Mapping[str, Table], question: OfflineQuestion
     ) -> list[Observation]:
         """Whether each claim has what it needs. A setting that a metric lacks raises DataError."""
-        scorer = self._scorer(lists, self.ratings)
+        scorer = self._scorer_for(lists, question)
         lacks, profile = {metric: scorer.lack(metric) for metric in question.metrics}, []
         for claim in question.claims:
             metric = question.metric_of(claim)
@@ -103,14 +120,20 @@ class Holdout:
             if lack := lacks[metric] or (None if paired else Unavailable(NO_BASELINE)):
                 profile.append(lacking(f"The rule on {claim.metric} cannot be judged.", lack))
         measured = [metric for metric, lack in lacks.items() if not lack]
-        return profile + self._profile_populations(scorer, measured, question)
+        profile += self._profile_populations(scorer, measured, question)
+        return profile + list(self._profile_leaks(scorer, lists, measured, question.unrated))
 
-    def left_out(self, lists: Mapping[str, Table], question: OfflineQuestion) -> tuple[str, ...]:
+    def notes(self, lists: Mapping[str, Table], question: OfflineQuestion) -> tuple[str, ...]:
         """What a study would give as findings, for a call that has none."""
-        seen = self.profile_rules(lists, question)
+        seen = [*self._data.profiles.get("training", ()), *self.profile_rules(lists, question)]
         for table in (*lists.values(), *self.baseline.values()):
             seen += [*padding_in(table), *profile_overlap(table, self.ratings, as_ratings=False)]
-        return tuple(each.statement for each in seen if each.value != _NONE_LEFT_OUT[each.check])
+        return tuple(each.statement for each in seen if _is_notable(each))
+
+    @cached_property
+    def _is_sound(self) -> bool:
+        trimmed = all_usable(self._data.profiles) and self._given.exclude_seen
+        return bool(self.ratings.count()) if trimmed else all_usable(self._data.profiles)
 
     def _profile_populations(
         self, scorer: Scorer, metrics: Sequence[Metric], question: OfflineQuestion
@@ -118,32 +141,77 @@ class Holdout:
         """Which users and pairs the metrics are over."""
         ruled, profile = {question.metric_of(claim) for claim in question.claims}, []
         for metric in metrics:
-            if isinstance(kind := metric.kind, ErrorKind):
+            if isinstance(kind := metric.kind, PairKind):
                 profile.append(scored_pairs(scorer.compared(metric), self.ratings, metric in ruled))
             # Most users of a log click on nothing, which is no news.
             elif isinstance(kind, RankingKind) and not (kind.rated_only or self._from_log):
                 profile.append(users_left_out(self.ratings, scorer.ratings.relevance_threshold()))
+        counted = [
+            m.label for m in metrics if isinstance(m.kind, ContentKind) and m.kind.by_popularity
+        ]
+        if counted and not (self._data.training or self._from_log):
+            profile.append(leaks.popularity_of_holdout(counted))
         return list(dict.fromkeys(profile))
+
+    def _profile_leaks(
+        self, scorer: Scorer, ours: Mapping[str, Table], metrics: Sequence[Metric], unrated: Unrated
+    ) -> Iterator[Observation]:
+        """Of the final lists, where they compete for the whole catalogue's ratings."""
+        cut_offs = [
+            metric.k or _USUAL_K
+            for metric in metrics
+            if isinstance(metric.kind, RankingKind) and metric.stage == _FINAL
+            if not (metric.kind.rated_only or unrated == "exclude")
+        ]
+        if not cut_offs:
+            return
+        k, training = min(max(cut_offs), _USUAL_K), self._data.training
+        if not (self._from_log or is_builtin(ours[_FINAL])):
+            yield from leaks.plausible_hits(scorer, training, k)
+        for lists in (ours[_FINAL], self.baseline.get(_FINAL)):
+            if not (training and lists) or is_builtin(lists):
+                continue
+            if self._given.exclude_seen:
+                yield leaks.shortened_lists(lists, training, max(cut_offs))
+            else:
+                yield leaks.seen_items(lists, self.ratings, training, k)
 
     def answer(self, lists: Mapping[str, Table], question: OfflineQuestion) -> OfflineAnswer:
         """The profiles of the ratings and of all lists must be usable."""
         metrics, unrated, alpha = question.metrics, question.unrated, question.alpha
-        whole_lists = question.diagnosed or unrated == "exclude"
-        scorer = self._scorer(lists, self.ratings, None if whole_lists else depth_needed(metrics))
+        scorer = self._scorer_for(lists, question)
         measured = {metric: scorer.measure(metric, unrated) for metric in metrics}
         rules = [comparison_of(c, measured[question.metric_of(c)], alpha) for c in question.claims]
+        parts = parts_of(self.ratings, self._given.segments, self._data.training)
         return OfflineAnswer(
             {metric.label: result_of(metric, each, alpha) for metric, each in measured.items()},
             per_user_frame(measured),
             self._with_curve_error(rules, lists, question),
             diagnose(scorer, metrics, unrated) if question.diagnosed else None,
+            list(slices_of(scorer, parts, metrics, unrated, alpha)),
         )
+
+    def _scorer_for(self, lists: Mapping[str, Table], question: OfflineQuestion) -> Scorer:
+        """The last one is kept, so that a model's checks and its metrics place its lists once."""
+        whole_lists = question.diagnosed or question.unrated == "exclude"
+        depth = None if whole_lists else depth_needed(question.metrics)
+        key = {stage: table.view for stage, table in lists.items()}, depth
+        if not (self._last and self._last[0] == key):
+            self._last = key, self._scorer(lists, self.ratings, depth)
+        return self._last[1]
 
     def _scorer(
         self, lists: Mapping[str, Table], ratings: Table, depth: int | None = None
     ) -> Scorer:
-        numbered = Ratings(ratings, self._given.relevant_from, self._given.popularity_power)
-        return Scorer(numbered, lists, self.baseline, self._items.table, depth)
+        given, training = self._given, self._data.training
+        ours, theirs = (
+            {stage: not_in(table, training) for stage, table in model.items()}
+            if training and given.exclude_seen
+            else model
+            for model in (lists, self.baseline)
+        )
+        numbered = Ratings(ratings, given.relevant_from, given.popularity_power)
+        return Scorer(numbered, ours, theirs, self._items.table, depth, training)
 
     def _with_curve_error(
         self, rules: list[Comparison], lists: Mapping[str, Table], question: OfflineQuestion
@@ -173,6 +241,18 @@ class Holdout:
         ]
 
 
+def _is_notable(seen: Observation) -> bool:
+    if seen.check in ("users_served", "unscored_pairs"):
+        return seen.value < 1
+    return seen.value > (leaks.TOLERATED if seen.check in ("seen_items", "shortened_lists") else 0)
+
+
+def read_lists(given: ListsInput) -> dict[str, Table]:
+    """Those that are not built in."""
+    tables = {stage: each for stage, each in given.items() if not isinstance(each, str)}
+    return {stage: table.read(schemas.RECOMMENDATIONS) for stage, table in tables.items()}
+
+
 def profile_lists(
     model: Mapping[str, Table], ratings: Table | None, metrics: Sequence[Metric] | None = None
 ) -> Profiles:
@@ -180,13 +260,14 @@ def profile_lists(
     profiles = {}
     for stage, lists in model.items():
         profiles[stage] = profile = profile_recommendations(lists)
-        if not usable(profile):
+        if not usable(profile) or is_builtin(lists):
             continue
         if metrics is not None:
             profile += ties_in(lists)
         if ratings:
             profile += [shared_ids(lists, ratings, column) for column in ("user_id", "item_id")]
         if ratings and metrics is not None:
-            predicts = any(isinstance(m.kind, ErrorKind) and m.stage == stage for m in metrics)
+            kinds = [metric.kind for metric in metrics if metric.stage == stage]
+            predicts = any(isinstance(kind, ErrorKind) and not kind.of_chance for kind in kinds)
             profile += profile_overlap(lists, ratings, predicts)
     return profiles

@@ -3,12 +3,14 @@
 from dataclasses import replace
 from functools import cached_property
 
-from evaluation.data.tables import Table, row_weight
+from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.ope.arms import Arms
 from evaluation.ope.curves import Curve, position_curve
+from evaluation.ope.estimated import with_estimated_propensities
 from evaluation.ope.policy import Policy, probability, with_value
 from evaluation.profiles.arms import arm_balance, arm_faults
+from evaluation.profiles.estimated import as_estimated
 from evaluation.profiles.lists import profile_curve, profile_reading
 from evaluation.profiles.log import log_faults, profile_log
 from evaluation.profiles.maturity import profile_maturity
@@ -97,6 +99,8 @@ class Production:
             *profile_reading(self.logs),
             *profile_maturity(self.logs, given.metrics),
         ]
+        if given.estimates_propensities:
+            profiles["log"] = as_estimated(profiles["log"])
         for suite, (source, rows) in self._served.items():
             stated = self._uncapped if given.scores and suite != "scores" else rows
             if stated.has("propensity"):
@@ -116,7 +120,7 @@ class Production:
     def _uncapped(self) -> Table:
         logs = self._with_shares
         if self.given.estimates_propensities:
-            return _with_estimated_propensities(logs, list(self.given.segments))
+            return with_estimated_propensities(logs, self.given.segments, self.given.features)
         if self.logger and (self._arm_sources or not logs.has("propensity")):
             if logs.has("prefix_propensity"):
                 kept = [column for column in logs.types if column != "prefix_propensity"]
@@ -162,14 +166,3 @@ class Production:
         rows = with_value(rows, _MIXTURE, probability(self._with_shares, self.logger, "x"))
         mixed = f"{sql.column(_MIXTURE)} / propensity BETWEEN 0.5 AND 2"
         return disagreements(rows, source.policy, source.title, unless=mixed)
-
-
-def _with_estimated_propensities(logs: Table, segments: list[str]) -> Table:
-    """Each item's share of the rows with the same position and segments.
-
-    It is right only if nothing else about a request decided what production showed.
-    """
-    cell, times = [*filter(logs.has, ["position"]), *segments], row_weight(logs)
-    within = f"PARTITION BY {sql.columns(cell)}" if cell else ""
-    shown = f"sum({times}) OVER (PARTITION BY {sql.columns([*cell, 'item_id'])})"
-    return logs.with_columns({"propensity": f"{shown} / sum({times}) OVER ({within})"})

@@ -1,0 +1,82 @@
+"""Writes out the part of a study's ratings that its models may train on."""
+
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from abgate.files import scratch_file
+from abgate.sources.snapshot import freeze_source, frozen_rows
+from abgate.study.load import load_study
+from abgate.study.ratings import Ratings
+from evaluation.data.tables import Table
+from evaluation.engines import sql
+from evaluation.engines.duck import DuckEngine
+from evaluation.engines.sql import ROW
+from evaluation.errors import DataError
+from evaluation.profiles.observations import refuse_faults
+from evaluation.ranking.training import TimeSplit
+from evaluation.workflow.held_out import HeldOut
+from evaluation.workflow.inputs import HoldoutInput, TableInput
+
+# Marks the files that this command may write over.
+_OURS = {b"abgate": b"split"}
+
+
+def write_split(path: Path, folder: Path) -> list[str]:
+    """The held-out rows are not written, so that no model can learn from them by mistake."""
+    source = load_study(path).ratings
+    if not (isinstance(source, Ratings) and source.split):
+        raise DataError(
+            f"{path} has no `ratings.split`. Add `split: {{at: 2026-03-01}}` or `{{last: 1}}`."
+        )
+    training, users = folder / "train.parquet", folder / "users.parquet"
+    for file in (file for file in (training, users) if file.exists() and not _is_ours(file)):
+        raise DataError(f"{file} exists, and is left as it is. Name another folder with --output.")
+    with DuckEngine() as engine:
+        files, _ = freeze_source(engine, source, path.parent, "ratings", named=source.segments)
+        names = [file.name for file in files]
+        stored = frozen_rows(engine, files, source.columns.get("timestamp", "timestamp"))
+        table = TableInput(
+            engine,
+            lambda: stored,
+            str(source.path or "The query"),
+            names,
+            source.columns,
+            where=source.where,
+        )
+        how = TimeSplit(source.split.at, source.split.last)
+        data = HeldOut(HoldoutInput(table, split=how))
+        refuse_faults(data.split_profile)
+        before, after = how.parts(data.whole)
+        _write(engine, _with_other_columns(before), training)
+        _write(engine, f"SELECT DISTINCT user_id FROM {after.view} ORDER BY user_id", users)
+        return [
+            data.split_profile[-1].statement,
+            f"Train on {training}. Then write a list for each user in {users}.",
+        ]
+
+
+def _with_other_columns(table: Table) -> str:
+    """Our columns under our names, and the rest as the user has them."""
+    assert table.origin, "Ratings are read from files."
+    others = [header for header in table.ignored if header and header.lower() not in table.types]
+    listed = "".join(f", {sql.identifier(header)}" for header in others)
+    theirs = table.origin.stored.select(f"{ROW}{listed}")
+    ours = f"SELECT {ROW}, {sql.columns(table.types)} FROM {table.view}"
+    return f"SELECT * EXCLUDE ({ROW}) FROM ({ours}) JOIN {theirs} USING ({ROW}) ORDER BY {ROW}"
+
+
+def _is_ours(file: Path) -> bool:
+    try:
+        return bool(_OURS.items() <= (pq.read_schema(file).metadata or {}).items())
+    except (OSError, ValueError):
+        return False
+
+
+def _write(engine: DuckEngine, query: str, file: Path) -> None:
+    batches = engine.arrow(query)
+    with scratch_file(file.parent) as scratch:
+        with pq.ParquetWriter(scratch, batches.schema.with_metadata(_OURS)) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        scratch.replace(file)

@@ -1,0 +1,48 @@
+"""A decision in Markdown, for a pull request or a job's summary."""
+
+import re
+from collections.abc import Sequence
+
+from abgate.gate.decision import Decision
+from abgate.report.leaderboard import explained, metric_table, split_of, warnings_of
+from abgate.report.wording import interval
+
+# Whatever could begin markup, a link, a mention or a formula on GitHub.
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&$~!#]|(?<!\w)@|:(?=\S)|(?<=www)\.")
+
+
+def markdown_summary(decision: Decision) -> str:
+    blocks = [f"## abgate: {_text(decision.study)}", _text(split_of(decision) or "")]
+    verdicts = [
+        [name, (c := decision.candidates[name]).verdict, interval(c.trusted_lift)]
+        for name in decision.ranking
+    ]
+    blocks += [
+        _table([["Candidate", "Verdict", "Lift"], *verdicts]),
+        _table(metric_table(decision)),
+    ]
+    for name, lines in explained(decision).items():
+        blocks += [f"### {_text(name)}", _bullets(lines)]
+    if warnings := warnings_of(decision):
+        blocks += ["### Warnings", _bullets(warnings)]
+    kind = "Recorded as" if decision.recorded else "A trial, which clears nothing for launch:"
+    blocks.append(f"{kind} {decision.id}, abgate {decision.abgate_version}.")
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _text(words: str) -> str:
+    """GitHub finds mentions and links after it has read escapes, so those get a word joiner too."""
+
+    def escaped(mark: re.Match[str]) -> str:
+        return f"{mark[0]}&#8288;" if mark[0] in "@:." else f"\\{mark[0]}"
+
+    return _MARKUP.sub(escaped, " ".join(words.split()))
+
+
+def _bullets(lines: Sequence[str]) -> str:
+    return "\n".join(f"- {_text(line)}" for line in lines)
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(map(_text, row))} |" for row in rows]
+    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]]) if rows else ""

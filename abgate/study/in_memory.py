@@ -1,0 +1,122 @@
+"""Turns a study that is a dict, with tables and functions in it, into one that names files."""
+
+import pickle
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from datetime import date
+from numbers import Number
+from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pyarrow.parquet as pq
+
+from abgate.study.callables import offered
+from abgate.study.load import parse_study
+from abgate.study.model import Study
+from evaluation.engines.duck import DuckEngine
+from evaluation.engines.sql import ROW
+from evaluation.errors import DataError
+from evaluation.notebook import obp
+from evaluation.plugins import CustomEstimator, CustomMetric
+from evaluation.workflow.frames import frame_input
+
+ORIGIN = "The study"
+_CALL = "abgate.study.pickled:call"
+
+Place = tuple[str, ...]
+
+
+@contextmanager
+def study_from(given: Mapping[str, Any]) -> Iterator[Study]:
+    """Its files last as long as the block. Its own paths are relative to the working folder."""
+    with TemporaryDirectory(prefix="abgate-") as folder, ExitStack() as plugins:
+        logs = given.get("logs")
+        feedback = logs.get("path", logs) if isinstance(logs, Mapping) else None
+        content = _Writer(Path(folder), plugins, feedback).section({"name": "study", **given}, ())
+        yield parse_study(content, ORIGIN, Path.cwd())
+
+
+class _Writer:
+    def __init__(self, folder: Path, plugins: ExitStack, feedback: object) -> None:
+        self._folder, self._plugins, self._feedback = folder, plugins, feedback
+        self._names: set[str] = set()
+
+    def section(self, given: Mapping[Any, Any], place: Place) -> dict[str, Any]:
+        section: dict[str, Any] = {}
+        for key, value in given.items():
+            own = self.value(value, place if key in ("path", "callable") else (*place, str(key)))
+            if key in ("path", "callable") and isinstance(own, _Saved):
+                if clashing := (own.keys() - {key}) & given.keys():
+                    raise DataError(
+                        f"{_title(place)} is in memory, so it takes no `{min(clashing)}`."
+                    )
+                section |= own
+            else:
+                section[str(key)] = own
+        return section
+
+    def value(self, given: Any, place: Place) -> Any:
+        """Single values become text, as they are when a study's file is read."""
+        match given:
+            case None | str():
+                return given
+            case bool() | np.bool_():
+                return str(given).lower()
+            case Number() | PurePath():
+                return str(given)
+            case date():
+                return given.isoformat()
+            case CustomEstimator() | CustomMetric():
+                return self._plugins.enter_context(offered(given.name, given))
+            case Mapping() if obp.is_feedback(given) and place == ("logs",):
+                return self._table(obp.log_of(given), place)
+            case Mapping():
+                return self.section(given, place)
+            case np.ndarray() if given.ndim > 1:
+                column = "predicted_reward" if place[-1] == "predictions" else "probability"
+                table = obp.table_of(given, self._feedback, column, _title(place))
+                return _Saved(self._table(table, place), keys=[obp.ROUND])
+            case list() | tuple() | np.ndarray():
+                return [self.value(each, place) for each in given]
+        return self._function(given, place) if callable(given) else self._table(given, place)
+
+    def _table(self, given: object, place: Place) -> "_Saved":
+        """Written as the engine reads it, so that it is the same table as to `evaluation`."""
+        with DuckEngine() as engine:
+            stored = frame_input(engine, given, _title(place)).open()
+            batches = engine.arrow(f"FROM {stored.select(f'* EXCLUDE ({ROW})')}")
+            with pq.ParquetWriter(file := self._file(place, "parquet"), batches.schema) as writer:
+                for batch in batches:
+                    writer.write_batch(batch)
+        return _Saved(path=str(file))
+
+    def _function(self, function: object, place: Place) -> "_Saved":
+        try:
+            (file := self._file(place, "pickle")).write_bytes(cloudpickle.dumps(function))
+        except (pickle.PicklingError, TypeError) as error:
+            raise DataError(
+                f"{_title(place)} runs in a process of its own, so it must pickle: {error}. Give "
+                "its scores as a table instead."
+            ) from None
+        return _Saved(callable=_CALL, artifact=str(file))
+
+    def _file(self, place: Place, suffix: str) -> Path:
+        """Named after its place in the study, since messages go by a file's name."""
+        own = place[1:] if place[0] == "candidates" else place
+        name = re.sub(r"[^\w.-]+", "-", ".".join(own)).lstrip("._")[-60:]
+        while name.lower() in self._names:
+            name += "+"
+        self._names.add(name.lower())
+        return self._folder / f"{name}.{suffix}"
+
+
+class _Saved(dict[str, Any]):
+    """The settings that stand for something that was in memory."""
+
+
+def _title(place: Place) -> str:
+    return ".".join(place)

@@ -1,0 +1,1 @@
+"""The functions for notebooks: a study's estimators and metrics, on tables in memory."""

@@ -1,0 +1,200 @@
+"""Offline metrics of one model or of several."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from evaluation.data import schemas
+from evaluation.engines.duck import DuckEngine
+from evaluation.errors import DataError, choices
+from evaluation.notebook.arguments import check_alpha, listed, named, refuse, renames
+from evaluation.notebook.results import Leaderboard, OfflineResult
+from evaluation.plugins import CustomMetric
+from evaluation.ranking.builtins import TITLES, Builtin
+from evaluation.ranking.names import (
+    DEFAULT_METRICS,
+    Metric,
+    builtin_depth,
+    parse_metric,
+    parse_unrated,
+)
+from evaluation.results import MetricSlice
+from evaluation.stats.significance import adjusted
+from evaluation.workflow.catalogue import Items
+from evaluation.workflow.frames import as_frame, frame_input, headers_of
+from evaluation.workflow.inputs import HoldoutInput, ItemsInput, ListsInput, TableInput
+from evaluation.workflow.offline import Holdout, OfflineQuestion, profile_lists
+
+
+def offline(
+    ratings: Any,
+    recommendations: Any,
+    *,
+    baseline: Any = None,
+    training: Any = None,
+    exclude_seen: bool = False,
+    retrieved: Any = None,
+    items: Any = None,
+    metrics: Sequence[str | CustomMetric] = DEFAULT_METRICS,
+    relevant_from: float | None = None,
+    unrated: str | Mapping[str, float] = "zero",
+    popularity_power: float | None = None,
+    segments: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    alpha: float = 0.05,
+) -> Any:
+    """Score `recommendations` against held-out `ratings`, and test them against `baseline`.
+
+    A table may be pandas, Polars or Arrow.
+
+    Args:
+        ratings: `user_id` and `item_id`, and if you have them `rating` and `propensity`.
+        recommendations: `user_id`, `item_id`, and `rank` or `score`. Or "popular" or "random",
+            which are made from `training`. Or several models' lists, by name.
+        baseline: Another model's recommendations, or "popular" or "random".
+        training: The `user_id` and `item_id` that the models learnt from. It gives popularity, the
+            cold users and items, and the checks for leaks.
+        exclude_seen: Leave the pairs in `training` out of the lists and the ratings.
+        retrieved: The candidate's first stage, for `retrieved.` and `reranked.` metrics.
+        items: The catalogue. Every column but `item_id` is a feature.
+        metrics: Names such as "ndcg@10", or `CustomMetric` objects. The first ranks the models.
+        relevant_from: The least rating that is relevant. Needed if ratings take over two values.
+        unrated: What an unrated item counts as: "zero", "exclude", "user_mean" or `{"fill": 2.5}`.
+        popularity_power: For `ips_` metrics with no `propensity`: an item's chance of being rated
+            is taken as its number of ratings to this power.
+        segments: Columns of `ratings`, for each value of which the metrics are given too.
+        columns: Our names mapped to yours, as in `{"item_id": "movie"}`, in tables that have them.
+        alpha: The chance that each end of an interval is wrong. Several models share it.
+
+    Returns:
+        An `OfflineResult`, or for several models a `Leaderboard` of them.
+
+    Raises:
+        DataError: A table or a setting is unusable.
+
+    >>> ratings = pd.DataFrame({"user_id": [1, 2], "item_id": ["a", "b"]})
+    >>> lists = pd.DataFrame({"user_id": [1, 1, 2, 2], "item_id": list("abab"), "rank": [1, 2] * 2})
+    >>> offline(ratings, lists, metrics=["mrr@2"]).metrics["mrr@2"].value
+    0.75
+    """
+    check_alpha(alpha)
+    single = not isinstance(recommendations, Mapping)
+    models = (
+        {"recommendations": recommendations}
+        if single
+        else named(recommendations, "recommendations")
+    )
+    parsed = list(map(parse_metric, listed(metrics)))
+    question = OfflineQuestion(parsed, parse_unrated(unrated), alpha / len(models))
+    if exclude_seen and training is None:
+        raise DataError("`exclude_seen` needs `training`.")
+    with DuckEngine() as engine:
+        tables = _Tables(engine, renames(columns), has_training=training is not None)
+        given = HoldoutInput(
+            tables.read(ratings, "ratings", schemas.RATINGS),
+            {} if baseline is None else {"recommendations": tables.lists(baseline, "baseline")},
+            relevant_from,
+            popularity_power,
+            training=None
+            if training is None
+            else tables.read(training, "training", schemas.TRAINING),
+            segments=listed(segments),
+            exclude_seen=exclude_seen,
+            depth=builtin_depth(parsed),
+        )
+        first = {} if retrieved is None else {"retrieved": tables.lists(retrieved, "retrieved")}
+        lists = {
+            n: {"recommendations": tables.lists(each, n), **first} for n, each in models.items()
+        }
+        catalogue = Items.of(None if items is None else tables.items(items))
+        tables.refuse_unused()
+        holdout = Holdout(given, catalogue)
+        refuse(holdout.profiles() | catalogue.profiles())
+        results = {name: _result(holdout, each, question) for name, each in lists.items()}
+    return results["recommendations"] if single else _leaderboard(results, parsed)
+
+
+class _Tables:
+    """Gives each table those of the user's `columns` that it has."""
+
+    def __init__(self, engine: DuckEngine, columns: Mapping[str, str], has_training: bool) -> None:
+        self._engine, self._columns, self._has_training = engine, columns, has_training
+        self._unused = dict(columns)
+
+    def read(self, given: object, title: str, schema: schemas.Schema) -> TableInput:
+        frame = as_frame(given, title)
+        headers = set(map(schemas.plain, headers_of(frame)))
+        own = {
+            ours: theirs
+            for ours, theirs in self._columns.items()
+            if ours in schema.columns
+            # Ratings that lost their `rating` would all count as relevant.
+            if schemas.plain(theirs) in headers or (schema is schemas.RATINGS and ours == "rating")
+        }
+        self._unused = {ours: theirs for ours, theirs in self._unused.items() if ours not in own}
+        return frame_input(self._engine, frame, title, columns=own)
+
+    def lists(self, given: object, title: str) -> TableInput | Builtin:
+        if not isinstance(given, str):
+            return self.read(given, title, schemas.RECOMMENDATIONS)
+        for kind in TITLES:
+            if kind == given and not self._has_training:
+                raise DataError(f"{title} is {given!r}, which needs `training`.")
+            if kind == given:
+                return kind
+        raise DataError(f"{title} is {given!r}, which is no table. {choices(given, TITLES)}")
+
+    def items(self, given: object) -> ItemsInput:
+        table = self.read(frame := as_frame(given, "items"), "items", schemas.ITEMS)
+        return ItemsInput(table, [h for h in headers_of(frame) if h not in table.columns.values()])
+
+    def refuse_unused(self) -> None:
+        valid = dict.fromkeys((*schemas.RATINGS.columns, *schemas.RECOMMENDATIONS.columns))
+        for ours, theirs in self._unused.items():
+            if ours in valid:
+                raise DataError(f"`columns` maps {ours} to {theirs!r}, which no table has.")
+            raise DataError(
+                f"`columns` maps our names to yours, and {ours!r} is not one of ours. "
+                + choices(ours, valid)
+            )
+
+
+def _result(holdout: Holdout, given: ListsInput, question: OfflineQuestion) -> OfflineResult:
+    refuse(profile_lists(lists := holdout.lists(given), holdout.ratings))
+    answer = holdout.answer(lists, question)
+    notes = holdout.notes(lists, question)
+    return OfflineResult(answer.metrics, answer.per_user, notes, _slices(answer.slices))
+
+
+def _slices(slices: Sequence[MetricSlice]) -> pd.DataFrame:
+    rows = [
+        (
+            s.by,
+            s.value,
+            s.metric,
+            s.users,
+            s.candidate,
+            s.baseline,
+            s.lift.value,
+            s.lift.lower,
+            s.lift.upper,
+        )
+        for s in slices
+    ]
+    figures = ["value", "baseline", "lift", "lower", "upper"]
+    frame = pd.DataFrame(rows, columns=["by", "segment", "metric", "users", *figures])
+    return frame.astype(dict.fromkeys(figures, float))
+
+
+def _leaderboard(results: Mapping[str, OfflineResult], metrics: Sequence[Metric]) -> Leaderboard:
+    corrected = adjusted([result.metrics for result in results.values()], len(results))
+    board = {n: replace(r, metrics=c) for (n, r), c in zip(results.items(), corrected, strict=True)}
+
+    def place(name: str) -> float:
+        value = board[name].metrics[metrics[0].label].value if metrics else None
+        return math.inf if value is None else value * (1 if metrics[0].kind.lower_is_better else -1)
+
+    return Leaderboard({name: board[name] for name in sorted(board, key=place)})

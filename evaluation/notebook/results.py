@@ -1,0 +1,180 @@
+"""What the functions return. Each prints as a table, and has a plot."""
+
+import html
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from evaluation.charts import interval_chart
+from evaluation.errors import DataError, choices
+from evaluation.results import Coverage, Estimate, MetricResult
+from evaluation.workflow.control import LOGGED
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FIGURES: dict[str, Any] = {"float_format": "{:.4g}".format, "na_rep": ""}
+
+
+class _Printed(ABC):
+    @abstractmethod
+    def _shown(self) -> tuple[pd.DataFrame, list[str]]:
+        """A table, and the sentences below it."""
+
+    def __repr__(self) -> str:
+        table, lines = self._shown()
+        return "\n".join([_filled(table).to_string(**_FIGURES), *lines])
+
+    def _repr_html_(self) -> str:
+        table, lines = self._shown()
+        below = "".join(f"<p>{html.escape(line)}</p>" for line in lines)
+        return f"{_filled(table).to_html(**_FIGURES)}{below}"
+
+
+@dataclass(frozen=True, repr=False)
+class OffPolicyResult(_Printed):
+    """`baseline` is the logged mean reward. `lift` is the candidate's gain on the `control`, as
+    the `estimator` has it."""
+
+    estimates: dict[str, Estimate]
+    baseline: Estimate
+    lift: Estimate
+    coverage: Coverage
+    control: str = LOGGED.name
+    estimator: str = "ips"
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each estimator."""
+        return _frame(self.estimates)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Each estimate with its interval, beside the log's mean reward."""
+        label = "Estimated reward (dashed: the log's mean)"
+        return interval_chart(self.estimates, label, self.baseline.value, axes=ax)
+
+    def _shown(self) -> tuple[pd.DataFrame, list[str]]:
+        lift = self.lift
+        figures = "not computed" if lift.value is None else f"{lift.value:+.1%}"
+        if lift.lower is not None and lift.upper is not None:
+            figures += f" ({lift.lower:+.1%} to {lift.upper:+.1%})"
+        lines = [
+            f"Lift by {self.estimator}, against {self.control}: {figures}.",
+            *filter(None, (lift.reason, lift.note)),
+            f"Effective rows: {self.coverage.ess:,.0f}. "
+            f"Mean weight: {self.coverage.mean_weight:.3f}, where a sound log gives about 1.",
+        ]
+        lines += [f"{name}: {each.reason}" for name, each in self.estimates.items() if each.reason]
+        return self.to_frame()[["value", "lower", "upper"]].astype(float), lines
+
+
+@dataclass(frozen=True, repr=False)
+class OfflineResult(_Printed):
+    """`per_user` has the candidate's value of each metric, for the users that count in it.
+
+    `notes` say what the metrics leave out, and what may flatter or hinder the model. `slices` has
+    the metrics for each segment, and for cold users and items.
+    """
+
+    metrics: dict[str, MetricResult]
+    per_user: pd.DataFrame
+    notes: tuple[str, ...] = ()
+    slices: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each metric."""
+        return _frame(self.metrics)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Each metric's difference from the baseline, or without one its value."""
+        return _metric_chart(self.metrics, "Value", ax)
+
+    def _shown(self) -> tuple[pd.DataFrame, list[str]]:
+        rows = {
+            label: {"value": each.value, "baseline": each.baseline}
+            | _ends(each.difference or Estimate(), "difference")
+            | {"p_value": each.p_value, "users": each.users}
+            for label, each in self.metrics.items()
+        }
+        table = pd.DataFrame(list(rows.values()), list(rows), dtype=float)
+        return table.astype({"users": int}) if rows else table, self._remarks()
+
+    def _remarks(self) -> list[str]:
+        lacking = {label: each for label, each in self.metrics.items() if each.value is None}
+        return [*(f"{label}: {each.reason}" for label, each in lacking.items()), *self.notes]
+
+
+class Leaderboard(_Printed, Mapping[str, Any]):
+    """Several models' results by name, the best first. They share `alpha`, as in a study."""
+
+    def __init__(
+        self, results: Mapping[str, OffPolicyResult] | Mapping[str, OfflineResult]
+    ) -> None:
+        self._results: Mapping[str, Any] = results
+
+    def __getitem__(self, name: str) -> Any:
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each model: its lift and effective rows, or its offline metrics."""
+        rows = [
+            _ends(each.lift, "lift") | {"ess": each.coverage.ess}
+            if isinstance(each, OffPolicyResult)
+            else {label: metric.value for label, metric in each.metrics.items()}
+            for each in self.values()
+        ]
+        return pd.DataFrame(rows, list(self), dtype=float)
+
+    def plot(self, metric: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Each model's lift, or else one offline `metric`, by default the first."""
+        if isinstance(first := self._first, OffPolicyResult):
+            lifts = {name: each.lift for name, each in self.items()}
+            return interval_chart(lifts, f"Lift by {first.estimator}", 0, as_percent=True, axes=ax)
+        if (metric := metric or next(iter(first.metrics), "")) not in first.metrics:
+            raise DataError(f"{metric!r} was not measured. {choices(metric, first.metrics)}")
+        return _metric_chart({n: each.metrics[metric] for n, each in self.items()}, metric, ax)
+
+    @property
+    def _first(self) -> OffPolicyResult | OfflineResult:
+        first: OffPolicyResult | OfflineResult = next(iter(self.values()))
+        return first
+
+    def _shown(self) -> tuple[pd.DataFrame, list[str]]:
+        table = self.to_frame()
+        if isinstance(first := self._first, OffPolicyResult):
+            controls = " or ".join(dict.fromkeys(each.control for each in self.values()))
+            return table, [f"Lift by {first.estimator}, against {controls}."]
+        theirs = [[each.baseline for each in first.metrics.values()]]
+        baseline = pd.DataFrame(theirs, ["(baseline)"], table.columns, float).dropna(how="all")
+        remarks = dict.fromkeys(line for each in self.values() for line in each._remarks())
+        return pd.concat([table, baseline]), list(remarks)
+
+
+def _metric_chart(results: Mapping[str, MetricResult], label: str, ax: "Axes | None") -> "Axes":
+    if any(each.difference for each in results.values()):
+        gaps = {name: each.difference or Estimate() for name, each in results.items()}
+        return interval_chart(gaps, f"{label}, less the baseline's", 0, axes=ax)
+    return interval_chart(
+        {name: Estimate(each.value) for name, each in results.items()}, label, axes=ax
+    )
+
+
+def _ends(estimate: Estimate, name: str) -> dict[str, float | None]:
+    return {name: estimate.value, "lower": estimate.lower, "upper": estimate.upper}
+
+
+def _filled(table: pd.DataFrame) -> pd.DataFrame:
+    return table.dropna(axis="columns", how="all")
+
+
+def _frame(results: Mapping[str, Estimate | MetricResult]) -> pd.DataFrame:
+    rows = {label: asdict(result) for label, result in results.items()}
+    return pd.DataFrame.from_dict(rows, orient="index")

@@ -1,0 +1,73 @@
+"""Splits a table of ratings by time, as a study does."""
+
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from numbers import Integral
+from typing import Any
+
+import narwhals
+import numpy as np
+
+from evaluation.engines.duck import DuckEngine
+from evaluation.engines.sql import ROW
+from evaluation.errors import DataError
+from evaluation.notebook.arguments import renames
+from evaluation.profiles.observations import refuse_faults
+from evaluation.ranking.training import TimeSplit
+from evaluation.workflow.frames import as_frame, frame_input
+from evaluation.workflow.held_out import HeldOut
+from evaluation.workflow.inputs import HoldoutInput
+
+
+def split(
+    ratings: Any,
+    *,
+    at: str | date | None = None,
+    last: int | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> tuple[Any, Any]:
+    """Split `ratings` by time into the rows to train on, and those held out to test on.
+
+    Both are the same kind of table as `ratings`, with all of its columns.
+
+    Args:
+        ratings: A pandas, Polars or Arrow table of `user_id`, `item_id` and `timestamp`.
+        at: Hold out the rows from this time on, as in "2026-03-01". It is UTC unless it says not.
+        last: Or hold out each user's latest rows, this many. Ties go by item id.
+        columns: Our names mapped to yours, as in `{"timestamp": "rated_at"}`.
+
+    Raises:
+        DataError: The table or a setting is unusable, or one part would be empty.
+
+    >>> import pandas as pd
+    >>> days = ["2026-03-01", "2026-03-02", "2026-03-03"]
+    >>> ratings = pd.DataFrame({"user_id": 1, "item_id": list("abc"), "timestamp": days})
+    >>> [list(part.item_id) for part in split(ratings, last=1)]
+    [['a', 'b'], ['c']]
+    """
+    how, frame = _time_split(at, last), as_frame(ratings, "ratings")
+    with DuckEngine() as engine:
+        table = frame_input(engine, frame, "ratings", columns=renames(columns))
+        data = HeldOut(HoldoutInput(table, split=how))
+        refuse_faults(data.split_profile)
+        held_out = np.full(len(frame), False)
+        held_out[engine.arrays(f"SELECT {ROW} FROM {data.parts[1].view}")[ROW] - 1] = True
+    # A bare stream cannot be filtered, so it comes back as an Arrow table.
+    known = narwhals.dependencies.is_polars_dataframe(ratings)
+    rows = narwhals.from_native(ratings if known else frame, eager_only=True)
+    train, test = (rows[np.flatnonzero(part)].to_native() for part in (~held_out, held_out))
+    return train, test
+
+
+def _time_split(at: object, last: object) -> TimeSplit:
+    if (at is None) == (last is None):
+        raise DataError("Give either `at`, a time, or `last`, a number of rows for each user.")
+    if at is None:
+        if not isinstance(last, Integral) or int(last) < 1:
+            raise DataError(f"`last` is {last!r}, but must be a whole number from 1.")
+        return TimeSplit(last=int(last))
+    try:
+        moment = datetime.fromisoformat(str(at))
+    except ValueError:
+        raise DataError(f"`at` is {at!r}, but must be a time such as '2026-03-01'.") from None
+    return TimeSplit(at=moment if moment.tzinfo else moment.replace(tzinfo=UTC))

@@ -1,0 +1,136 @@
+"""Whether the ratings are really held out, and whether lists repeat what users have seen."""
+
+from collections.abc import Iterator, Sequence
+
+from evaluation.data.schemas import PAIR
+from evaluation.data.tables import Table
+from evaluation.profiles.arrival import profile_arrival
+from evaluation.profiles.observations import (
+    Observation,
+    counted,
+    filled,
+    offending,
+    sample,
+    usable,
+)
+from evaluation.profiles.policy import shared_ids
+from evaluation.ranking.builtins import builtin_lists, lists_of
+from evaluation.ranking.evaluate import Scorer
+from evaluation.ranking.ratings import with_places
+from evaluation.ranking.shards import Shard
+from evaluation.ranking.training import also_in, not_in, same_event
+
+# docs/calibration.md has the figures of honest and leaked models that these lie between.
+_PLAUSIBLE_SHARE, _PLAUSIBLE_TIMES = 0.25, 3
+# The share of slots that may go to seen items, or of lists that may fall short, without a word.
+TOLERATED = 0.05
+# With fewer hits than this at stake, luck could explain any rate.
+_ENOUGH_HITS = 30
+
+
+def profile_times(ratings: Table) -> list[Observation]:
+    """Whether the ratings can be split."""
+    if usable(profile := profile_arrival(ratings)):
+        problem = "is not a time such as 2026-01-31 09:30"
+        profile += filled(ratings, PAIR)
+        profile.append(
+            offending("window_times", ratings, "timestamp", "timestamp IS NULL", problem)
+        )
+    return profile
+
+
+def profile_split(whole: Table, before: Table, after: Table) -> Observation:
+    first, last = whole.engine.row(f"SELECT min(timestamp), max(timestamp) FROM {whole.view}")
+    statement = (
+        f"{whole.title} runs from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC. The split "
+        f"leaves {counted(before.count(), 'row')} to train on, and holds out {after.count():,}."
+    )
+    empty = not (before.count() and after.count())
+    return Observation("split_parts", empty, statement, fault=True)
+
+
+def profile_training(training: Table, ratings: Table) -> list[Observation]:
+    """`ratings` are sound, and still have any rows that the training set has too."""
+    if usable(profile := profile_arrival(training)):
+        profile += filled(training, PAIR)
+    if usable(profile):
+        profile.append(shared_ids(training, ratings, "item_id"))
+    if not usable(profile):
+        return profile
+    leaked, rows = also_in(ratings, training, same_event(ratings, training)), ratings.count()
+    statement = (
+        f"{leaked.count():,} of the {counted(rows, 'row')} in {ratings.title} are also in "
+        f"{training.title}"
+    )
+    examples = (sample(leaked, PAIR),) if leaked.count() else ()
+    if leaked.count() > rows / 2:
+        return [*profile, Observation("held_out", leaked.count(), f"{statement}.", examples, True)]
+    statement += ", and are left out." if examples else "."
+    return [*profile, Observation("leaked_pairs", leaked.count(), statement, examples)]
+
+
+def seen_items(lists: Table, ratings: Table, training: Table, k: int) -> Observation:
+    """Items that a user has had are wasted slots, but for as often as users return to them."""
+    top = lists.derived(f"FROM {with_places(lists, k)}", lists.types_of(PAIR))
+    top = also_in(top, ratings, ["user_id"])
+    seen = also_in(top, training).count() / max(top.count(), 1)
+    repeats = also_in(ratings, training).count() / ratings.count()
+    statement = (
+        f"{lists.title}: {seen:.0%} of the top {k} are items that the user already has in the "
+        f"training set, against {repeats:.0%} of the held-out ratings."
+    )
+    return Observation("seen_items", max(seen - repeats, 0), statement)
+
+
+def shortened_lists(lists: Table, training: Table, k: int) -> Observation:
+    def users_with_k(table: Table) -> int:
+        full = f"SELECT user_id FROM {table.view} GROUP BY user_id HAVING count(*) >= {k}"
+        return int(table.engine.value(f"SELECT count(*) FROM ({full})"))
+
+    short = (before := users_with_k(lists)) - users_with_k(not_in(lists, training))
+    statement = f"{lists.title}: without seen items, {counted(short, 'list')} fall short of {k}."
+    return Observation("shortened_lists", short / max(before, 1), statement)
+
+
+def plausible_hits(scorer: Scorer, training: Table | None, k: int) -> Iterator[Observation]:
+    """A model that learnt from the held-out rows finds too many of them. One that took them for
+    seen, and so left them out, finds none."""
+    ratings, lists = scorer.ratings.table, scorer.tables("recommendations")["candidate"]
+    hits, possible = _hits(scorer, k)
+    if possible < _ENOUGH_HITS:
+        return
+    statement = f"{lists.title} has {hits:,} of the {possible:,} hits that its top {k} could have."
+    if 0 < hits < _PLAUSIBLE_SHARE * possible:
+        yield Observation("plausible_hits", 0, statement)
+        return
+    popular = (
+        builtin_lists("popular", ratings, training, k)
+        if training
+        else lists_of("popular", ratings, ratings, k, skips_seen=False)
+    )
+    usual, _ = _hits(Scorer(scorer.ratings, {"recommendations": popular}, {}, depth=k), k)
+    statement += f" The most popular items have {usual:,}."
+    if hits:
+        suspect = hits >= _ENOUGH_HITS and hits > _PLAUSIBLE_TIMES * usual
+        statement += (
+            " Few models come near that on rows that they have not seen." if suspect else ""
+        )
+        yield Observation("plausible_hits", suspect, statement)
+    else:
+        yield Observation("some_hits", usual >= _ENOUGH_HITS, statement)
+
+
+def _hits(scorer: Scorer, k: int) -> Sequence[int]:
+    def count(shard: Shard) -> tuple[int, int]:
+        lists = shard.lists["candidate", "recommendations"]
+        return int(lists.hits(k).sum()), int(lists.relevant.clip(0, k).sum())
+
+    return [sum(each) for each in zip(*scorer.on_shards(count), strict=True)]
+
+
+def popularity_of_holdout(labels: Sequence[str]) -> Observation:
+    statement = (
+        f"With no training set, {' and '.join(labels)} take each item's popularity from the "
+        "held-out ratings."
+    )
+    return Observation("training_popularity", len(labels), statement)

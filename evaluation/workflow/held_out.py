@@ -1,0 +1,81 @@
+"""The ratings on their way from the rows read to those held out, and the training set."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from evaluation.data import schemas
+from evaluation.data.tables import Table
+from evaluation.ope.log_ratings import ratings_from
+from evaluation.profiles.arrival import profile_arrival
+from evaluation.profiles.leaks import profile_split, profile_times, profile_training
+from evaluation.profiles.observations import Observation, Profiles, all_usable, usable
+from evaluation.profiles.ranking import profile_ratings
+from evaluation.ranking.training import not_in, same_event
+from evaluation.workflow.inputs import HoldoutInput
+from evaluation.workflow.production import Production
+
+
+class HeldOut:
+    """A stage that its profile finds unusable is passed on as it is."""
+
+    def __init__(self, given: HoldoutInput, from_log: Production | None = None) -> None:
+        self._given, self._from_log = given, from_log
+
+    @cached_property
+    def whole(self) -> Table:
+        given = self._given
+        if self._from_log is None:
+            assert given.ratings, "Ratings come from a table of their own, or from the log."
+            required = [*given.segments, *(["timestamp"] if given.split else [])]
+            return given.ratings.read(schemas.RATINGS.plus(given.segments, required=required))
+        logs = self._from_log.logs
+        needed = {ours: theirs for ours, theirs in logs.missing.items() if ours != "propensity"}
+        if not usable(profile_arrival(as_given := replace(logs, missing=needed))):
+            return as_given
+        curve = self._from_log.curve
+        return ratings_from(logs, curve.values if curve else None)
+
+    @cached_property
+    def split_profile(self) -> list[Observation]:
+        if not (split := self._given.split):
+            return []
+        if usable(profile := profile_times(self.whole)):
+            profile.append(profile_split(self.whole, *split.parts(self.whole)))
+        return profile
+
+    @cached_property
+    def parts(self) -> tuple[Table | None, Table]:
+        """The rows before the split, if there is one, and those after it."""
+        if (split := self._given.split) and usable(self.split_profile):
+            return split.parts(self.whole)
+        return None, self.whole
+
+    @cached_property
+    def training(self) -> Table | None:
+        given = self._given.training
+        return given.read(schemas.TRAINING) if given else self.parts[0]
+
+    @cached_property
+    def profiles(self) -> Profiles:
+        if not usable(self.split_profile):
+            return {"ratings": self.split_profile}
+        profile = [*self.split_profile[-1:], *profile_ratings(self._offered)]
+        if not (usable(profile) and self.training):
+            return {"ratings": profile}
+        return {"ratings": profile, "training": profile_training(self.training, self._offered)}
+
+    @cached_property
+    def ratings(self) -> Table:
+        """Those that every metric is measured on."""
+        ratings = self._offered
+        if (training := self.training) and all_usable(self.profiles):
+            alike = schemas.PAIR if self._given.exclude_seen else same_event(ratings, training)
+            ratings = not_in(ratings, training, alike).stored()
+        # Their times have done their work, and must not make the same ratings look like others.
+        kept = [column for column in ratings.types if column != "timestamp"]
+        return replace(ratings, types=ratings.types_of(kept))
+
+    @cached_property
+    def _offered(self) -> Table:
+        share, (_, later) = self._given.share, self.parts
+        return share.of(later) if share and not self._from_log else later
