@@ -56,10 +56,16 @@ def test_the_open_bandit_download(tmp_path, reference):
     assert decision.candidates["thompson"].verdict == "inconclusive"
 
 
+def test_every_link_leads_to_a_page_and_its_heading():
+    for page in (*PAGES, *(ROOT / "docs/guides").glob("*.md")):
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)", page.read_text()):
+            assert (linked := page.parent / target).exists(), target
+            titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page_s_links_studies_and_code(page, tmp_path, monkeypatch, capsys):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+def test_a_page_s_studies_and_code(page, tmp_path, monkeypatch, capsys):
     (tmp_path / "sweep").mkdir()
     (tmp_path / "sweep" / "variant.csv").touch()
     for block in blocks(page, "yaml"):

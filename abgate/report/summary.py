@@ -23,8 +23,7 @@ def markdown_summary(decision: Decision) -> str:
     ]
     for name, lines in explained(decision).items():
         blocks += [f"### {_text(name)}", _bullets(lines)]
-    if warnings := warnings_of(decision):
-        blocks += ["### Warnings", _bullets(warnings)]
+    blocks += [f"> {_text(warning)}" for warning in warnings_of(decision)]
     kind = "Recorded as" if decision.recorded else "A trial, which clears nothing for launch:"
     blocks.append(f"{kind} {decision.id}, abgate {decision.abgate_version}.")
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -20,8 +20,9 @@ from evaluation.ranking.ratings import with_places
 from evaluation.ranking.shards import Shard
 from evaluation.ranking.training import also_in, not_in, same_event
 
-# docs/calibration.md has the figures of honest and leaked models that these lie between.
-_PLAUSIBLE_SHARE, _PLAUSIBLE_TIMES = 0.25, 3
+# From each share of the possible hits on, the most times the popular items' hits that is plausible.
+# docs/offline.md has the honest and leaked models that these were set by.
+_PLAUSIBLE = {0.25: 3, 0.5: 2}
 # The share of slots that may go to seen items, or of lists that may fall short, without a word.
 TOLERATED = 0.05
 # With fewer hits than this at stake, luck could explain any rate.
@@ -49,12 +50,16 @@ def profile_split(whole: Table, before: Table, after: Table) -> Observation:
     return Observation("split_parts", empty, statement, fault=True)
 
 
-def profile_training(training: Table, ratings: Table) -> list[Observation]:
-    """`ratings` are sound, and still have any rows that the training set has too."""
+def profile_training(training: Table, ratings: Table, is_baseline: bool) -> list[Observation]:
+    """`ratings` are sound, and still have any rows that the training set has too.
+
+    Every held-out item may be new, as in news, unless the baseline is made from the training set.
+    """
     if usable(profile := profile_arrival(training)):
         profile += filled(training, PAIR)
     if usable(profile):
-        profile.append(shared_ids(training, ratings, "item_id"))
+        users, items = (shared_ids(training, ratings, column) for column in PAIR)
+        profile.append(items if is_baseline or users.value else users)
     if not usable(profile):
         return profile
     leaked, rows = also_in(ratings, training, same_event(ratings, training)), ratings.count()
@@ -100,7 +105,7 @@ def plausible_hits(scorer: Scorer, training: Table | None, k: int) -> Iterator[O
     if possible < _ENOUGH_HITS:
         return
     statement = f"{lists.title} has {hits:,} of the {possible:,} hits that its top {k} could have."
-    if 0 < hits < _PLAUSIBLE_SHARE * possible:
+    if 0 < hits < min(_PLAUSIBLE) * possible:
         yield Observation("plausible_hits", 0, statement)
         return
     popular = (
@@ -111,7 +116,8 @@ def plausible_hits(scorer: Scorer, training: Table | None, k: int) -> Iterator[O
     usual, _ = _hits(Scorer(scorer.ratings, {"recommendations": popular}, {}, depth=k), k)
     statement += f" The most popular items have {usual:,}."
     if hits:
-        suspect = hits >= _ENOUGH_HITS and hits > _PLAUSIBLE_TIMES * usual
+        most = min(times for share, times in _PLAUSIBLE.items() if hits >= share * possible)
+        suspect = hits >= _ENOUGH_HITS and hits > most * usual
         statement += (
             " Few models come near that on rows that they have not seen." if suspect else ""
         )

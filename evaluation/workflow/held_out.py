@@ -62,7 +62,9 @@ class HeldOut:
         profile = [*self.split_profile[-1:], *profile_ratings(self._offered)]
         if not (usable(profile) and self.training):
             return {"ratings": profile}
-        return {"ratings": profile, "training": profile_training(self.training, self._offered)}
+        is_baseline = any(isinstance(each, str) for each in self._given.baseline.values())
+        of_training = profile_training(self.training, self._offered, is_baseline)
+        return {"ratings": profile, "training": of_training}
 
     @cached_property
     def ratings(self) -> Table:

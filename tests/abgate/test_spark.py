@@ -14,7 +14,7 @@ from benchmarks.services import ITEMS, PRODUCTION, Service
 from benchmarks.shops import Shop, policy
 from evaluation.engines.spark import session
 from evaluation.ope.estimators import FORMULAS
-from tests import shop
+from tests import shop, tastes
 from tests.abgate import test_controls as controls
 from tests.abgate.test_candidates import MODEL
 from tests.abgate.test_lists import APPEAL, LISTWISE, fixed, shuffled
@@ -212,6 +212,20 @@ def test_offline_metrics_of_two_stages(work):
     assert all(each["value"] for each in decisions[1]["candidates"]["new"]["offline"].values())
     files = (Path(d["report"]).parent / "candidates/0/per_user.parquet" for d in decisions)
     pd.testing.assert_frame_equal(*map(pd.read_parquet, files), rtol=1e-9)
+
+
+def test_a_split_with_built_in_lists_and_the_metrics_of_training(work):
+    rated = tastes.ratings().assign(rating=lambda rows: rows.item_id % 3 // 2)
+    scored = rated[["user_id", "item_id"]].assign(score=rated.item_id % 7 / 8 + 0.1)
+    duck, _ = on_both(
+        work,
+        shop.ABSENT,
+        ratings={"path": rated, "split": {"last": 3}},
+        baseline={"recommendations": {"builtin": "random"}},
+        candidates={"new": {"recommendations": scored}},
+        offline={"metrics": ["serendipity@5", "auc"], "exclude_seen": True},
+    )
+    assert all(metric["value"] for metric in duck["candidates"]["new"]["offline"].values())
 
 
 def test_lists_as_the_policy_and_the_log_as_ratings(work):
