@@ -1,11 +1,13 @@
 """An Airflow DAG for each study that checks its log daily, before a fault spoils weeks of data."""
 
 from airflow.sdk import DAG, task
-from airflow.sdk.exceptions import AirflowFailException
 
-from abgate.airflow.runs import current_run, health_request, plain_request, run_folder
+from abgate.airflow.runs import (
+    current_run,
+    fail_with_alert,
+    health_request,
+)
 from abgate.airflow.studies import health_settings, is_embedded, retries, served_studies
-from abgate.pipeline.run import Run
 from abgate.study.folder import Served
 
 
@@ -22,10 +24,7 @@ def log_health(served: Served) -> DAG:
 
     @task(trigger_rule="one_failed")
     def alert_failure() -> None:
-        from abgate.pipeline.alert import alert_failure
-
-        alert_failure(Run(run_folder()), plain_request(served), topic="health")
-        raise AirflowFailException("The check failed.")
+        fail_with_alert(served, topic="health")
 
     with DAG(**health_settings(served.study)) as dag:
         check_log() >> alert_failure()

@@ -1,6 +1,7 @@
 """Imports Great Expectations, which takes seconds, with its analytics switched off."""
 
 import gc
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,9 @@ from typing import Any
 @cache
 def great_expectations() -> Any:
     os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
+    # These would put hundreds of lines about its own workings into every task's log.
+    for module in ("_docs_decorators", "datasource.fluent.config"):
+        logging.getLogger(f"great_expectations.{module}").setLevel(logging.WARNING)
     with _without_spark_connect(), _without_garbage_collection():
         import great_expectations
     return great_expectations

@@ -5,13 +5,16 @@ from pathlib import Path
 from typing import Any, cast
 
 from airflow.sdk import DAG, TaskGroup, task, task_group
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowSkipException
 
 from abgate.airflow import tasks
 from abgate.airflow.review import ReviewOperator
-from abgate.airflow.runs import current_run, gate_request, plain_request, run_folder
+from abgate.airflow.runs import (
+    current_run,
+    fail_with_alert,
+    gate_request,
+)
 from abgate.airflow.studies import gate_settings, launch_asset, retries, served_study, task_settings
-from abgate.pipeline.run import Run
 from abgate.study.folder import Served
 
 
@@ -82,11 +85,7 @@ def _wire(served: Served, group: str | None) -> Any:
 
     @task(trigger_rule="one_failed")
     def alert_failure() -> None:
-        from abgate.pipeline.alert import alert_failure
-
-        alert_failure(Run(run_folder(group)), plain_request(served, group))
-        # As the only leaf, this task would otherwise turn a failed run green.
-        raise AirflowFailException("An earlier task failed.")
+        fail_with_alert(served, group)
 
     indexes, recorded, failed = extract(), tasks.record(group), alert_failure()
     indexes >> tasks.validate_data(group) >> candidate.expand(index=indexes) >> recorded

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from airflow.configuration import conf
 from airflow.sdk import get_current_context
@@ -22,14 +22,17 @@ from evaluation.errors import DataError
 
 
 def current_run(group: str | None = None) -> Run:
-    return Run(mirror.fetch_folder(run_folder(group)))
+    return Run(mirror.fetch_folder(_folder(group)))
 
 
-def run_folder(group: str | None = None) -> Path:
-    """With nothing fetched, so that a home that is down can still be reported."""
-    dag_run = get_current_context()["dag_run"]
-    as_of = dag_run.logical_date or dag_run.run_after
-    return home.runs() / run_id(as_of, dag_run.dag_id, dag_run.run_id, *filter(None, [group]))
+def fail_with_alert(served: Served, group: str | None = None, topic: str = "gate") -> NoReturn:
+    """As the only leaf, the task that alerts would otherwise turn a failed run green."""
+    from abgate.pipeline.alert import alert_failure
+
+    # Clearing a run's tasks starts it again.
+    started = get_current_context()["dag_run"].start_date
+    alert_failure(Run(_folder(group)), plain_request(served, group), topic, started)
+    raise AirflowFailException("An earlier task failed.")
 
 
 def plain_request(served: Served, group: str | None = None) -> Request:
@@ -37,7 +40,7 @@ def plain_request(served: Served, group: str | None = None) -> Request:
     dag_run: Any = get_current_context()["dag_run"]
     base_url = None if is_embedded() else conf.get("api", "base_url", fallback="").rstrip("/")
     return Request(
-        id=run_folder(group).name,
+        id=_folder(group).name,
         study_path=served.path,
         study=served.study,
         candidates=[],
@@ -73,6 +76,13 @@ def health_request(served: Served) -> Request:
         newest = Window(days=study.health.days, lag_days=max([logs.window.lag_days, *waits]))
         study = study.model_copy(update={"logs": logs.model_copy(update={"window": newest})})
     return plain_request(Served(path=served.path, study=study))
+
+
+def _folder(group: str | None = None) -> Path:
+    """With nothing fetched, so that a home that is down can still be reported."""
+    dag_run = get_current_context()["dag_run"]
+    as_of = dag_run.logical_date or dag_run.run_after
+    return home.runs() / run_id(as_of, dag_run.dag_id, dag_run.run_id, *filter(None, [group]))
 
 
 @contextmanager

@@ -29,6 +29,7 @@ class Alert:
     candidates: Mapping[str, CandidateDecision] = field(default_factory=dict)
     holds: Mapping[str, str] = field(default_factory=dict)
     threshold: float = 0.0
+    lower_is_better: bool = False
     link: str | None = None
     action: str = "Open the decision"
     attachment: bytes | None = None

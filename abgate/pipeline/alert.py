@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from abgate.gate.decision import CandidateDecision, Decision
 from abgate.ledger.decisions import find_records
@@ -84,11 +85,12 @@ def alert_standing(run: Run, index: int, standing: Standing) -> None:
         return
     intro = [f"{standing.candidate} {standing.news}."]
     if review and review.actor:
-        act, words = (
-            "approved" if review.detail["approved"] else "rejected",
-            review.detail["comment"],
-        )
-        intro.append(f"{review.actor} {act} it{f': “{words}”' if words else '.'}")
+        words = review.detail["comment"]
+        if review.detail["approved"]:
+            intro.append(f"{review.actor} approved it{f': “{words}”' if words else '.'}")
+        else:
+            intro = [f"{standing.candidate} {standing.news}{f': “{words}”' if words else '.'}"]
+            intro.append("A later pass of this version needs a reviewer's approval too.")
     alert = Alert(
         key=f"{status.replace(' ', '-')}-{index + 1}",
         headline=f"{standing.study}: {standing.candidate}: {status}",
@@ -99,9 +101,11 @@ def alert_standing(run: Run, index: int, standing: Standing) -> None:
     send_alert(run.folder, run.study.alerts, "verdict", alert)
 
 
-def alert_failure(run: Run, request: Request, topic: str = "gate") -> None:
+def alert_failure(
+    run: Run, request: Request, topic: str = "gate", since: datetime | None = None
+) -> None:
     """Also notes the cause in the ledger, where the pages find it."""
-    failure = last_failure(run)
+    failure = last_failure(run, since)
     cause, what = f"{failure.step} failed. {failure.message}", _FAILED[topic]
     where = {"what": what, "dag_id": request.dag_id, "dag_run_id": request.dag_run_id}
     try:
@@ -177,6 +181,7 @@ def _about(run: Run, decision: Decision, candidates: Mapping[str, CandidateDecis
         candidates={name: candidates[name] for name in decision.ranking if name in candidates},
         holds={s.candidate: hold for s in standings if (hold := _hold(s, run.request))},
         threshold=goal.threshold if goal else 0.0,
+        lower_is_better=goal is not None and not goal.higher_is_better,
         link=link,
         attachment=None if link else run.report.read_bytes(),
     )

@@ -9,6 +9,7 @@ from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
 from evaluation.profiles.summary import items_explored
+from validations.findings import Finding
 
 HEALTHY = "healthy"
 
@@ -37,7 +38,7 @@ def report_health(run: Run) -> str:
             alert = Alert(
                 key="health",
                 headline=f"{run.study.name}: {news}",
-                intro=[" ".join([f.message, *f.examples[:1], f.fix or ""]) for f in faults]
+                intro=list(map(_in_words, faults))
                 or [f"All checks pass on its {checks.baseline.rows:,} newest rows."],
                 footer=f"Health check {request.id}, as of {request.as_of:%Y-%m-%d %H:%M} UTC.",
                 link=request.run_link,
@@ -45,3 +46,8 @@ def report_health(run: Run) -> str:
             )
             send_alert(run.folder, run.study.alerts, "blocked", alert)
         return state
+
+
+def _in_words(fault: Finding) -> str:
+    examples = [f"For example, {each}." for each in fault.examples[:1] if each not in fault.message]
+    return " ".join([fault.message, *examples, fault.fix or ""])

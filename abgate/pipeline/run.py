@@ -1,6 +1,7 @@
 """A run's folder. Each step reads earlier steps' files from it and writes its own."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -30,6 +31,7 @@ class Failure(BaseModel):
     step: str
     message: str
     bad_input: bool
+    at: datetime | None = None
 
 
 @dataclass(frozen=True)

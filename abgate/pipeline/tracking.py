@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 
 from abgate import mirror
 from abgate.pipeline.progress import reported
@@ -23,9 +24,8 @@ def step(run: Run, title: str) -> Iterator[None]:
         message = str(error) if bad_input else f"{type(error).__name__}: {error}"
         # On a full disk the cause is still worth more than the note about it.
         with suppress(OSError):
-            run.failure.write(
-                Failure(step=title, message=safe_to_show(message), bad_input=bad_input)
-            )
+            shown, now = safe_to_show(message), datetime.now(UTC)
+            run.failure.write(Failure(step=title, message=shown, bad_input=bad_input, at=now))
         raise
 
 
@@ -38,11 +38,14 @@ def _without_exit() -> Iterator[None]:
         raise DataError(f"A plug-in of the study called exit({error.code!r}).") from None
 
 
-def last_failure(run: Run) -> Failure:
+def last_failure(run: Run, since: datetime | None = None) -> Failure:
+    """`since` is when the run was last started. A cause from before that explains nothing."""
     try:
         mirror.fetch_folder(run.folder)
     except ConnectionError as error:
         return Failure(step="A task", message=str(error), bad_input=False)
     if run.failure.exists():
-        return run.failure.read()
+        failure = run.failure.read()
+        if since is None or (failure.at is not None and failure.at >= since):
+            return failure
     return Failure(step="A task", message="It stopped without giving a cause.", bad_input=False)

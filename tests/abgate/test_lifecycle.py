@@ -154,6 +154,8 @@ def test_each_failure_has_its_own_cause_and_mail(work, mail):
         alert_failure(run, run.request)
         assert cause in text(mail.messages[-1])
         assert [row.cause for row in history.failures(["shop"])] == [f"Trying failed. {cause}"]
+    alert_failure(run, run.request, since=datetime.now(UTC))
+    assert "without giving a cause" in text(mail.messages[-1])
     with step(run, "Trying"):
         pass
     assert "without giving a cause" in last_failure(run).message

@@ -29,7 +29,7 @@ document.addEventListener("submit", async (event) => {
   say("Airflow has not recorded it yet. Look at the run's review task.");
 });
 
-// Only this candidate and the trail are replaced, so a comment being typed elsewhere is kept.
+// Only this candidate, the notices and the trail are replaced, so a comment being typed elsewhere is kept.
 async function follow(standing) {
   for (let attempt = 0; attempt < 60; attempt++) {
     await new Promise((resolve) => setTimeout(resolve, 2000));
@@ -37,7 +37,7 @@ async function follow(standing) {
     const fresh = new DOMParser().parseFromString(html, "text/html");
     const updated = fresh.getElementById(standing.id);
     if (!updated || updated.dataset.events === standing.dataset.events) continue;
-    document.getElementById("trail").replaceWith(fresh.getElementById("trail"));
+    for (const id of ["held", "trail"]) document.getElementById(id).replaceWith(fresh.getElementById(id));
     standing.replaceWith(updated);
     standing = updated;
     if (!["approved", "delivering"].includes(standing.dataset.status)) return;
