@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from aiosmtpd.controller import Controller
 
+from abgate import home as state
 from tests.shop import Workspace
 
 ROOT = Path(__file__).parent.parent
@@ -145,6 +146,22 @@ def bucket(monkeypatch):
     yield store
     store.rm("shop", recursive=True)
     server.stop()
+
+
+@pytest.fixture
+def object_home(bucket, monkeypatch, tmp_path, airflow_cache):
+    """The home is in the bucket, and the ledger beside it."""
+    (tmp_path / "tmp").mkdir()
+    settings = {
+        "ABGATE_HOME": "s3://shop/team/home",
+        "ABGATE_LEDGER": f"sqlite:///{tmp_path}/ledger.db",
+    }
+    for name, value in (settings | {"HOME": tmp_path, "TMPDIR": tmp_path / "tmp"}).items():
+        monkeypatch.setenv(name, str(value))
+    state.home().mkdir(parents=True)
+    (state.home() / "cache").symlink_to(airflow_cache)
+    yield bucket
+    state.discard_working_copies()
 
 
 class WebhookServer(ThreadingHTTPServer):

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import abgate
+from abgate.cli import main
+from abgate.ledger.decisions import find_records
 from tests import shop
 from tests.fixtures import ROOT
 from tests.shop import command
@@ -17,7 +20,7 @@ ALERTS = {"to": ["team@example.com"]}
 
 
 def recorded():
-    return json.loads(command("decisions", "--json").stdout)
+    return [json.loads(json.dumps(record.decision.to_dict())) for record in find_records()]
 
 
 def test_a_pass_is_recorded_reported_mailed_and_cleared(work, mail):
@@ -39,21 +42,11 @@ def test_a_pass_is_recorded_reported_mailed_and_cleared(work, mail):
     assert "&lt;script&gt;" in message.get_body(("html",)).get_content()
     assert "image/png" in [part.get_content_type() for part in message.walk()]
 
-    tuned = json.loads(command("evaluate", study, "--json").stdout)
+    tuned = abgate.evaluate(study).to_dict()
     assert tuned["candidates"][odd]["lift"] == pytest.approx(decision["candidates"][odd]["lift"])
     assert len(recorded()) == len(mail.messages) == 1
-    assert command("check", "{{ 6*7 }}/shop", odd).returncode == 0
-    assert command("check", "{{ 6*7 }}/shop", "same").returncode == 3
-
-
-def test_with_tuning_the_dag_judges_and_clears_the_best_variant_alone(work):
-    for name, chances in (("a", shop.WORSE), ("b", shop.BETTER)):
-        work.save(f"sweep/{name}.csv", shop.policy(chances))
-    done = command("run", work.study(candidates={"v": {"variants": "sweep"}}, tuning={}), "--json")
-    assert {n: c["verdict"] for n, c in json.loads(done.stdout)["candidates"].items()} == {
-        "v/b": "pass"
-    }
-    assert [command("check", "shop", name).returncode for name in ("v/a", "v/b")] == [3, 0]
+    assert main(["check", "{{ 6*7 }}/shop", odd]) == 0
+    assert main(["check", "{{ 6*7 }}/shop", "same"]) == 3
 
 
 def test_a_block_exits_3_and_is_mailed(work, mail):
@@ -62,7 +55,7 @@ def test_a_block_exits_3_and_is_mailed(work, mail):
     [message] = mail.messages
     assert "BLOCKED" in message["Subject"]
     assert "no column 'propensity'" in message.get_body(("plain",)).get_content()
-    assert command("check", "shop", "new").returncode == 3
+    assert main(["check", "shop", "new"]) == 3
 
 
 def test_a_crashing_task_fails_the_run_alerts_and_records_no_pass(work, mail):
@@ -78,7 +71,7 @@ def test_a_crashing_task_fails_the_run_alerts_and_records_no_pass(work, mail):
     assert "the run failed" in message["Subject"]
     assert "ZeroDivisionError" in message.get_body(("plain",)).get_content()
     assert recorded() == []
-    assert command("check", "shop", "new").returncode == 3
+    assert main(["check", "shop", "new"]) == 3
 
 
 @pytest.mark.parametrize("verb", ["run", "evaluate"])

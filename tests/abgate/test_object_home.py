@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -48,27 +49,19 @@ SUITE = {
 }
 
 
-@pytest.fixture
-def store(bucket, monkeypatch, tmp_path, airflow_cache):
-    (tmp_path / "tmp").mkdir()
-    settings = {"ABGATE_HOME": URL, "ABGATE_LEDGER": f"sqlite:///{tmp_path}/ledger.db"}
-    for name, value in (settings | {"HOME": tmp_path, "TMPDIR": tmp_path / "tmp"}).items():
-        monkeypatch.setenv(name, str(value))
-    state.home().mkdir(parents=True)
-    (state.home() / "cache").symlink_to(airflow_cache)
-    yield bucket
-    state.discard_working_copies()
-
-
 def elsewhere(*arguments):
     state.discard_working_copies()
     return main(list(arguments))
 
 
-def test_the_dag_and_every_command(work, store, mail, tmp_path, capsys):
+def test_the_dag_tunes_and_clears_the_best_variant_and_every_command_finds_it(
+    work, object_home, mail, tmp_path, capsys
+):
     (work.folder / "suite.json").write_text(json.dumps(SUITE))
+    for name, chances in (("a", shop.WORSE), ("b", shop.BETTER), ("c", shop.PRODUCTION)):
+        work.save(f"sweep/{name}.csv", shop.policy(chances))
     study = work.study(
-        candidates={"new": {"policy": shop.BETTER}, "old": {"policy": shop.PRODUCTION}},
+        candidates={"v": {"variants": "sweep"}},
         tuning={"confirm": 2},
         validation={"suite": "suite.json"},
         alerts={"to": "team@example.com"},
@@ -76,37 +69,37 @@ def test_the_dag_and_every_command(work, store, mail, tmp_path, capsys):
     done = shop.command("run", study, "--json", prelude=WORKERS_SHARE_NO_DISK)
     assert done.returncode == 0, done.stderr
     decision = json.loads(done.stdout)
-    folder, new = f"{URL}/runs/{decision['id']}", decision["candidates"]["new"]
-    assert store.cat(f"{folder}/airflow.log").count(b"a new worker") >= 14
+    folder, new = f"{URL}/runs/{decision['id']}", decision["candidates"]["v/b"]
+    assert list(decision["candidates"]) == ["v/b", "v/c"]
+    assert object_home.cat(f"{folder}/airflow.log").count(b"a new worker") >= 14
     assert new["verdict"] == "pass" and new["versus"]["lower"] > 0
     assert decision["report"] == f"{folder}/report.html"
     assert f"Launch manifest: {folder}/launch-1.json" in done.stderr
     [message] = mail.messages
     [attached] = message.iter_attachments()
-    assert attached.get_payload(decode=True) == store.cat(decision["report"])
-    assert len(store.ls(f"{URL}/tried")) == 2
+    assert attached.get_payload(decode=True) == object_home.cat(decision["report"])
+    assert len(object_home.ls(f"{URL}/tried")) == 3
     assert not list((tmp_path / "tmp").iterdir())
 
-    assert [elsewhere("check", "shop", name) for name in ("new", "old")] == [0, 3]
+    assert [elsewhere("check", "shop", f"v/{name}") for name in "abc"] == [3, 0, 3]
     capsys.readouterr()
     assert elsewhere("decisions", "--json") == 0
     assert json.loads(capsys.readouterr().out) == [decision]
     assert elsewhere("data-docs", decision["id"]) == 0
     index = Path(capsys.readouterr().out.splitlines()[0].removeprefix("Data Docs: "))
-    for file in work.folder.iterdir():
-        file.unlink()
+    shutil.rmtree(work.folder)
     assert elsewhere("reproduce", decision["id"]) == 0
     assert "team" in index.read_text()
 
 
-def test_a_run_counts_what_was_evaluated_on_another_machine(work, store):
+def test_a_run_counts_what_was_evaluated_on_another_machine(work, object_home):
     tried = abgate.evaluate(work.study(candidate=shop.WORSE))
-    assert b"<html" in store.cat(tried.report)
+    assert b"<html" in object_home.cat(tried.report)
     state.discard_working_copies()
     assert recorded_run(work.study()).decision.read().candidates["new"].look.rivals == 1
 
 
-def test_pruning_spares_what_a_later_run_used_and_a_rerun_mends_damage(work, store, capsys):
+def test_pruning_spares_what_a_later_run_used_and_a_rerun_mends_damage(work, object_home, capsys):
     old = recorded_run(work.study(shop.log(seed=1), file="old.yaml")).request.id
     first = recorded_run(study := work.study())
     (work.folder / "old-logs.csv").unlink()
@@ -123,12 +116,12 @@ def test_pruning_spares_what_a_later_run_used_and_a_rerun_mends_damage(work, sto
     assert "Removed 0 snapshot files" in capsys.readouterr().out
 
     [log] = first.snapshot.files["logs"]
-    sound = store.cat(key := f"{URL}/snapshots/{log.stored}")
-    store.pipe(key, sound[:-9])
-    assert elsewhere("reproduce", used) == 0 and store.cat(key) == sound
+    sound = object_home.cat(key := f"{URL}/snapshots/{log.stored}")
+    object_home.pipe(key, sound[:-9])
+    assert elsewhere("reproduce", used) == 0 and object_home.cat(key) == sound
 
 
-def test_a_broken_study_is_known_on_every_machine_by_its_last_name(work, store):
+def test_a_broken_study_is_known_on_every_machine_by_its_last_name(work, object_home):
     for name in ("zebra", "aardvark"):
         file = work.study(name=name, review={"reviewers": ["dana"]})
         remember(Served(path=file, study=load_study(file)))
@@ -141,7 +134,7 @@ def test_a_broken_study_is_known_on_every_machine_by_its_last_name(work, store):
     assert present_study(file, "aardvark").review.reviewers == ["dana"]
 
 
-def test_a_failure_is_seen_by_the_next_task_until_its_step_succeeds(store):
+def test_a_failure_is_seen_by_the_next_task_until_its_step_succeeds(object_home):
     def run():
         state.discard_working_copies()
         return Run(state.runs() / "one")
@@ -155,7 +148,7 @@ def test_a_failure_is_seen_by_the_next_task_until_its_step_succeeds(store):
     assert "without giving a cause" in last_failure(run()).message
 
 
-def test_a_store_that_refuses_fails_the_run_and_is_mailed(work, store, mail):
+def test_a_store_that_refuses_fails_the_run_and_is_mailed(work, object_home, mail):
     env = os.environ | {"ABGATE_HOME": "s3://absent/home"}
     done = shop.command("run", work.study(alerts={"to": "team@example.com"}), env=env)
     assert done.returncode == 1 and "Cannot use ABGATE_HOME at s3://absent/home" in done.stderr
@@ -172,7 +165,9 @@ def test_a_store_that_refuses_fails_the_run_and_is_mailed(work, store, mail):
         ("ABGATE_SPARK", "spark://127.0.0.1:1", {"engine": "spark"}, "executors mount"),
     ],
 )
-def test_a_setting_that_cannot_work(work, store, monkeypatch, variable, value, sections, advice):
+def test_a_setting_that_cannot_work(
+    work, object_home, monkeypatch, variable, value, sections, advice
+):
     monkeypatch.setenv(variable, value)
     with pytest.raises(abgate.DataError, match=advice):
         abgate.evaluate(work.study(**sections))

@@ -19,6 +19,7 @@ from tests.abgate import test_controls as controls
 from tests.abgate.test_candidates import MODEL
 from tests.abgate.test_lists import APPEAL, LISTWISE, fixed, shuffled
 from tests.abgate.test_plugins import PLUGINS
+from tests.fixtures import ROOT
 
 pytestmark = [
     pytest.mark.spark,
@@ -39,6 +40,8 @@ def light_spark(monkeypatch):
     """On small tables, compiling takes longer than it saves."""
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
     monkeypatch.setitem(session._ON_ONE_MACHINE, "spark.sql.shuffle.partitions", "2")
+    monkeypatch.setitem(session._ON_ONE_MACHINE, "spark.python.daemon.module", "tests.spark_daemon")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 
 def leaves(value, path=""):
@@ -250,10 +253,11 @@ def test_the_missing_extra_is_named(work, monkeypatch):
         work.decide(engine="spark")
 
 
-def test_the_dag_runs_on_spark(work):
+def test_the_dag_runs_on_spark_with_its_home_on_s3(work, object_home):
     done = shop.command("run", study := work.study(engine="spark"), "--json")
     assert done.returncode == 0, done.stderr
-    assert "Spark" in Path(json.loads(done.stdout)["report"]).with_name("airflow.log").read_text()
+    log = json.loads(done.stdout)["report"].replace("report.html", "airflow.log")
+    assert b"Spark" in object_home.cat(log)
     study.write_text(study.read_text().replace("engine: spark", "engine: duckdb"))
     lower = json.loads(done.stdout)["candidates"]["new"]["lift"]["lower"]
     assert lower == pytest.approx(abgate.evaluate(study).candidates["new"].lift.lower, rel=1e-9)

@@ -4,12 +4,21 @@ import time
 
 import httpx
 
+from tests.fixtures import ROOT
+
+QUICK_SERVICE = {
+    "AIRFLOW__CORE__EXECUTOR": "tests.service.warm.WarmExecutor",
+    "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "600",
+    "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.3",
+    "PYTHONPATH": str(ROOT),
+}
+
 
 def eventually(probe, seconds=300):
     deadline = time.monotonic() + seconds
     while not (found := probe()):
         assert time.monotonic() < deadline, "It did not happen in time."
-        time.sleep(1)
+        time.sleep(0.5)
     return found
 
 

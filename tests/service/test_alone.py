@@ -9,7 +9,7 @@ import psutil
 
 from tests import shop
 from tests.fixtures import free_port
-from tests.service.driver import Api, eventually
+from tests.service.driver import QUICK_SERVICE, Api, eventually
 
 
 def test_a_backfill_ends_although_the_scheduler_is_killed(work, tmp_path):
@@ -17,6 +17,7 @@ def test_a_backfill_ends_although_the_scheduler_is_killed(work, tmp_path):
     work.study({"path": shop.log(), "window": {"days": 2}}, review={"required": True}, **nightly)
     url = f"http://127.0.0.1:{(port := free_port())}/ab"
     env = os.environ | {"AIRFLOW__API__BASE_URL": url, "AIRFLOW__CORE__DEFAULT_TIMEZONE": "Japan"}
+    env |= QUICK_SERVICE
     serve = [sys.executable, "-m", "abgate", "serve", work.folder, "--port", str(port)]
     with (warnings := tmp_path / "stderr").open("w") as stderr:
         process = subprocess.Popen(serve, env=env, stdout=subprocess.PIPE, stderr=stderr, text=True)

@@ -45,7 +45,8 @@ def test_it_needs_secrets_and_publishes_on_loopback(compose):
     }
 
 
-def test_its_services_decide_and_send_a_delayed_alert(compose, postgres, work, tmp_path):
+def test_its_services_decide_and_send_a_delayed_alert(compose, postgres, bucket, work, tmp_path):
+    """The home is moved to S3, so that no task finds another's files on its disk."""
     work.study(alerts={"to": "team@example.com"}, health={"enabled": False})
     mail, port, state = MailServer(), free_port(), tmp_path / "state"
     text = compose(SECRETS).stdout
@@ -62,6 +63,8 @@ def test_its_services_decide_and_send_a_delayed_alert(compose, postgres, work, t
         text = text.replace(in_container, here)
     services = yaml.safe_load(text)["services"]
     env = os.environ | services["migrate"]["environment"] | {"AIRFLOW__API__PORT": str(port)}
+    (scratch := tmp_path / "tmp").mkdir()
+    env |= {"ABGATE_HOME": "s3://shop/home", "TMPDIR": str(scratch)}
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
     quietly = {"env": env, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
@@ -95,3 +98,6 @@ def test_its_services_decide_and_send_a_delayed_alert(compose, postgres, work, t
         for _ in range(2):
             assert api.ended(api.start("abgate_outbox")) == "success"
         assert [message["Subject"] for message in mail.messages] == ["[abgate] shop: new PASS"]
+        assert bucket.glob("shop/home/runs/*/launch-1.json") and bucket.ls("shop/home/served")
+        assert "launched" in api.get("/abgate/").text
+        eventually(lambda: not list(scratch.glob("abgate-home-*/runs")), seconds=30)

@@ -10,7 +10,9 @@ import re
 import signal
 import subprocess
 import sys
+from functools import cache
 from types import SimpleNamespace
+from unittest import mock
 
 import httpx
 import numpy as np
@@ -18,9 +20,10 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from abgate.cli import main
 from tests import shop
-from tests.fixtures import ROOT, MailServer, WebhookServer, free_port
-from tests.service.driver import Api, eventually, log_in
+from tests.fixtures import MailServer, WebhookServer, free_port
+from tests.service.driver import QUICK_SERVICE, Api, eventually, log_in
 
 ODD = "{{ 7*7 }} <img src=x> *a*"
 VERDICTS = {
@@ -82,8 +85,7 @@ def team(tmp_path_factory, postgres, browser):
         "AIRFLOW_CONN_SMTP_DEFAULT": mail.uri,
         "AIRFLOW_CONN_DEPLOY": webhook.uri,
         "AIRFLOW__CORE__AUTH_MANAGER": "tests.service.auth.PerDagAuthManager",
-        "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "600",
-        "PYTHONPATH": str(ROOT),
+        **QUICK_SERVICE,
     }
     users = ["--user", "vic:viewer", "--user", "uma:user", "--user", "outsider:viewer"]
     serve = [sys.executable, "-m", "abgate", "serve", work.folder, "--port", str(port), *users]
@@ -108,8 +110,15 @@ def team(tmp_path_factory, postgres, browser):
         def command(*arguments):
             return shop.command(*arguments, env=env)
 
-        admin = Api(url, "admin", passwords["admin"])
-        eventually(lambda: len(admin.read("dags")["dags"]) == DAGS)
+        @cache
+        def api(user="admin"):
+            return Api(url, user, passwords[user])
+
+        def cleared(*names):
+            with mock.patch.dict(os.environ, ABGATE_LEDGER=env["ABGATE_LEDGER"]):
+                return {0: True, 3: False}[main(["check", *names])]
+
+        eventually(lambda: len(api().read("dags")["dags"]) == DAGS)
         yield SimpleNamespace(
             url=url,
             work=work,
@@ -118,8 +127,8 @@ def team(tmp_path_factory, postgres, browser):
             process=process,
             visit=visit,
             command=command,
-            api=lambda user="admin": Api(url, user, passwords[user]),
-            cleared=lambda *names: {0: True, 3: False}[command("check", *names).returncode],
+            api=api,
+            cleared=cleared,
         )
         it_stops_cleanly(process)
     finally:
