@@ -22,7 +22,7 @@ from playwright.sync_api import expect
 
 from abgate.cli import main
 from tests import shop
-from tests.fixtures import MailServer, WebhookServer, free_port
+from tests.fixtures import ROOT, MailServer, WebhookServer, free_port
 from tests.service.driver import QUICK_SERVICE, Api, eventually, log_in
 
 ODD = "{{ 7*7 }} <img src=x> *a*"
@@ -456,11 +456,14 @@ def pages_need_a_login_and_the_right_to_read_the_dag(team):
     tab = "/abgate/run?" + str(httpx.QueryParams(dag="abgate-shop", run=run))
     paths = ["/abgate/", decision, tab, "/abgate/history?study=shop", "/abgate/outcomes"]
     assert [httpx.get(team.url + path).status_code for path in paths] == [401] * 5
+    promised = re.findall(r"^\| `(/abgate/[^`{]*)", (ROOT / "docs/team.md").read_text(), re.M)
+    assert promised == [re.sub(r"\?.*|\d.*", "", path) for path in paths]
     assert httpx.get(f"{team.url}/abgate/openapi.json").status_code == 404
     assert all("shop" in team.api("vic").get(path).text for path in paths[:4])
     outsider = team.api("outsider")
     assert "hasty" in outsider.get("/abgate/").text
     assert not any("shop" in outsider.get(path).text for path in paths)
+    assert [outsider.get(path).status_code for path in paths] == [200, 404, 200, 404, 200]
 
 
 def outcomes_are_held_against_predictions(team):

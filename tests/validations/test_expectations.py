@@ -9,7 +9,9 @@ import abgate
 from abgate.cli import main
 from abgate.pipeline.reproduce import differences
 from tests import shop
+from tests.fixtures import ROOT
 from tests.pipeline import recorded_run
+from tests.test_examples import blocks
 from validations.library import great_expectations, own_context
 
 pytestmark = pytest.mark.slow
@@ -82,6 +84,16 @@ def test_a_team_s_suite_sees_the_rows_that_decide_under_their_own_names(work):
     run = recorded_run(with_suite(work, *expectations, window={"since": "2026-03-02"}))
     (work.folder / "suite.json").unlink()
     assert run.decision.read().any_pass and not differences(run.request.id)
+
+
+def test_the_suite_in_the_docs_warns_of_an_unknown_device(work, monkeypatch):
+    monkeypatch.chdir(work.folder)
+    exec(*blocks(ROOT / "docs/expectations.md", "py"), {})
+    new = work.judge(shop.log().assign(device="tv"), validation={"suite": "log_suite.json"})
+    assert new["verdict"] == "pass"
+    assert [check for check in new["failed"] if check.startswith("expect_")] == [
+        "expect_column_values_to_be_in_set"
+    ]
 
 
 @pytest.mark.parametrize(("severity", "verdict"), [("critical", "blocked"), ("warning", "pass")])
