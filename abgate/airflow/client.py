@@ -2,8 +2,8 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -62,10 +62,10 @@ class Client:
 
 
 def _refusal(response: httpx.Response) -> str:
-    """A value that breaks a pattern of the trigger form gets the comment in that pattern."""
-    if advice := re.search(r"param (\w+): (.*?) does not match '\(\?#(.*?)\)", response.text):
-        return "{} cannot be {}. {}.".format(*advice.groups())
-    return f"Airflow refused with {response.status_code}: {response.text[:500]}"
+    why = response.text
+    with suppress(ValueError, KeyError, TypeError):
+        why = str(response.json()["detail"])
+    return f"Airflow refused with {response.status_code}: {why[:500]}"
 
 
 def _local_login(url: str | None) -> tuple[str, str, str]:

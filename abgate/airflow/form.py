@@ -1,7 +1,7 @@
 """A study's trigger form. An empty field means the study's own value, as it is when a run starts.
 
 Thresholds are typed as text, since Airflow's number field drops a minus sign or a percent sign.
-Airflow quotes the pattern that a value breaks, so each pattern opens with a comment for the user.
+Each pattern opens with a comment, which refusals.py shows to one whose value breaks it.
 """
 
 from airflow.sdk import Param

@@ -4,6 +4,8 @@ from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 
+from abgate.airflow.refusals import PlainRefusals
+
 
 async def _pages(scope: Any, receive: Any, send: Any) -> None:
     # Every Airflow process loads plugins, and only the API server should pay for the pages.
@@ -35,7 +37,10 @@ def _view(name: str, href: str, destination: str, route: str) -> dict[str, str]:
 class AbgatePlugin(AirflowPlugin):
     name = "abgate"
     fastapi_apps = [{"app": _pages, "url_prefix": "/abgate", "name": "abgate"}]  # noqa: RUF012
-    fastapi_root_middlewares = [{"middleware": _Reconciler, "name": "abgate reviews"}]  # noqa: RUF012
+    fastapi_root_middlewares = [  # noqa: RUF012
+        {"middleware": _Reconciler, "name": "abgate reviews"},
+        {"middleware": PlainRefusals, "name": "abgate triggers"},
+    ]
     external_views = [  # noqa: RUF012
         _view("Decisions", "abgate/", "nav", "abgate"),
         _view("Decision", "abgate/run?dag={DAG_ID}&run={RUN_ID}", "dag_run", "decision"),

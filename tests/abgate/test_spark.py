@@ -27,6 +27,26 @@ pytestmark = [
 ]
 
 AWKWARD = "it's \\ `a`.${b} \"%\\"
+LIGHT_JAVA = (
+    "-XX:TieredStopAtLevel=1",
+    "-XX:ReservedCodeCacheSize=256m",
+    "-XX:+UseSerialGC",
+    "-Xmn512m",
+)
+LIGHT_SPARK = {
+    "spark.sql.shuffle.partitions": "2",
+    "spark.driver.memory": "3g",
+    "spark.python.daemon.module": "tests.spark_daemon",
+    # Generated classes are then shared by all the tests' sessions.
+    "spark.sql.artifact.isolation.enabled": "false",
+    "spark.sql.codegen.cache.maxEntries": "5000",
+    "spark.sql.codegen.wholeStage": "false",
+    # Plans are printed for a web page that is switched off.
+    "spark.sql.maxPlanStringLength": "100",
+    "spark.sql.ui.explainMode": "simple",
+    "spark.broadcast.compress": "false",
+    "spark.shuffle.compress": "false",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -38,9 +58,8 @@ def small_pieces(monkeypatch):
 @pytest.fixture(autouse=True)
 def light_spark(monkeypatch):
     """On small tables, compiling takes longer than it saves."""
-    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
-    monkeypatch.setitem(session._ON_ONE_MACHINE, "spark.sql.shuffle.partitions", "2")
-    monkeypatch.setitem(session._ON_ONE_MACHINE, "spark.python.daemon.module", "tests.spark_daemon")
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", " ".join(LIGHT_JAVA))
+    monkeypatch.setattr(session, "_ON_ONE_MACHINE", session._ON_ONE_MACHINE | LIGHT_SPARK)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 

@@ -222,7 +222,8 @@ def test_a_trigger_cannot_name_files(team):
 
 def test_a_wrong_value_is_refused_before_any_run(team):
     refused = team.command("trigger", "hasty", "--set", "alpha=90%")
-    assert refused.returncode == 2 and "Write a rate below 50%" in refused.stderr
+    assert refused.returncode == 2
+    assert "False pass rate (alpha) cannot be '90%'. Write a rate below 50%" in refused.stderr
 
 
 def an_asset_starts_a_run_and_a_loosened_rerun_withdraws_its_clearance(team):
@@ -237,11 +238,16 @@ def an_asset_starts_a_run_and_a_loosened_rerun_withdraws_its_clearance(team):
     for section, field, value in (
         ("Window of the log", "since", "2026-03-02"),
         ("Thresholds", "alpha", "20%"),
-        (None, "min_lift", "-0.02"),
+        (None, "min_lift", "two"),
     ):
         if section:
             form.get_by_role("button", name=section).click()
         form.locator(f"[name=element_{field}]").press_sequentially(value)
+    form.get_by_test_id("trigger-dag-submit").click()
+    advice = "Least lift (min_lift) cannot be 'two'. Write a share such as 0.02 or 2%."
+    expect(form.get_by_role("dialog")).to_contain_text(advice, timeout=60_000)
+    form.locator("[name=element_min_lift]").clear()
+    form.locator("[name=element_min_lift]").press_sequentially("-0.02")
     form.get_by_test_id("trigger-dag-submit").click()
     page = api.get(link_in(team, "fresh: new PASS, review needed")).text
     assert "alpha is 0.2 instead of 0.05. That is looser" in page and "since is 2026-03-02" in page
