@@ -37,7 +37,11 @@ def own_context() -> Iterator[Any]:
     with suppress(gx.exceptions.DataContextRequiredError):
         theirs = projects.get_current_project()
     try:
-        yield gx.get_context(mode="ephemeral", project_config=config)
+        context = gx.get_context(mode="ephemeral", project_config=config)
+        # Each would write YAML or JSON into a store in memory that nobody reads.
+        context.variables.save = lambda: None
+        context.validation_results_store.store_validation_results = lambda **_: True
+        yield context
     finally:
         if theirs is not None:
             projects.set_project(theirs)
@@ -45,12 +49,9 @@ def own_context() -> Iterator[Any]:
 
 def run_checkpoint(context: Any, batches: Any, suite: Any, **batch: Any) -> Any:
     """The suite's validation result."""
-    gx, name = great_expectations(), suite.name
-    definition = gx.ValidationDefinition(name=name, data=batches, suite=context.suites.add(suite))
-    definitions = [context.validation_definitions.add(definition)]
-    checkpoint = context.checkpoints.add(
-        gx.Checkpoint(name=name, validation_definitions=definitions)
-    )
+    from validations.unstored import checkpoint_of
+
+    checkpoint = checkpoint_of(context.suites.add(suite), batches)
     [result] = checkpoint.run(batch or None).run_results.values()
     return result
 

@@ -11,6 +11,10 @@ from validations.rules import RULES, Bounds, Thresholds
 
 great_expectations()
 from great_expectations.expectations.expectation import BatchExpectation  # noqa: E402
+from great_expectations.expectations.expectation_configuration import (  # noqa: E402
+    parse_result_format,
+)
+from great_expectations.validator.validator import ValidationDependencies  # noqa: E402
 
 _NAMES = {
     "mean_weight": "ExpectPropensityCoverage",
@@ -26,7 +30,6 @@ class _Check(BatchExpectation):
     """With `profile_row`, the batch is a profile that has the figure. Otherwise it is a log."""
 
     check: ClassVar[str]
-    metric_dependencies: ClassVar[tuple[str, ...]] = ("table.row_count",)
     success_keys: ClassVar[tuple[str, ...]] = (
         *("min_value", "max_value", "policy_column", "columns", "profile_row"),
     )
@@ -36,6 +39,13 @@ class _Check(BatchExpectation):
     policy_column: str | None = None
     columns: dict[str, str] | None = None
     profile_row: int | None = None
+
+    def get_validation_dependencies(
+        self, execution_engine: Any = None, runtime_configuration: Any = None
+    ) -> ValidationDependencies:
+        """It reads the batch itself. The library's own way to find no metrics is slow."""
+        wanted = (runtime_configuration or {}).get("result_format", self.result_format)
+        return ValidationDependencies({}, parse_result_format(wanted))
 
     def _validate(self, metrics: Any, runtime_configuration: Any = None, **given: Any) -> Any:  # type: ignore[override]
         frame = given["execution_engine"].batch_manager.active_batch_data.dataframe
