@@ -20,7 +20,7 @@ quick: install
 	$(BIN)/pytest --quiet --numprocesses 2 -m 'not slow and not spark and not service'
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -7,7 +7,16 @@ pytest_plugins = ["tests.fixtures"]
 # Tests run side by side, and threads that spin while they wait would slow each other.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
-LONGEST = ("test_team.py", "test_spark.py")
+# These go first, so that no worker is left with one at the end.
+LONGEST = (
+    *("spark", "test_team", "test_compose", "test_alone", "test_install", "test_calibration"),
+    *("test_dag", "test_faults", "test_controls", "test_examples", "test_object_home"),
+)
+
+
+def group_of(item):
+    """A worker takes a whole group, so that its tests share their servers and a warm Java."""
+    return "spark" if item.get_closest_marker("spark") else item.path.stem
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -15,8 +24,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "service" or {"browser", "postgres"} & set(item.fixturenames):
             item.add_marker("service")
-    # The longest files go first, so that no worker is left with one at the end.
-    items.sort(key=lambda item: item.path.name not in LONGEST)
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    places = {group: place for place, group in enumerate(LONGEST)}
+    items.sort(key=lambda item: places.get(group_of(item), len(places)))
 
 
 @pytest.hookimpl(wrapper=True)

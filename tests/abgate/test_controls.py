@@ -160,15 +160,25 @@ def test_rows_where_the_two_agree_add_no_noise(work):
     assert width(4) == pytest.approx(width(100) / 5, rel=0.3)
 
 
-@pytest.mark.parametrize("logger", [shop.ABSENT, np.full(5, 0.2)], ids=["unknown", "known"])
-def test_the_control_s_unsupported_mass_counts_against_a_pass(work, logger):
-    """On what is logged the control is 4% worse, but 4% of it is on an item that may be better."""
+def against_a_control(work, unlogged, candidate, **sections):
+    """The control is uniform, apart from an `unlogged` share on an item that may be better."""
     log = exploring(1, 100_000).assign(reward=lambda rows: 0.3 + APPEAL[rows.item_id] / 100)
-    control = {"policy": np.append(np.full(5, 0.96 / 5), 0.04)}
+    control = {"policy": np.append(np.full(5, (1 - unlogged) / 5), unlogged)}
     logs = {"path": work.save("log.parquet", log), "ranges": {"reward": [0, 1]}}
-    candidate = work.judge(logs, np.full(5, 0.2), baseline=control, logging_policy=logger)
+    return work.judge(logs, candidate, baseline=control, **sections)
+
+
+def test_the_control_s_unsupported_mass_counts_against_a_pass(work):
+    candidate = against_a_control(work, 0.04, np.full(5, 0.2))
     assert candidate["lift"]["value"] == pytest.approx(1 / 0.96 - 1, abs=0.001)
     assert candidate["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(("unlogged", "verdict"), [(0, "pass"), (0.04, "inconclusive")])
+def test_it_counts_too_where_a_known_logger_lets_it_be_estimated_as_usual(work, unlogged, verdict):
+    candidate = against_a_control(work, unlogged, np.eye(5)[4], logging_policy=np.full(5, 0.2))
+    assert candidate["lift"]["value"] == pytest.approx(0.304 / 0.3021 - 1, abs=0.001)
+    assert candidate["verdict"] == verdict
 
 
 def test_a_control_that_the_log_cannot_cover_blocks_by_its_own_name(work):

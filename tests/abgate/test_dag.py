@@ -111,12 +111,12 @@ def test_with_no_connection_the_alert_is_saved_and_nothing_is_contacted(work, mo
         ),
     ],
 )
-def test_the_open_bandit_example(reference, tmp_path, study, expected, verdicts):
+def test_the_open_bandit_example(reference, tmp_path, capsys, study, expected, verdicts):
     folder = shutil.copytree(ROOT / "examples/open-bandit", tmp_path / "example")
     for file in (reference / "obd").glob("*.csv"):
         shutil.copyfile(file, folder / file.name)
-    done = command("run", folder / f"{study}.yaml", "--json")
-    decision = json.loads(done.stdout)
+    assert main(["evaluate", str(folder / f"{study}.yaml"), "--json"]) == 3
+    decision = json.loads(capsys.readouterr().out)
     [candidate] = decision["candidates"].values()
     found = (
         decision["baseline"]["value"],
@@ -127,7 +127,7 @@ def test_the_open_bandit_example(reference, tmp_path, study, expected, verdicts)
     )
     assert found[:3] == pytest.approx(expected[:3], abs=1e-9)
     assert found[3:] == pytest.approx(expected[3:], rel=1e-5)
-    assert done.returncode == 3 and candidate["verdict"] in verdicts
+    assert candidate["verdict"] in verdicts
 
 
 def test_sigterm_ends_a_run_before_it_records_or_launches(work):

@@ -41,6 +41,7 @@ LIGHT_SPARK = {
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.sql.codegen.cache.maxEntries": "5000",
     "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.adaptive.enabled": "false",
     # Plans are printed for a web page that is switched off.
     "spark.sql.maxPlanStringLength": "100",
     "spark.sql.ui.explainMode": "simple",
@@ -57,7 +58,7 @@ def small_pieces(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def light_spark(monkeypatch):
-    """On small tables, compiling takes longer than it saves."""
+    """On small tables, compiling takes longer than it saves. The DAG's test has the defaults."""
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", " ".join(LIGHT_JAVA))
     monkeypatch.setattr(session, "_ON_ONE_MACHINE", session._ON_ONE_MACHINE | LIGHT_SPARK)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
