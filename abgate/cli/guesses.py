@@ -48,6 +48,11 @@ def _singular(header: str) -> str:
     return re.sub(r"(?<![si])s(?![a-z])", "", re.sub(r"ies(?![a-z])", "y", header))
 
 
+def _singular_words(header: str) -> set[str]:
+    """Fillers stay as they are: "was" and "has" are no plurals."""
+    return {word if word in _FILLERS.split() else _singular(word) for word in _words(header)}
+
+
 def _has_fields(header: str, stored: Stored) -> bool:
     return any(other.startswith(f"{header}.") for other in stored.types)
 
@@ -89,7 +94,7 @@ def guess_columns(engine: Engine, stored: Stored) -> dict[str, str | None]:
         fitting = [
             h
             for h in left
-            if (own := _words(_singular(h.rpartition(".")[2]))) & set(words.split())
+            if (own := _singular_words(h.rpartition(".")[2])) & set(words.split())
             and own <= set(f"{words} {_FILLERS}".split())
         ]
         # `arm` is an item to a bandit, but a bucket where the log has a better name for the item.
