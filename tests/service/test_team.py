@@ -10,7 +10,9 @@ import re
 import signal
 import subprocess
 import sys
+from functools import cache
 from types import SimpleNamespace
+from unittest import mock
 
 import httpx
 import numpy as np
@@ -18,9 +20,10 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from abgate.cli import main
 from tests import shop
 from tests.fixtures import ROOT, MailServer, WebhookServer, free_port
-from tests.service.driver import Api, eventually, log_in
+from tests.service.driver import QUICK_SERVICE, Api, eventually, log_in
 
 ODD = "{{ 7*7 }} <img src=x> *a*"
 VERDICTS = {
@@ -82,8 +85,7 @@ def team(tmp_path_factory, postgres, browser):
         "AIRFLOW_CONN_SMTP_DEFAULT": mail.uri,
         "AIRFLOW_CONN_DEPLOY": webhook.uri,
         "AIRFLOW__CORE__AUTH_MANAGER": "tests.service.auth.PerDagAuthManager",
-        "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "600",
-        "PYTHONPATH": str(ROOT),
+        **QUICK_SERVICE,
     }
     users = ["--user", "vic:viewer", "--user", "uma:user", "--user", "outsider:viewer"]
     serve = [sys.executable, "-m", "abgate", "serve", work.folder, "--port", str(port), *users]
@@ -108,8 +110,15 @@ def team(tmp_path_factory, postgres, browser):
         def command(*arguments):
             return shop.command(*arguments, env=env)
 
-        admin = Api(url, "admin", passwords["admin"])
-        eventually(lambda: len(admin.read("dags")["dags"]) == DAGS)
+        @cache
+        def api(user="admin"):
+            return Api(url, user, passwords[user])
+
+        def cleared(*names):
+            with mock.patch.dict(os.environ, ABGATE_LEDGER=env["ABGATE_LEDGER"]):
+                return {0: True, 3: False}[main(["check", *names])]
+
+        eventually(lambda: len(api().read("dags")["dags"]) == DAGS)
         yield SimpleNamespace(
             url=url,
             work=work,
@@ -118,8 +127,8 @@ def team(tmp_path_factory, postgres, browser):
             process=process,
             visit=visit,
             command=command,
-            api=lambda user="admin": Api(url, user, passwords[user]),
-            cleared=lambda *names: {0: True, 3: False}[command("check", *names).returncode],
+            api=api,
+            cleared=cleared,
         )
         it_stops_cleanly(process)
     finally:
@@ -213,7 +222,8 @@ def test_a_trigger_cannot_name_files(team):
 
 def test_a_wrong_value_is_refused_before_any_run(team):
     refused = team.command("trigger", "hasty", "--set", "alpha=90%")
-    assert refused.returncode == 2 and "Write a rate below 50%" in refused.stderr
+    assert refused.returncode == 2
+    assert "False pass rate (alpha) cannot be '90%'. Write a rate below 50%" in refused.stderr
 
 
 def an_asset_starts_a_run_and_a_loosened_rerun_withdraws_its_clearance(team):
@@ -228,11 +238,16 @@ def an_asset_starts_a_run_and_a_loosened_rerun_withdraws_its_clearance(team):
     for section, field, value in (
         ("Window of the log", "since", "2026-03-02"),
         ("Thresholds", "alpha", "20%"),
-        (None, "min_lift", "-0.02"),
+        (None, "min_lift", "two"),
     ):
         if section:
             form.get_by_role("button", name=section).click()
         form.locator(f"[name=element_{field}]").press_sequentially(value)
+    form.get_by_test_id("trigger-dag-submit").click()
+    advice = "Least lift (min_lift) cannot be 'two'. Write a share such as 0.02 or 2%."
+    expect(form.get_by_role("dialog")).to_contain_text(advice, timeout=60_000)
+    form.locator("[name=element_min_lift]").clear()
+    form.locator("[name=element_min_lift]").press_sequentially("-0.02")
     form.get_by_test_id("trigger-dag-submit").click()
     page = api.get(link_in(team, "fresh: new PASS, review needed")).text
     assert "alpha is 0.2 instead of 0.05. That is looser" in page and "since is 2026-03-02" in page
@@ -447,11 +462,14 @@ def pages_need_a_login_and_the_right_to_read_the_dag(team):
     tab = "/abgate/run?" + str(httpx.QueryParams(dag="abgate-shop", run=run))
     paths = ["/abgate/", decision, tab, "/abgate/history?study=shop", "/abgate/outcomes"]
     assert [httpx.get(team.url + path).status_code for path in paths] == [401] * 5
+    promised = re.findall(r"^\| `(/abgate/[^`{]*)", (ROOT / "docs/team.md").read_text(), re.M)
+    assert promised == [re.sub(r"\?.*|\d.*", "", path) for path in paths]
     assert httpx.get(f"{team.url}/abgate/openapi.json").status_code == 404
     assert all("shop" in team.api("vic").get(path).text for path in paths[:4])
     outsider = team.api("outsider")
     assert "hasty" in outsider.get("/abgate/").text
     assert not any("shop" in outsider.get(path).text for path in paths)
+    assert [outsider.get(path).status_code for path in paths] == [200, 404, 200, 404, 200]
 
 
 def outcomes_are_held_against_predictions(team):
