@@ -1,4 +1,4 @@
-"""Follows a guide as a reader would: saves its files, runs its code, and compares what is printed."""
+"""Follows a guide as a reader would: saves its files, runs its code, and checks its output."""
 
 import os
 import re

@@ -59,7 +59,8 @@ def test_the_open_bandit_download(tmp_path, reference):
 def test_every_link_leads_to_a_page_and_its_heading():
     for page in (*PAGES, *(ROOT / "docs/guides").glob("*.md")):
         for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)", page.read_text()):
-            assert (linked := page.parent / target).exists(), target
+            linked = page.parent / target
+            assert linked.exists(), target
             titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 

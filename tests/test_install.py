@@ -8,6 +8,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.fixtures import ROOT
+from tests.guides import follow
 
 
 def pins(file):
@@ -25,21 +26,37 @@ def test_our_bounds_allow_airflow_s_own_constraints():
     assert not [name for name in shared if theirs[name] not in ours[name]]
 
 
-@pytest.mark.slow
-def test_the_wheel_runs_the_demo_under_airflow_s_own_constraints(tmp_path):
-    def run(*command, cwd=tmp_path):
-        done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+def run(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
-    run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "-d", tmp_path, cwd=ROOT)
-    [wheel], python = tmp_path.glob("*.whl"), tmp_path / "env/bin/python"
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """The folder of programs of a new environment that has the wheel."""
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "-d", folder, cwd=ROOT)
+    [wheel], python = folder.glob("*.whl"), folder / "env/bin/python"
     versions = pins("constraints.txt") | pins("constraints-airflow.txt")
-    (tmp_path / "pins.txt").write_text("\n".join(map("==".join, versions.items())))
+    (folder / "pins.txt").write_text("\n".join(map("==".join, versions.items())))
     uv = sys.executable, "-m", "uv"
-    run(*uv, "venv", "--python", sys.executable, "env")
-    run(*uv, "pip", "install", "--python", python, "--constraint", "pins.txt", wheel)
+    run(*uv, "venv", "--python", sys.executable, "env", cwd=folder)
+    run(*uv, "pip", "install", "--python", python, "-c", "pins.txt", wheel, "pip", cwd=folder)
+    return python.parent
 
-    truth = run(python.with_name("abgate"), "demo").split("the truth is known")[1]
+
+@pytest.mark.slow
+def test_the_wheel_runs_the_demo_under_airflow_s_own_constraints(programs, tmp_path):
+    truth = run(programs / "abgate", "demo", cwd=tmp_path).split("the truth is known")[1]
     assert all(verdict in truth for verdict in ("pass", "fail", "inconclusive", "blocked"))
     assert "retrained has the best offline score" in truth
+
+
+@pytest.mark.slow
+def test_the_guides_work_as_typed(programs, tmp_path):
+    follow("log.md", tmp_path, programs)
+    (tmp_path / "study.yaml").unlink()
+    follow("ratings.md", tmp_path, programs)
+    board = follow("notebook.md", tmp_path, programs).splitlines()[1:4]
+    assert [row.split()[0] for row in board] == ["svd", "nmf", "(baseline)"]
