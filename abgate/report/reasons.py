@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
-from abgate.gate.decision import Verdict
+from abgate.gate.decision import BUT, Verdict
 from abgate.gate.evidence import Circumstances
 from abgate.gate.verdict import Case
 from abgate.report import next_step, wording
@@ -113,7 +113,7 @@ def _passed(case: Case, given: Circumstances) -> Explanation:
 
 def _inconclusive(case: Case, given: Circumstances) -> Explanation:
     study, reasons = case.study, [*_rules(case, "unsettled", "met"), *_harms(case)]
-    reasons += _warned(case, _HINDERING)
+    reasons += _warned(case, ("plausible_hits", *_HINDERING))
     if case.goal is None:
         step = "Name an offline metric in `gate.goal`, or add `logs`."
         return Explanation(["The study has no goal, so it only reports.", *reasons], step)
@@ -148,7 +148,7 @@ def _control(case: Case) -> list[str]:
 
 
 def _warned(case: Case, checks: tuple[str, ...]) -> list[str]:
-    return [f"But: {f.message}" for f in case.findings if f.check in checks and not f.passed]
+    return [BUT + f.message for f in case.findings if f.check in checks and not f.passed]
 
 
 def _rules(case: Case, *outcomes: str) -> list[str]:

@@ -72,6 +72,12 @@ def test_a_pass_of_a_model_that_saw_the_test_rows_says_so(work, split):
     assert "has 600 of the 600 hits" in candidate["text"]
 
 
+def test_the_doubt_is_where_a_reader_looks_first(work):
+    decision = abgate.evaluate(work.study(**offline_study(tastes.lists(TEST, TRAIN), gate={})))
+    verdicts = decision.report_page().partition("<h2>Verdicts")[2].partition("</section>")[0]
+    assert "600 of the 600 hits" in verdicts and "600 of the 600 hits" in repr(decision)
+
+
 def test_a_fail_of_lists_that_are_full_of_seen_items_says_so(work):
     lists, honest = tastes.lists(boosted=TRAIN), {"recommendations": tastes.lists(hidden=TRAIN)}
     candidate = work.judge(**offline_study(lists, baseline=honest))
