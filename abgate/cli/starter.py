@@ -2,7 +2,8 @@
 
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,10 @@ from evaluation.engines import sql
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
 from evaluation.profiles.log import log_faults
-from evaluation.profiles.observations import usable
-from evaluation.workflow.inputs import TableInput
+from evaluation.profiles.observations import all_usable, usable
+from evaluation.ranking.training import TimeSplit
+from evaluation.workflow.held_out import HeldOut
+from evaluation.workflow.inputs import HoldoutInput, TableInput
 
 _LANDMARKS = [*USUAL_NAMES["item_id"].split(), "items", "item_ids"]
 
@@ -68,7 +71,8 @@ def write_starter(logs: str, study: Path, **reading: str | None) -> Starter:
         given = TableInput(engine, lambda: stored, logs, names, starter.found | others)
         if starter.is_ratings:
             ratings = given.read(RATINGS.plus(others))
-            starter.relevant_from, starter.split = _relevant_from(ratings), _split(ratings)
+            starter.relevant_from = _relevant_from(ratings)
+            starter.split = _split(replace(given, columns=starter.found), ratings)
         elif usable(log_faults(table := given.read(LOGS.plus(others)))):
             starter.shape = shape_of(table, others, Validation().min_ess)
             if starter.shape.covers_uniform:
@@ -138,16 +142,25 @@ def _relevant_from(ratings: Table) -> float | None:
     return least
 
 
-def _split(ratings: Table) -> dict[str, str] | None:
-    """At the day that holds out about a fifth, if half of those users have rows before it."""
+def _split(given: TableInput, ratings: Table) -> dict[str, str] | None:
+    """At the day that holds out about a fifth, if half of those users have rows before it.
+
+    None if the ratings cannot be split so that the popular items make a baseline.
+    """
     if not ratings.has("timestamp") or ratings.count("timestamp IS NULL") or not ratings.count():
         return None
-    day = ratings.engine.value(f"SELECT quantile_disc(timestamp, 0.8)::DATE FROM {ratings.view}")
+    latest = ratings.engine.value(f"SELECT quantile_disc(timestamp, 0.8) FROM {ratings.view}")
+    day = latest.replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=UTC)
     warm = ratings.engine.value(f"""
         SELECT avg(warm::INT) FROM (
-            SELECT min(timestamp) < {sql.literal(day)} AS warm FROM {ratings.view}
-            GROUP BY user_id HAVING max(timestamp) >= {sql.literal(day)})""")
-    return {"at": str(day)} if warm >= 0.5 else {"last": "1"}
+            SELECT min(timestamp) < {sql.moment(day)} AS warm FROM {ratings.view}
+            GROUP BY user_id HAVING max(timestamp) >= {sql.moment(day)})""")
+    split = TimeSplit(at=day) if warm >= 0.5 else TimeSplit(last=1)
+    if not all_usable(
+        HeldOut(HoldoutInput(given, {"recommendations": "popular"}, split=split)).profiles
+    ):
+        return None
+    return {"at": f"{day:%Y-%m-%d}"} if split.at else {"last": "1"}
 
 
 def _uniform_policy(logs: Table) -> str:

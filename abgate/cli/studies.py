@@ -30,8 +30,9 @@ def evaluate(path: Path, as_json: bool, **options: Any) -> int:
         if options["required"]:
             hand_off.check(load_study(path))
         decision = abgate.evaluate(path)
-        hand_off.deliver(decision)
     show(decision, as_json, ["Nothing was recorded: `abgate run` does that."])
+    with _output_aside():
+        hand_off.deliver(decision)
     return hand_off.exit_code(decision)
 
 
@@ -77,9 +78,9 @@ def run(path: Path, as_json: bool, **options: Any) -> int:
             hand_off.check(load_study(path))
     finished = run_through_airflow(path)
     decision = finished.decision.read()
+    show(decision, as_json, notes_of(finished))
     with _output_aside():
         hand_off.deliver(decision, finished.folder.glob("launch-*.json"))
-    show(decision, as_json, notes_of(finished))
     return hand_off.exit_code(decision)
 
 

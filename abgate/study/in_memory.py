@@ -48,8 +48,9 @@ class _Writer:
     def section(self, given: Mapping[Any, Any], place: Place) -> dict[str, Any]:
         section: dict[str, Any] = {}
         for key, value in given.items():
-            own = self.value(value, place if key in ("path", "callable") else (*place, str(key)))
-            if key in ("path", "callable") and isinstance(own, _Saved):
+            stands_for_it = place and key in ("path", "callable")
+            own = self.value(value, place if stands_for_it else (*place, str(key)))
+            if stands_for_it and isinstance(own, _Saved):
                 if clashing := (own.keys() - {key}) & given.keys():
                     raise DataError(
                         f"{_title(place)} is in memory, so it takes no `{min(clashing)}`."
@@ -70,6 +71,8 @@ class _Writer:
                 return str(given)
             case date():
                 return given.isoformat()
+            case type() if issubclass(given, CustomEstimator | CustomMetric):
+                return self.value(given(), place)
             case CustomEstimator() | CustomMetric():
                 return self._plugins.enter_context(offered(given.name, given))
             case Mapping() if obp.is_feedback(given) and place == ("logs",):

@@ -70,7 +70,7 @@ def test_a_metric_that_is_an_object_can_be_the_goal():
             "baseline": {"recommendations": tastes.lists(length=1)},
             "candidates": {"new": {"recommendations": tastes.lists(hidden=tastes.parts()[0])}},
             "offline": {"metrics": [Hits(), "precision@10"]},
-            "gate": {"goal": {"metric": Hits()}},
+            "gate": {"goal": {"metric": Hits}},
         }
     )
     found = decision.to_frame().loc["new"]

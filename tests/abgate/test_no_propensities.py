@@ -51,6 +51,14 @@ def test_the_split_that_is_written_is_the_one_that_is_judged(work, capsys):
     assert main(["split", str(study)]) == 2 and "left as it is" in capsys.readouterr().err
 
 
+def test_init_splits_at_a_day_where_users_come_back(work, monkeypatch):
+    monkeypatch.chdir(work.folder)
+    assert main(["init", work.save("ratings.csv", tastes.ratings())]) == 0
+    work.save("my_lists.csv", tastes.lists(hidden=TRAIN))
+    assert "split: {at: 2026-03-10}" in (work.folder / "study.yaml").read_text()
+    assert abgate.evaluate("study.yaml").any_pass
+
+
 def test_a_study_with_no_goal_shows_a_leaderboard_and_counts_as_a_try(work, capsys):
     models = {"chance": {"builtin": "random"}, "taste": tastes.lists(hidden=TRAIN)}
     sections = {"candidates": {name: {"recommendations": m} for name, m in models.items()}}
