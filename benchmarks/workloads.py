@@ -1,6 +1,7 @@
 """The data that speed is measured on, written once as Parquet."""
 
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -11,12 +12,17 @@ ITEMS, ROWS_PER_USER, ITEMS_PER_REQUEST = 80, 10, 5
 USERS, SCORED, RATED, CATALOGUE = 100_000, 100, 10, 1000
 
 
-def _write(engine: DuckEngine, expression: str, file: Path) -> None:
+def write_table(engine: DuckEngine, expression: str, file: Path) -> None:
     if not file.exists():
         engine.run(
             f"COPY ({expression}) TO {sql.literal(file.with_suffix('.partial'))} (FORMAT parquet)"
         )
         file.with_suffix(".partial").rename(file)
+
+
+def write_study(path: Path, study: dict[str, Any]) -> Path:
+    path.write_text(yaml.safe_dump({"name": "speed", **study}))
+    return path
 
 
 def off_policy_data(folder: Path, rows: int, candidates: int = 1, estimator: str = "ips") -> Path:
@@ -29,7 +35,7 @@ def off_policy_data(folder: Path, rows: int, candidates: int = 1, estimator: str
             1 / {ITEMS} AS propensity, (hash('r' || n) % 1000 < 30 + item_id // 2)::INT AS reward
         FROM range({rows}) t(n)"""
     with DuckEngine() as engine:
-        _write(engine, log, folder / "log.parquet")
+        write_table(engine, log, folder / "log.parquet")
         for index in range(candidates):
             policy = f"""
                 SELECT n // {ITEMS_PER_REQUEST} AS request_id,
@@ -37,16 +43,13 @@ def off_policy_data(folder: Path, rows: int, candidates: int = 1, estimator: str
                     ((hash(request_id, {index}) % {ITEMS})::BIGINT + 7 * (n % {ITEMS_PER_REQUEST}))
                         % {ITEMS} AS item_id
                 FROM range({rows * ITEMS_PER_REQUEST}) t(n)"""
-            _write(engine, policy, folder / f"policy-{index}.parquet")
+            write_table(engine, policy, folder / f"policy-{index}.parquet")
     study = {
-        "name": "speed",
         "logs": {"path": "log.parquet", "features": ["age"] if estimator == "dr" else []},
         "candidates": {str(n): {"policy": f"policy-{n}.parquet"} for n in range(candidates)},
         "gate": {"estimator": estimator},
     }
-    path = folder / f"{estimator}-{candidates}.yaml"
-    path.write_text(yaml.safe_dump(study))
-    return path
+    return write_study(folder / f"{estimator}-{candidates}.yaml", study)
 
 
 def ranking_data(folder: Path) -> Path:
@@ -58,7 +61,7 @@ def ranking_data(folder: Path) -> Path:
         return f"SELECT {columns} FROM range({USERS * each}) t(n)"
 
     with DuckEngine() as engine:
-        _write(engine, pairs(SCORED, 3, "hash(n) / 2e19 AS score"), folder / "scores.parquet")
+        write_table(engine, pairs(SCORED, 3, "hash(n) / 2e19 AS score"), folder / "scores.parquet")
         ratings = pairs(RATED, 14, "(1 + hash('r' || n) % 5)::BIGINT AS rating")
-        _write(engine, ratings, folder / "ratings.parquet")
+        write_table(engine, ratings, folder / "ratings.parquet")
     return folder / "ratings.parquet"
