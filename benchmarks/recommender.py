@@ -59,7 +59,9 @@ def _scores(requests: int, score: str) -> str:
 def _log(requests: int) -> str:
     def first(by: str) -> str:
         """The places of the best items. Ties break by id as text, as a policy's do."""
-        ordered = f"list_sort([({by}, {_ITEM}::VARCHAR, place) FOR place IN range({SCORED})], 'DESC')"
+        ordered = (
+            f"list_sort([({by}, {_ITEM}::VARCHAR, place) FOR place IN range({SCORED})], 'DESC')"
+        )
         return f"[each[3] FOR each IN {ordered}[:{SLOTS}]]"
 
     explores = f"{_draw(4, 'request_id')} < {EPSILON}"

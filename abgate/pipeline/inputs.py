@@ -78,6 +78,13 @@ class Inputs:
             self._trials[candidate.role] = trial
         return self._trials[candidate.role]
 
+    @contextmanager
+    def one_candidate(self) -> Iterator[None]:
+        """What is computed within it is let go afterwards, so candidates do not add up."""
+        with self.engine.scope():
+            yield
+        self._trials.clear()
+
     @property
     def _share(self) -> Share | None:
         split, tuning = self._run.request.split, self._study.tuning

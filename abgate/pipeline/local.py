@@ -30,11 +30,13 @@ def validate_study(path: Path) -> tuple[SharedChecks, dict[str, Checked]]:
     """The checks of the shared data, and those of each candidate."""
     run, request = _trial(path)
     extract(run, request)
-    validate_data(run)
     own = {}
-    for index, name in enumerate(request.candidates):
-        validate_candidate(run, index)
-        own[name] = run.candidate(index).checks.read()
+    with inputs_of(run) as inputs:
+        validate_data(run)
+        for index, name in enumerate(request.candidates):
+            with inputs.one_candidate():
+                validate_candidate(run, index)
+            own[name] = run.candidate(index).checks.read()
     return run.checks.read(), own
 
 
@@ -52,11 +54,12 @@ def _trial(path: str | os.PathLike[str]) -> tuple[Run, Request]:
 
 def judge(run: Run, request: Request) -> Decision:
     begin(run, request)
-    validate_data(run)
-    for index in range(len(run.request.candidates)):
-        with inputs_of(run):
-            for candidate_step in (validate_candidate, evaluate_off_policy, evaluate_offline, gate):
-                candidate_step(run, index)
+    with inputs_of(run) as inputs:
+        validate_data(run)
+        for index in range(len(run.request.candidates)):
+            with inputs.one_candidate():
+                for each in (validate_candidate, evaluate_off_policy, evaluate_offline, gate):
+                    each(run, index)
     return write_report(run)
 
 

@@ -14,6 +14,7 @@ from evaluation.errors import DataError, choices
 
 # Scores from here down are how models mark padding: -inf, or the least value of a float.
 PADDING = -1e30
+_HEAD_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ class Table:
     def distinct(self, column: str) -> str:
         """The name of a table of the column's values."""
         return self.engine.store(f"SELECT DISTINCT {sql.column(column)} FROM {self.view}")
+
+    def head(self) -> Self:
+        """Some of the rows. An example is often among them, which spares a pass over all."""
+        return replace(self, view=self.engine.view(f"FROM {self.view} LIMIT {_HEAD_ROWS}"))
 
     def where(self, condition: str) -> Self:
         return replace(self, view=self.engine.view(f"FROM {self.view} WHERE {condition}"))

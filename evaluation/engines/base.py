@@ -1,7 +1,8 @@
 """What the science needs of a table engine. Every query is written in DuckDB's SQL."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
@@ -41,7 +42,9 @@ class Engine(ABC):
     def __init__(self) -> None:
         self._names = (f"t{index}" for index in count())
         self._answers: dict[str, list[tuple[Any, ...]]] = {}
-        self._tables: dict[str, str] = {}
+        self._results: dict[Hashable, Any] = {}
+        # The names of what takes room, in the order of making.
+        self._held: list[str] = []
         self._views: dict[str, str] = {}
 
     def __enter__(self) -> Self:
@@ -66,6 +69,10 @@ class Engine(ABC):
     @abstractmethod
     def keep(self, sql: str) -> str:
         """Run a query, keep its rows, and return their name."""
+
+    @abstractmethod
+    def release(self, name: str) -> None:
+        """Free the room that kept rows take. Their name still works, by running the query."""
 
     @abstractmethod
     def types(self, view: str) -> dict[str, str]: ...
@@ -121,9 +128,23 @@ class Engine(ABC):
 
     def store(self, sql: str) -> str:
         """The name of the query's rows, which are computed only the first time."""
-        if sql not in self._tables:
-            self._tables[sql] = self.keep(sql)
-        return self._tables[sql]
+        return self.once(sql, lambda: self.keep(sql))
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """What `compute` gave when it was first called for this key."""
+        if key not in self._results:
+            self._results[key] = compute()
+        result: T = self._results[key]
+        return result
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """What is stored within it is released at its end."""
+        results, held = dict(self._results), set(self._held)
+        yield
+        self._results = results
+        for name in [name for name in reversed(self._held) if name not in held]:
+            self.release(name)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         """A small result. Tables never change, so a query that is asked again is not run again."""

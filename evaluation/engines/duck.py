@@ -80,6 +80,7 @@ class DuckEngine(Engine):
             SET TimeZone = 'UTC'; SET streaming_buffer_size = '64MB';
             SET enable_progress_bar = true; SET enable_progress_bar_print = false""")
         self._queries, self._closing = 0, Lock()
+        self._kept: dict[str, str] = {}
 
     def close(self) -> None:
         with self._closing:
@@ -123,7 +124,13 @@ class DuckEngine(Engine):
     def keep(self, query: str) -> str:
         table = next(self._names)
         self.run(f"CREATE TEMP TABLE {table} AS {query}")
+        self._kept[table] = query
+        self._held.append(table)
         return table
+
+    def release(self, name: str) -> None:
+        self._held.remove(name)
+        self._db.execute(f"DROP TABLE {name}; CREATE TEMP VIEW {name} AS {self._kept.pop(name)}")
 
     def types(self, view: str) -> dict[str, str]:
         return {column: kind for column, kind, *_ in self.stream(f"DESCRIBE {view}")}
@@ -152,7 +159,8 @@ class DuckEngine(Engine):
         self, query: str, function: Callable[[Iterator[Any]], Iterator[Any]], schema: Any
     ) -> str:
         file = Path(self._spill.name, next(self._names))
-        with pq.ParquetWriter(file, schema) as writer:
+        texts = [field.name for field in schema if pa.types.is_string(field.type)]
+        with pq.ParquetWriter(file, schema, use_dictionary=texts) as writer:
             for batch in function(self.arrow(query)):
                 writer.write_batch(batch)
         return self.view(f"FROM {read_parquet([file])}")
@@ -186,6 +194,9 @@ class DuckEngine(Engine):
         return [f"(FROM {view} WHERE {ROW} >= {a} AND {ROW} < {b})" for a, b in pairwise(edges)]
 
     def may_repeat(self, view: str, columns: str) -> bool:
+        return self.once(("repeats", view, columns), lambda: self._hashes_repeat(view, columns))
+
+    def _hashes_repeat(self, view: str, columns: str) -> bool:
         """Sorting hashes is faster than grouping."""
         rows = self.value(f"SELECT count(*) FROM {view}")
         passes = -(-rows // _HASHES_AT_ONCE)

@@ -4,30 +4,42 @@ Each turns a table into another, so weights and support are then found as they a
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
-from evaluation.data.positions import by_slot
+from evaluation.data.positions import by_slot, first_position
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.ope.policy import Policy, chance_in
+from evaluation.ope.policy import Joined, Part, Policy, chance_in, place_in
 
 
 def by_attention(logs: Table, policy: Policy, attention: Sequence[float]) -> Policy:
     """Each item's share of a list's attention, whichever slot it is in."""
-    share = by_slot(logs, (each / sum(attention) for each in attention), "p.position")
+    shares = [each / sum(attention) for each in attention]
+    share = by_slot(logs, shares, "p.position")
 
-    def of_table(table: Table) -> Table:
+    def of_part(part: Part, table: Table) -> Part:
         if "position" not in table.keys:
-            return table
+            return part
         keys = [key for key in table.keys if key != "position"]
-        query = f"""
-            SELECT {sql.columns([*keys, "item_id"])},
-                sum({chance_in(table, "p")} * {share}) AS probability
-            FROM {table.view} p GROUP BY ALL"""
-        return table.derived(
-            query, table.types_of([*keys, "item_id"]) | {"probability": "DOUBLE"}, keys
-        )
+        columns, types = sql.columns([*keys, "item_id"]), table.types_of([*keys, "item_id"])
+        query, look_up = f"{share} AS probability FROM {table.view} p", None
+        if part.never_repeats:
+            look_up = partial(_share_of_place, table, shares)
+        else:
+            chance = f"sum({chance_in(table, 'p')} * {share})"
+            query = f"{chance} AS probability FROM {table.view} p GROUP BY ALL"
+        table = table.derived(f"SELECT {columns}, {query}", types | {"probability": "DOUBLE"}, keys)
+        return replace(part, table=table, never_repeats=False, look_up=look_up)
 
-    return policy.with_tables(of_table)
+    return policy.with_parts(of_part)
+
+
+def _share_of_place(lists: Table, shares: Sequence[float], logs: Table, alias: str) -> Joined:
+    """The place is the same under any curve, so the lists are joined once for all curves."""
+    place = place_in(logs, lists, alias)
+    position = f"({place.value} + {first_position(logs) - 1})"
+    return Joined(by_slot(logs, shares, position), place.joins)
 
 
 def with_categories(table: Table, items: Table, category: str) -> Table:
@@ -38,13 +50,12 @@ def with_categories(table: Table, items: Table, category: str) -> Table:
 
 
 def by_category(policy: Policy, items: Table, category: str) -> Policy:
-    def of_table(table: Table) -> Table:
+    def of_part(part: Part, table: Table) -> Part:
         labelled, columns = with_categories(table, items, category), [*table.keys, "item_id"]
         query = f"""
             SELECT {sql.columns(columns)}, sum({chance_in(table, "p")}) AS probability
             FROM {labelled.view} p GROUP BY ALL"""
-        return table.derived(
-            query, labelled.types_of(columns) | {"probability": "DOUBLE"}, table.keys
-        )
+        types = labelled.types_of(columns) | {"probability": "DOUBLE"}
+        return replace(part, table=table.derived(query, types, table.keys), never_repeats=False)
 
-    return policy.with_tables(of_table)
+    return policy.with_parts(of_part)

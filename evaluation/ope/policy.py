@@ -5,9 +5,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from evaluation.data.positions import over_request, slot_of
+from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
+from evaluation.engines.base import Engine
 from evaluation.engines.sql import ROW
+
+# A prime, so that it does not pick one slot of every list.
+_SAMPLED_ONE_IN = 211
 
 
 class Joined(NamedTuple):
@@ -26,7 +31,8 @@ class Part:
     """A way of choosing, used on `share` of the requests, times the log's `share_column` if any.
 
     It is a keyed `table` of chances, or else the SQL of the logged item's chance. A table that is
-    not keyed by position applies at every position.
+    not keyed by position applies at every position. Lists that `never_repeats` marks have an
+    item in one position at most. With `look_up`, a logged row's chance is found in that way, and not by a join.
     """
 
     table: Table | None = None
@@ -35,6 +41,8 @@ class Part:
     prefix: Prefix | None = None
     share: float = 1.0
     share_column: str | None = None
+    never_repeats: bool = False
+    look_up: Callable[[Table, str], Joined] | None = None
 
     def weighted(self, chance: str, alias: str = "l") -> str:
         """SQL for a chance of this part as one of the whole policy."""
@@ -76,9 +84,9 @@ class Policy:
         keys = [key for table in self.tables for key in table.keys]
         return list(dict.fromkeys([*keys, *filter(None, (p.share_column for p in self.parts))]))
 
-    def with_tables(self, change: Callable[[Table], Table]) -> "Policy":
-        parts = (replace(part, table=change(part.table)) for part in self.parts if part.table)
-        return Policy(tuple(parts), self.answered)
+    def with_parts(self, change: Callable[[Part, Table], Part]) -> "Policy":
+        parts = (change(part, part.table) for part in self.parts if part.table)
+        return Policy(tuple(parts), self.answered, reused=self.reused)
 
     def as_one_table(self) -> Table | None:
         """None if its parts have different keys, since joining them would multiply their rows."""
@@ -165,18 +173,50 @@ def _matched(logs: Table, policy: Policy, index: int, alias: str) -> Joined:
     part, alias = policy.parts[index], f"{alias}{index}"
     if (table := part.table) is None:
         return Joined(part.chance)
-    if not (policy.reused and table.count() >= logs.count()):
+    if policy.reused and part.never_repeats:
+        place = place_in(logs, table, alias)
+        return Joined(f"({place.value} = {slot_of(logs, 'l.position')} + 1)::DOUBLE", place.joins)
+    if not (policy.reused and _is_long(logs, table)):
         on = sql.join_on((*table.keys, "item_id"), ("l", logs), (alias, table))
         join = f" LEFT JOIN {table.view} {alias} ON {on}"
         return Joined(f"coalesce({chance_in(table, alias)}, 0)", join)
-    on = sql.join_on((*table.keys, "item_id"), ("l", logs), ("p", table))
-    found = f"SELECT l.{ROW} AS matched_row, {chance_in(table, 'p')} AS matched"
-    matches = " UNION ALL ".join(
-        "SELECT * FROM " + logs.engine.store(f"{found} FROM {rows} l JOIN {table.view} p ON {on}")
-        for rows in logs.engine.slices(logs.view)
-    )
-    join = f" LEFT JOIN ({matches}) {alias} ON {alias}.matched_row = l.{ROW}"
-    return Joined(f"coalesce({alias}.matched, 0)", join)
+    if part.look_up:
+        return part.look_up(logs, alias)
+    return kept_match(logs, table, table.keys, chance_in(table, "p"), alias)
+
+
+def _is_long(logs: Table, table: Table) -> bool:
+    return bool({"request_id", *NUMBERING} & {*table.keys}) or table.count() >= logs.count()
+
+
+def kept_match(logs: Table, table: Table, keys: Sequence[str], value: str, alias: str) -> Joined:
+    """`value` of the row `p` that has the logged item under `keys`, or else 0. It is joined once.
+
+    Only rows that lack the usual value are kept, since a ranker's chances are nearly all alike.
+    """
+    engine, on = logs.engine, sql.join_on((*keys, "item_id"), ("l", logs), ("p", table))
+    found = f"SELECT l.{ROW} AS matched_row, coalesce({value}, 0)::DOUBLE AS matched FROM"
+
+    def unusual_rows() -> tuple[str, str]:
+        usual, kept = "", []
+        for rows in engine.slices(logs.view):
+            every = engine.keep(f"{found} {rows} l LEFT JOIN {table.view} p ON {on}")
+            usual = usual or sql.number(_commonest(engine, every))
+            kept.append(engine.keep(f"FROM {every} WHERE matched != {usual}"))
+            engine.release(every)
+        return usual, " UNION ALL ".join(f"SELECT * FROM {each}" for each in kept)
+
+    usual, others = engine.once((found, logs.view, table.view, on), unusual_rows)
+    join = f" LEFT JOIN ({others}) {alias} ON {alias}.matched_row = l.{ROW}"
+    return Joined(f"coalesce({alias}.matched, {usual})", join)
+
+
+def _commonest(engine: Engine, matches: str) -> float:
+    """Judged on a sample, since any value would give the same chances."""
+    found = engine.rows(f"""
+        SELECT matched FROM {matches} WHERE matched_row % {_SAMPLED_ONE_IN} = 1
+        GROUP BY matched ORDER BY count(*) DESC, matched LIMIT 1""")
+    return float(found[0][0]) if found else 0.0
 
 
 def at_every_slot(rows: Table, logs: Table, policy: Policy) -> Table:
@@ -189,4 +229,17 @@ def at_every_slot(rows: Table, logs: Table, policy: Policy) -> Table:
         f"FROM {rows.view} r CROSS JOIN {logs.distinct('position')} s",
         rows.types,
     )
-    return with_value(moved, "probability", probability(moved, replace(policy, reused=False), "p"))
+    chances = []
+    for n, part in enumerate(policy.parts):
+        # What was kept for a logged row holds in any slot, unless it was joined by position.
+        if part.table and "position" in part.table.keys and not part.never_repeats:
+            chances.append(_matched(moved, replace(policy, reused=False), n, "p"))
+        else:
+            chances.append(_matched(logs, policy, n, "p"))
+    return with_value(moved, "probability", _mixed(policy, chances))
+
+
+def place_in(logs: Table, lists: Table, alias: str) -> Joined:
+    """The logged item's place, from 1, in lists that never repeat an item. 0 if it has none."""
+    keys = [key for key in lists.keys if key != "position"]
+    return kept_match(logs, lists, keys, f"{slot_of(logs, 'p.position')} + 1", alias)

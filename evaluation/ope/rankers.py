@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from evaluation.data.leaders import leaders
 from evaluation.data.positions import count_slots, first_position, slot_of
 from evaluation.data.tables import Table
 from evaluation.engines import sql
@@ -32,19 +33,21 @@ def ranker_policy(logs: Table, scores: Table, how: Exploration, eligible: Table 
     pool = eligible or scores
     if how.shortlist:
         columns = [*ranked.keys, "item_id", *filter(ranked.has, ["score"])]
-        best = with_places(ranked, how.shortlist, ranked.keys)
+        best = _best(ranked, how.shortlist)
         query = f"SELECT *, place::DOUBLE AS rank FROM {best}"
         types = {**ranked.types_of(columns), "rank": "DOUBLE"}
-        pool = ranked = ranked.derived(query, types, ranked.keys).stored()
+        pool = ranked = ranked.derived(query, types, ranked.keys)
     parts, ranker = [], None
     if how.epsilon < 1 and how.temperature:
         parts.append(_drawn(logs, ranked, how.temperature))
     elif how.epsilon < 1:
-        parts.append(Part(_top(logs, ranked), deterministic=True, prefix=fixed_prefix))
+        top, fills = _top(logs, ranked), _fills_lists(logs, ranked)
+        parts.append(Part(top, deterministic=True, prefix=fixed_prefix, never_repeats=fills))
         ranker = Policy((parts[0],), reused=True)
     parts = [replace(part, share=1 - how.epsilon) for part in parts]
     if how.epsilon:
-        parts.append(replace(uniform_over(pool), share=how.epsilon))
+        sizes = sizes_in_one_pass(logs, scores, how) if pool is scores else None
+        parts.append(replace(uniform_over(pool, sizes), share=how.epsilon))
     return Policy(tuple(parts), ranker=ranker)
 
 
@@ -53,13 +56,32 @@ def logarithms(weights: Table) -> Table:
     return weights.with_columns({"score": "CASE WHEN score > 0 THEN ln(score) END"})
 
 
-def uniform_over(items: Table) -> Part:
-    keys, columns = items.keys, [*items.keys, "item_id"]
-    counted = ", ".join([*map(sql.column, keys), "count(*) AS items"])
-    sizes = items.engine.store(f"SELECT {counted} FROM {items.view} GROUP BY ALL")
-    query = f"""
-        SELECT {sql.columns(columns, "i.")}, 1 / s.items AS probability
-        FROM {items.view} i JOIN {sizes} s ON {sql.join_on(keys, ("i", items), ("s", items))}"""
+def sizes_in_one_pass(logs: Table, scores: Table, how: Exploration) -> Table | None:
+    """Each key's number of items, as `peers`. None unless no item repeats in a key.
+
+    It is the pass that also finds the ranker's lists.
+    """
+    depth = how.shortlist or (count_slots(logs) if _fills_lists(logs, scores) else 1)
+    if (best := leaders(scores, depth, scores.keys)) is None:
+        return None
+    query = f"SELECT {sql.columns(scores.keys)}, peers FROM {best} WHERE place = 1"
+    return scores.derived(query, scores.types_of(scores.keys), scores.keys).stored()
+
+
+def uniform_over(items: Table, sizes: Table | None = None) -> Part:
+    keys, columns, engine = items.keys, [*items.keys, "item_id"], items.engine
+    counted = ", ".join([*map(sql.column, keys), "count(*) AS peers"])
+    each = sizes.view if sizes else engine.store(f"SELECT {counted} FROM {items.view} GROUP BY ALL")
+    least, most = engine.row(f"SELECT min(peers), max(peers) FROM {each}")
+    chance, join = (
+        "1 / s.peers",
+        f"JOIN {each} s ON {sql.join_on(keys, ('i', items), ('s', items))}",
+    )
+    if least and least == most:
+        chance, join = sql.number(1 / least), ""
+    query = (
+        f"SELECT {sql.columns(columns, 'i.')}, {chance} AS probability FROM {items.view} i {join}"
+    )
     types = {**items.types_of(columns), "probability": "DOUBLE"}
     return Part(items.derived(query, types, keys), prefix=shuffled_prefix)
 
@@ -93,8 +115,13 @@ def _top(logs: Table, ranked: Table) -> Table:
         keys, depth = (*keys, "position"), count_slots(logs)
         types["position"] = "BIGINT"
         selected += f", (place + {first_position(logs) - 1})::BIGINT AS position"
-    query = f"SELECT {selected} FROM {with_places(ranked, depth, ranked.keys)}"
-    return ranked.derived(query, types, keys).stored()
+    return ranked.derived(f"SELECT {selected} FROM {_best(ranked, depth)}", types, keys)
+
+
+def _best(ranked: Table, depth: int) -> str:
+    return leaders(ranked, depth, ranked.keys) or ranked.engine.store(
+        f"FROM {with_places(ranked, depth, ranked.keys)}"
+    )
 
 
 def _drawn(logs: Table, ranked: Table, temperature: float) -> Part:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
@@ -9,9 +10,20 @@ from evaluation.ope.policy import Part, Policy, chance_in, logged_keys, probabil
 
 # How far a logged propensity may lie from the logging policy's probability, relatively.
 PROPENSITY_TOLERANCE = 0.005
+_ANY_RATIO = 1e300
 
 # By item, the largest first.
 Masses = list[tuple[str, float]]
+
+
+class Unsupported(NamedTuple):
+    """What the logger `never` shows for the same key.
+
+    `unseen` adds what it shows so rarely that its weight would exceed the largest in the log.
+    """
+
+    never: Masses
+    unseen: Masses
 
 
 @dataclass(frozen=True)
@@ -28,24 +40,28 @@ class Cells:
     gives_weights: bool = True
     scale: float = 1.0
 
-    def unsupported(self, above_weight: float | None = None) -> Masses:
-        """What the logger never shows for the same key.
-
-        With `above_weight`, also what it shows so rarely that the weight would be higher.
-        """
+    def unsupported(self, largest_weight: float) -> Unsupported:
         assert self.logger, "Only the logger's policy tells what it never shows."
-        logger, times = (
-            replace(self.logger, reused=False),
-            sql.number(self.scale * (above_weight or 0)),
+        logger, limit = replace(self.logger, reused=False), _ANY_RATIO
+        if self.gives_weights:
+            limit = self.scale * (largest_weight * (1 + PROPENSITY_TOLERANCE))
+        unseen = f"abgate_chance > {sql.number(limit)} * probability"
+        if not self.gives_weights:
+            unseen = "probability = 0"
+        doubtful = []
+        for part in filter(None, (_in_doubt(each, logger, limit) for each in self.policy.parts)):
+            choices = self._choices(part, logger.keys)
+            compared = with_value(choices, "probability", probability(choices, logger, "m"))
+            doubtful.append(
+                self.logs.engine.store(f"""
+                    SELECT item_id, probability = 0 AS never, 1 AS abgate_count,
+                        sum(abgate_count * abgate_chance) AS abgate_chance
+                    FROM {compared.view} WHERE {unseen} GROUP BY item_id, never""")
+            )
+        return Unsupported(
+            self._masses([f"{each} p WHERE never" for each in doubtful]),
+            self._masses([f"{each} p" for each in doubtful]),
         )
-        unseen = (
-            "probability = 0" if above_weight is None else f"abgate_chance > {times} * probability"
-        )
-        choices = (self._choices(part, logger.keys) for part in self.policy.parts)
-        compared = (
-            with_value(each, "probability", probability(each, logger, "m")) for each in choices
-        )
-        return self._masses([f"{each.view} p WHERE {unseen}" for each in compared])
 
     def never_logged(self) -> Masses:
         """What is on items that are in no row of the log."""
@@ -77,3 +93,31 @@ class Cells:
                 FROM {selection} GROUP BY item HAVING mass > 0"""):
                 masses[item] += mass / rows
         return sorted(masses.items(), key=lambda each: (-round(each[1], 12), each[0]))
+
+
+def _in_doubt(part: Part, logger: Policy, limit: float) -> Part | None:
+    """Without the items that one part of the logger supports alone. None if that is all of them.
+
+    Most are, by the ranker itself or by its exploration, and this needs no join to the log.
+    """
+    table = part.table
+    assert table, "A column tells nothing of the items that were not shown."
+    steady = [each for each in logger.parts if each.table and not each.share_column]
+    views = {each.table.view: each.share for each in steady if each.table}
+    if part.share <= limit * views.get(table.view, 0):
+        return None
+    explorer = steady[-1] if steady else None
+    if not (explorer and explorer.table and {*explorer.table.keys} <= {*table.keys}):
+        return part
+    own = f"{sql.number(part.share)} * {'l.probability' if table.has('probability') else 1}"
+    theirs = probability(table, Policy((explorer,)), "m")
+    left = " UNION ALL ".join(
+        "SELECT * FROM "
+        + table.engine.store(
+            f"SELECT l.* FROM {rows} l {theirs.joins} "
+            f"WHERE {own} > {sql.number(limit)} * {theirs.value}"
+        )
+        for rows in ([table.view] if table.has("probability") else table.engine.slices(table.view))
+    )
+    table = table.derived(left, table.types, table.keys)
+    return replace(part, table=table) if table.count() else None

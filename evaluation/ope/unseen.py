@@ -46,10 +46,7 @@ class Supports:
             return Support(declared) if holds else None
         if (cells := self.weighted.cells[role]) is None or cells.logger is None:
             return None
-        largest = scan.weights[role].most * (1 + PROPENSITY_TOLERANCE)
-        unseen = sum(
-            mass for _, mass in cells.unsupported(largest if cells.gives_weights else None)
-        )
+        unseen = sum(mass for _, mass in cells.unsupported(scan.weights[role].most).unseen)
         if cells.gives_weights:
             return Support(unseen)
         # One item that is never shown spoils its whole list.

@@ -8,6 +8,7 @@ from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.ope.policy import chance_in, has_key
+from evaluation.ope.rankers import Exploration, sizes_in_one_pass
 from evaluation.profiles.advice import fix_for_list_cells
 from evaluation.profiles.arrival import profile_arrival
 from evaluation.profiles.grouped import SUM_TOLERANCE, Proven, prove
@@ -46,11 +47,15 @@ def profile_predictions(logs: Table, predictions: Table) -> list[Observation]:
     return profile
 
 
-def profile_scores(logs: Table, scores: Table, falls_back: bool = False) -> list[Observation]:
-    profile = profile_keyed(logs, scores)
+def profile_scores(
+    logs: Table, scores: Table, how: Exploration, falls_back: bool = False
+) -> list[Observation]:
+    readable = usable([*profile_arrival(scores), *key_columns(logs, scores)])
+    sizes = sizes_in_one_pass(logs, scores, how) if readable else None
+    profile = profile_keyed(logs, scores, cleared=sizes is not None)
     if usable(profile):
         profile += [*numeric(scores, ["score", "rank"]), shared_ids(scores, logs, "item_id")]
-        profile.append(covered_keys(logs, scores, falls_back))
+        profile.append(covered_keys(logs, sizes or scores, falls_back))
     return profile
 
 
@@ -76,9 +81,15 @@ def profile_items(items: Table) -> list[Observation]:
 
 
 def shared_ids(table: Table, other: Table, column: str) -> Observation:
-    shared = table.engine.rows(
-        f"SELECT 1 FROM {table.distinct(column)} a SEMI JOIN {other.distinct(column)} b "
-        f"ON {sql.join_on([column], ('a', table), ('b', other))} LIMIT 1"
+    on = sql.join_on([column], ("a", table), ("b", other))
+
+    def meet(ours: str, theirs: str) -> bool:
+        return bool(
+            table.engine.rows(f"SELECT 1 FROM {ours} a SEMI JOIN {theirs} b ON {on} LIMIT 1")
+        )
+
+    shared = meet(table.head().view, other.head().view) or meet(
+        table.distinct(column), other.distinct(column)
     )
     return Observation(
         "shared_ids",

@@ -88,18 +88,20 @@ def _exploration_rate(logs: Table, logger: Policy, title: str) -> Observation:
 def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
     """SQL for how often each item was seen and was due, within `groups`."""
     ours, theirs = (f"{sql.columns(groups, alias)}, " if groups else "" for alias in ("l.", "k."))
-    due = "".join(
-        f"""
-        UNION ALL SELECT {theirs}m.item_id::VARCHAR, 0,
-            k.abgate_count * {part.weighted(chance_in(table, "m"))}
-        FROM {logged_keys(logs, list(dict.fromkeys([*table.keys, *groups])))} k JOIN {table.view} m
-            ON {sql.join_on(table.keys, ("k", logs), ("m", table))}"""
-        for part, table in zip(logger.parts, logger.tables, strict=True)
+    counts = [f"SELECT {ours}l.item_id, count(*) AS seen, 0 AS due FROM {logs.view} l GROUP BY ALL"]
+    for part, table in zip(logger.parts, logger.tables, strict=True):
+        keys = list(dict.fromkeys([*table.keys, *groups]))
+        counts.append(f"""
+            SELECT {theirs}m.item_id, 0 AS seen,
+                sum(k.abgate_count * {part.weighted(chance_in(table, "m"))}) AS due
+            FROM {logged_keys(logs, keys)} k
+            JOIN {table.view} m ON {sql.join_on(table.keys, ("k", logs), ("m", table))}
+            GROUP BY ALL""")
+    by = f"{sql.columns(groups)}, " if groups else ""
+    labelled = " UNION ALL ".join(
+        f"SELECT {by}item_id::VARCHAR AS item, seen, due FROM ({each})" for each in counts
     )
-    return f"""
-        SELECT * EXCLUDE (seen, due), sum(seen) AS seen, sum(due) AS due FROM (
-            SELECT {ours}l.item_id::VARCHAR AS item, 1 AS seen, 0 AS due FROM {logs.view} l {due}
-        ) GROUP BY ALL"""
+    return f"SELECT {by}item, sum(seen) AS seen, sum(due) AS due FROM ({labelled}) GROUP BY ALL"
 
 
 def _item_counts(logs: Table, logger: Policy, title: str) -> Observation:

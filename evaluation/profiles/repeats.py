@@ -58,18 +58,25 @@ def _fading(logs: Table) -> float | None:
     Only items that were shown again count, each against itself. A reward is taken relative to its
     day and slot, so that a slow week or a lower slot is not mistaken for it.
     """
-    times, cell = row_weight(logs), f"PARTITION BY timestamp::DATE, {slot_of(logs)}"
+    times, cell = row_weight(logs), f"timestamp::DATE AS day, {slot_of(logs)} AS slot"
     found = logs.engine.rows(f"""
+        WITH levels AS (
+            SELECT {cell}, sum({times}) AS size, sum({times} * abs(reward)) AS total
+            FROM {logs.view} GROUP BY day, slot),
+        repeated AS (
+            SELECT user_id, item_id, min(timestamp) AS opened FROM {logs.view}
+            GROUP BY user_id, item_id HAVING min(timestamp) < max(timestamp)),
+        showings AS (
+            SELECT {group_of(logs, GROUPS)} AS part, user_id, item_id, reward, {cell},
+                timestamp = opened AS is_fresh
+            FROM {logs.view} JOIN repeated USING (user_id, item_id))
         SELECT part, sum(fresh), sum(again), sum(pow(fresh - again, 2)) FROM (
-            SELECT part, avg(earned) FILTER (timestamp = opened) AS fresh,
-                avg(earned) FILTER (timestamp > opened) AS again
-            FROM (SELECT {group_of(logs, GROUPS)} AS part, user_id, item_id, timestamp,
-                    min(timestamp) OVER (PARTITION BY user_id, item_id) AS opened,
-                    coalesce(reward * sum({times}) OVER ({cell})
-                        / nullif(sum({times} * abs(reward)) OVER ({cell}), 0), 0) AS earned
-                FROM {logs.view})
+            SELECT part, avg(earned) FILTER (is_fresh) AS fresh,
+                avg(earned) FILTER (NOT is_fresh) AS again
+            FROM (SELECT s.*, coalesce(reward * size / nullif(total, 0), 0) AS earned
+                FROM showings s JOIN levels c ON s.day = c.day AND s.slot IS NOT DISTINCT FROM c.slot)
             GROUP BY part, user_id, item_id)
-        WHERE again IS NOT NULL GROUP BY part""")
+        GROUP BY part""")
     fresh, again, squares = whole_and_left_out(tabulated(found, GROUPS, 3)).T
     lost = fresh - again
     error = max(float(jackknife_error(lost)), np.sqrt(squares[0]))

@@ -111,11 +111,12 @@ def _support(
     if (cells := weighted.cells[role]) is None:
         return
     if cells.logger:
-        yield _supported(cells.unsupported(), "production never shows there")
+        yield _supported(cells.unsupported(summary.most).never, "production never shows there")
         return
     if (eligible := contest.setting.eligible) and weighted.weighting != "category":
         anywhere = Policy((uniform_over(eligible),))
-        yield _supported(replace(cells, logger=anywhere).unsupported(), "are not eligible")
+        among_eligible = replace(cells, logger=anywhere, gives_weights=False)
+        yield _supported(among_eligible.unsupported(summary.most).never, "are not eligible")
         return
     # A sample of a long-tailed catalogue lacks many items that production could have shown.
     absent, least = cells.never_logged(), _SURELY_SEEN * summary.most / summary.rows

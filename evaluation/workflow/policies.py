@@ -84,7 +84,7 @@ class TableSource:
         logs, falls_back = self.context.logs, self.context.falls_back
         if self._scores is None:
             return profile_policy(logs, self.table, falls_back)
-        profile = profile_scores(logs, self._scores, falls_back)
+        profile = profile_scores(logs, self._scores, self._how, falls_back)
         if usable(profile) and self._answers is not self.table:
             profile[-1] = covered_keys(logs, self._answers, falls_back)
         return profile
@@ -99,11 +99,13 @@ class TableSource:
     def _mixture(self) -> Policy:
         if self._scores is None:
             return Policy((of_table(self._by_request(self.table, ["position"])),))
-        how, context = self.given.exploration or Exploration(), self.context
-        how = replace(how, temperature=how.temperature or 1.0) if how.weights else how
-        return ranker_policy(
-            context.logs, self._by_request(self._scores, []), how, context.eligible
-        )
+        scores = self._by_request(self._scores, [])
+        return ranker_policy(self.context.logs, scores, self._how, self.context.eligible)
+
+    @property
+    def _how(self) -> Exploration:
+        how = self.given.exploration or Exploration()
+        return replace(how, temperature=how.temperature or 1.0) if how.weights else how
 
     @cached_property
     def _answers(self) -> Table:
@@ -145,8 +147,12 @@ class TableSource:
         """Whether some key has several items."""
         table = self.table
         grouping = f"GROUP BY {sql.columns(table.keys)}" if table.keys else ""
-        several = f"SELECT count(*) FROM {table.view} {grouping} HAVING count(*) > 1 LIMIT 1"
-        return not table.missing and bool(table.engine.rows(several))
+        return not table.missing and any(
+            table.engine.rows(
+                f"SELECT count(*) FROM {rows.view} {grouping} HAVING count(*) > 1 LIMIT 1"
+            )
+            for rows in (table.head(), table)
+        )
 
     def _by_request(self, table: Table, also: list[str]) -> Table:
         """A function answers each row, but a list is judged whole: on its first row's scores."""

@@ -27,7 +27,7 @@ _PICKLES = "pickled binary"
 class SparkEngine(Engine):
     def __init__(self) -> None:
         super().__init__()
-        self._kept: list[DataFrame] = []
+        self._kept: dict[str, DataFrame] = {}
 
     @functools.cached_property
     def _spark(self) -> SparkSession:
@@ -39,8 +39,12 @@ class SparkEngine(Engine):
         return session
 
     def close(self) -> None:
-        for frame in reversed(self._kept):
-            frame.unpersist()
+        for name in self._held[::-1]:
+            self.release(name)
+
+    def release(self, name: str) -> None:
+        self._held.remove(name)
+        self._kept.pop(name).unpersist()
 
     def parquet(
         self, paths: Sequence[Path], by_file: Mapping[str, Sequence[str | None]] | None = None
@@ -59,7 +63,7 @@ class SparkEngine(Engine):
                     yield from reading.read_piece(pieces[index], types, selected)
 
             indexes = self._spark.range(len(pieces), numPartitions=max(min(tasks, len(pieces)), 1))
-            return self._named(self._persisted(indexes.mapInArrow(read, from_arrow_schema(schema))))
+            return self._persisted(indexes.mapInArrow(read, from_arrow_schema(schema)))
 
         return Stored(types, select)
 
@@ -67,7 +71,7 @@ class SparkEngine(Engine):
         return self._named(self._frame(sql))
 
     def keep(self, sql: str) -> str:
-        return self._named(self._persisted(self._frame(sql)))
+        return self._persisted(self._frame(sql))
 
     def types(self, view: str) -> dict[str, str]:
         kinds = self._spark.table(view).dtypes
@@ -99,14 +103,14 @@ class SparkEngine(Engine):
         self, sql: str, function: Callable[[Iterator[Any]], Iterator[Any]], schema: Any
     ) -> str:
         made = _mapped(self._frame(sql), function, from_arrow_schema(schema))
-        return self._named(self._persisted(made))
+        return self._persisted(made)
 
     def shards(
         self, sql: str, by: str, prepare: Callable[[Arrays], T]
     ) -> Callable[[Callable[[T], Any]], list[Any]]:
-        rows = self._persisted(self._frame(sql))
+        rows = self._kept[self.keep(sql)]
         count = max(rows.count() // _SHARD_ROWS + 1, self._spark.sparkContext.defaultParallelism)
-        parts = self._persisted(rows.repartition(count, by))
+        parts = self._kept[self._persisted(rows.repartition(count, by))]
 
         def on_each(function: Callable[[T], Any]) -> list[Any]:
             def whole(batches: Iterator[Any]) -> Any:
@@ -140,10 +144,11 @@ class SparkEngine(Engine):
         frame.createTempView(view := next(self._names))
         return view
 
-    def _persisted(self, frame: DataFrame) -> DataFrame:
+    def _persisted(self, frame: DataFrame) -> str:
         """In executors' memory or on their disks. What a lost one held is computed again."""
-        self._kept.append(frame.persist())
-        return frame
+        self._held.append(name := self._named(frame.persist()))
+        self._kept[name] = frame
+        return name
 
 
 def _mapped(
