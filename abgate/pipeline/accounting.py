@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from abgate.files import publish, scratch_file
 from abgate.gate.decision import Baseline
+from abgate.home import address
 from abgate.pipeline.run import Run
 from evaluation.data.schemas import NUMBERING
 from evaluation.engines import sql
@@ -59,6 +60,8 @@ def set_aside_bad_rows(run: Run, log: Log) -> list[Observation]:
                 named = dict(zip(columns, values, strict=True))
                 print(json.dumps(kept | {"values": named}, ensure_ascii=False), file=lines)
         publish(scratch, target)
-    count = logs.count() - log.sound.count()
-    statement = f"{logs.title}: {counted(count, 'bad row')} left out, and kept in {target}."
+    count, kept_in = logs.count() - log.sound.count(), address(target)
+    statement = (
+        f"{logs.title}: {counted(count, 'bad row')} left out, and kept in {kept_in}."
+    )
     return [Observation("bad_rows", count, statement)]
