@@ -15,6 +15,13 @@ Array = NDArray[np.float64]
 
 # An item this far below another, in logits, precedes it less than once in 10^17.
 _DECISIVE_GAP = 40.0
+# An integral stops where e to the minus this much of it is left.
+_NEGLIGIBLE = 25.0
+# The hazard at which a clock has surely rung.
+_LONG_RUNG = 700.0
+_SHORT_LIST = 12
+# Few enough to stay in the processor's cache.
+_CELLS_AT_ONCE = 25_000
 
 
 @dataclass(frozen=True)
@@ -86,8 +93,8 @@ def _list_chances(
         marginal = (shown == positions).astype(float)
         prefix = np.cumprod(marginal)
     else:
-        marginal = slot_chances(ranked, len(shown), temperature)[shown, positions]
-        prefix = prefix_chances(ranked, shown, temperature)
+        marginal = slot_chances(ranked[None], len(shown), temperature)[0, shown, positions]
+        prefix = prefix_chances(ranked[None], shown[None], temperature)[0]
     marginal = (1 - epsilon) * marginal + epsilon / len(ranked)
     prefix = (1 - epsilon) * prefix + epsilon * np.cumprod(1 / (len(ranked) - positions))
     return np.minimum(marginal, 1), np.minimum(prefix, 1)
@@ -108,46 +115,101 @@ def _check(scores: Mapping[Any, float], epsilon: float, temperature: float | Non
 
 
 def _logits(ranked: Array, temperature: float) -> Array:
-    gaps = np.minimum(-np.diff(ranked, prepend=ranked[0]) / temperature, _DECISIVE_GAP)
-    logits: Array = -np.cumsum(gaps)
+    gaps = np.minimum(-np.diff(ranked, prepend=ranked[..., :1]) / temperature, _DECISIVE_GAP)
+    logits: Array = -np.cumsum(gaps, axis=-1)
     return logits
 
 
 def prefix_chances(ranked: Array, shown: NDArray[np.intp], temperature: float) -> Array:
-    """The chance of the list so far, for indexes into scores sorted best first."""
-    logits = _logits(ranked, temperature)
-    others = np.logaddexp.reduce(np.delete(logits, shown), initial=-np.inf)
-    remaining = np.logaddexp(np.logaddexp.accumulate(logits[shown][::-1])[::-1], others)
-    prefixes: Array = np.exp(np.cumsum(logits[shown] - remaining))
+    """[request, slot] is the chance of the list so far, for indexes into scores sorted best first.
+
+    An index of -1 is an item that cannot be drawn, and ends the list.
+    """
+    logits, drawn = _logits(ranked, temperature), np.minimum.accumulate(shown, axis=1) >= 0
+    own = np.where(drawn, np.take_along_axis(logits, shown, axis=1), -np.inf)
+    logits[np.nonzero(drawn)[0], shown[drawn]] = -np.inf
+    others = np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    remaining = np.logaddexp(np.logaddexp.accumulate(own[:, ::-1], axis=1)[:, ::-1], others)
+    prefixes: Array = np.exp(np.cumsum(own - np.where(drawn, remaining, 0), axis=1))
     return prefixes
 
 
 def slot_chances(ranked: Array, slots: int, temperature: float) -> Array:
-    """The chance of each item (a row) in each of the first slots (a column).
+    """[request, item, slot] is that item's chance there. Each request's scores are best first.
 
     Plackett-Luce is a race of exponential clocks with rates exp(logit). An item is n-th if
     n - 1 others rang before it, which is an integral over its own time. On a grid of log time
-    the trapezoid rule gives that integral to about twelve digits.
+    the trapezoid rule gives that integral to about ten digits.
     """
     logits = _logits(ranked, temperature)
-    total = np.logaddexp.reduce(logits)
+    logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
     if slots == 1:
-        return np.asarray(np.exp(logits - total)[:, None])
-    step = 0.3 / math.sqrt(max(slots / 2, 1))
-    # By the end of the grid, more clocks have rung than there are slots, or all have.
-    times = np.arange(-total - 32, 5 - logits[min(slots, len(logits) - 1)] + step, step)
-    hazards = np.exp(np.minimum(logits[:, None] + times, 700))
-    before, after = _rung(hazards, slots), _rung(hazards[::-1], slots)[::-1]
-    before *= (step * hazards * np.exp(-hazards))[:, None]
-    chances = [np.einsum("ict,ict->i", before[:, : n + 1], after[:, n::-1]) for n in range(slots)]
-    return np.column_stack(chances)
+        return np.exp(logits)[..., None]
+    requests, items = logits.shape
+    chances, filled = np.zeros((requests, items, slots)), min(slots, items)
+    ends = _ends(logits, filled)
+    # Requests that need as long a grid go together.
+    order, start = np.argsort(-ends), 0
+    while start < requests:
+        times, weights = _grid(ends[order[start]], filled)
+        count = -(-_CELLS_AT_ONCE // (len(times) * filled))
+        some = order[start : (start := start + count)]
+        chances[some, :, :filled] = _race(logits[some].T, filled, times, weights).T
+    return chances
 
 
-def _rung(hazards: Array, slots: int) -> Array:
-    """[item, c, time] is the chance that exactly c of the items before it have rung."""
-    rung = np.zeros((len(hazards), slots, hazards.shape[1]))
-    rung[0, 0] = 1
-    for item, hazard in enumerate(hazards[:-1]):
-        rung[item + 1] = rung[item] * np.exp(-hazard)
-        rung[item + 1, 1:] -= rung[item, :-1] * np.expm1(-hazard)
-    return rung
+def _ends(logits: Array, slots: int) -> Array:
+    """The log time by which each request's slots are all but surely filled.
+
+    Until then, all but a few of the best m items must still be silent, for every m.
+    """
+    items = logits.shape[1]
+    if items == slots:
+        return np.asarray(np.log(_NEGLIGIBLE) - logits[:, -1])
+    silent = np.arange(1, items - slots + 1)
+    ways = np.cumsum(np.log((silent + slots - 1) / silent))
+    return np.asarray((np.log((ways + _NEGLIGIBLE) / silent) - logits[:, slots:]).min(axis=1))
+
+
+def _grid(end: float, slots: int) -> tuple[Array, Array]:
+    """Log times and their weights. Steps grow towards the start, where little happens."""
+    step = min(0.75 / math.sqrt(slots), 0.3)
+    even = np.arange(-5.1, end + step, step)
+    stretch = np.exp(-2 - even)
+    return even - stretch, step * (1 + stretch)
+
+
+def _race(logits: Array, slots: int, times: Array, weights: Array) -> Array:
+    """[slot, item, request], from logits by item and request.
+
+    `rung[c]` is the chance, by request and time, that exactly c of some items have rung.
+    """
+    found = np.empty((slots, *logits.shape))
+    # No weak item's clock gets this far, and a strong one's has long rung.
+    hazards = np.exp(np.minimum(logits[..., None] + times, math.log(_LONG_RUNG)))
+    # An item can be taken back out of a count without losing digits if enough are stronger.
+    stronger = slots if slots <= _SHORT_LIST else 2 * slots
+    strong, weak = hazards[:stronger], hazards[stronger:]
+    odds = np.expm1(weak)
+    rung = np.zeros((slots, *hazards.shape[1:]))
+    rung[0] = np.exp(-weak.sum(axis=0))
+    for each in odds:
+        rung[1:] += each * rung[:-1]
+    silent, ringing = np.exp(-strong), -np.expm1(-strong)
+    # The count of all items comes first, and then the count without each strong one so far.
+    counts = np.empty((len(strong) + 1, *rung.shape))
+    counts[0] = rung
+    for item in range(len(strong)):
+        counts[item + 1], others = counts[0], counts[: item + 1]
+        moved = others[:, :-1] * ringing[item]
+        others *= silent[item]
+        others[:, 1:] += moved
+    found[:, :stronger] = np.einsum("icrt,irt->cir", counts[1:], strong * silent * weights)
+    for first in range(0, len(weak), slots):
+        part = slice(first, first + slots)
+        rates, others = weak[part] * weights, np.zeros_like(weak[part])
+        for slot in range(slots):
+            others *= odds[part]
+            np.subtract(counts[0, slot], others, out=others)
+            found[slot, stronger:][part] = np.einsum("irt,irt->ir", others, rates)
+    return np.maximum(found, 0)

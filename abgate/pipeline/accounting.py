@@ -61,7 +61,5 @@ def set_aside_bad_rows(run: Run, log: Log) -> list[Observation]:
                 print(json.dumps(kept | {"values": named}, ensure_ascii=False), file=lines)
         publish(scratch, target)
     count, kept_in = logs.count() - log.sound.count(), address(target)
-    statement = (
-        f"{logs.title}: {counted(count, 'bad row')} left out, and kept in {kept_in}."
-    )
+    statement = f"{logs.title}: {counted(count, 'bad row')} left out, and kept in {kept_in}."
     return [Observation("bad_rows", count, statement)]

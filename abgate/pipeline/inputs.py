@@ -1,7 +1,7 @@
 """A run's study and frozen files, as the inputs and questions that `evaluation` takes."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -39,6 +39,7 @@ class Inputs:
         self._run, self._study = run, run.study
         self.engine = open_engine(run.study)
         self._trials: dict[str, OffPolicyTrial] = {}
+        self._had_a_candidate = False
 
     @cached_property
     def production(self) -> Production | None:
@@ -80,9 +81,13 @@ class Inputs:
 
     @contextmanager
     def one_candidate(self) -> Iterator[None]:
-        """What is computed within it is let go afterwards, so candidates do not add up."""
-        with self.engine.scope():
+        """What is computed within it is let go afterwards, so candidates do not add up.
+
+        The first one's is kept, since much of it, such as the control, serves the others too.
+        """
+        with self.engine.scope() if self._had_a_candidate else nullcontext():
             yield
+        self._had_a_candidate = True
         self._trials.clear()
 
     @property

@@ -60,17 +60,20 @@ def delimited_to_parquet(file: RawFile, target: Path) -> Lines:
 
 def find_layout(file: RawFile) -> Layout:
     source = file.source
-    lines = list(islice(file.lines(), HEADER_WITHIN_LINES))
-    layouts = [
-        _layout(number, line[:100_000], separator, source.quotes is not False)
-        for number, line in enumerate(lines)
-        for separator in ([source.separator] if source.separator else _SEPARATORS)
-        if line.strip()
-    ]
     landmarks = set() if source.names else set(map(plain, file.landmarks))
-    marked = [each for each in layouts if landmarks & set(map(plain, each.cells))] or layouts
+    header: list[Layout] = []
+    for number, line in enumerate(islice(file.lines(), HEADER_WITHIN_LINES)):
+        layouts = [
+            _layout(number, line[:100_000], separator, source.quotes is not False)
+            for separator in ([source.separator] if source.separator else _SEPARATORS)
+            if line.strip()
+        ]
+        marked = [each for each in layouts if landmarks & set(map(plain, each.cells))]
+        header = marked or header or layouts
+        if marked:
+            break
     return max(
-        (each for each in marked if each.above == marked[0].above),
+        header,
         key=lambda each: (len(each.cells) == len(source.names), len(each.cells)),
         default=Layout(0, ",", [], quoted=False),
     )

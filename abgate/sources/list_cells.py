@@ -19,8 +19,8 @@ _LIST = re.compile(r"""\[\s*(["'\d{-].*)?\]""", re.DOTALL)
 
 
 def first_rows(table: Path, headers: Sequence[str] | None = None) -> list[dict[str, Any]]:
-    with pq.ParquetFile(table) as parquet:
-        batches = islice(parquet.iter_batches(SAMPLE_ROWS, columns=headers), 1)
+    with pq.ParquetFile(table, pre_buffer=False) as parquet:
+        batches = islice(parquet.iter_batches(SAMPLE_ROWS, columns=headers, use_threads=False), 1)
         # Python has no type for some times, such as those after the year 9999.
         timeless = (b.drop_columns(_times(b.schema)) for b in batches)
         return [row for batch in timeless for row in batch.to_pylist()]
@@ -53,9 +53,13 @@ def _is_list(cell: Any) -> bool:
 
 def refuse_unexploded(table: Path, file: RawFile) -> None:
     """Lists of numbers beside a list of items can be read in no other way."""
-    headers, source = pq.read_schema(table).names, file.source
+    schema = pq.read_schema(table)
+    source, headers = file.source, schema.names
     found = {c: find_header(source.columns.get(c, c), headers) for c in ("item_id", *_NUMBERS)}
     columns = {ours: header for ours, header in found.items() if header}
+    kinds = (field.type for field in schema if field.name == columns.get("item_id"))
+    if all(map(pa.types.is_integer, kinds)):
+        return
     settings = guess_lists(first_rows(table, list({*columns.values()})), columns)
     if len(settings.get("explode", ())) > 1:
         settings["explode"] = [*source.explode, *settings["explode"]]

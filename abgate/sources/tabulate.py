@@ -83,8 +83,11 @@ def _converted(file: RawFile, format_name: str, kind: Kind, target: Path) -> Lin
 def _read_every_page(file: RawFile) -> None:
     """Damage inside a file would otherwise show only in a later query, or not at all."""
     try:
-        with pq.ParquetFile(file.path, page_checksum_verification=True) as parquet:
-            rows = sum(len(batch) for batch in parquet.iter_batches(16_384))
+        # Reading ahead would hold the whole file in memory.
+        with pq.ParquetFile(
+            file.path, page_checksum_verification=True, pre_buffer=False
+        ) as parquet:
+            rows = sum(map(len, parquet.iter_batches(65_536, use_threads=False)))
             if rows != parquet.metadata.num_rows:
                 raise OSError(f"it has {rows:,} of its {parquet.metadata.num_rows:,} rows")
             if not parquet.schema_arrow.names:

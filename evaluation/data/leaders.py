@@ -3,98 +3,102 @@
 It needs each key's rows to lie together. Any other table is left to the queries.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evaluation.data.runs import MOST_KEYS, Starts, repeats, repeats_in_runs, whole_runs
+from evaluation.data.runs import MOST_KEYS, Runs, repeats, whole_runs
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
 
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Leaders(NamedTuple):
+    """`view` has the best items, with their `place` from 1, and their key's number of `peers`.
+
+    Its ROW numbers its own rows. Tables with the same items under the same keys have the same
+    `contents`.
+    """
+
+    view: str
+    contents: int
+
 
 class _Irregular(Exception):
-    """A key's rows lie apart, or an item repeats."""
+    """A key's rows lie apart, an item repeats, or a score is missing."""
 
 
-def leaders(lists: Table, depth: int, keys: Sequence[str]) -> str | None:
-    """A view of each key's items down to `depth`, with their `place` from 1 and their `peers`.
-
-    `peers` is how many items the key has. With a view, no item repeats in a key.
-    """
+def leaders(lists: Table, depth: int) -> Leaders | None:
+    """None unless each key's rows lie together and no item repeats among them."""
     engine = lists.engine
-    if not (isinstance(engine, DuckEngine) and keys):
+    if not (isinstance(engine, DuckEngine) and lists.keys):
         return None
-    key = sql.columns(keys)
-    kept = sql.columns([*keys, "item_id", ROW, *filter(lists.has, ["score"])])
-    query = f"""
-        SELECT {kept}, {"rank" if lists.has("rank") else "-score"} AS demerit,
-            hash({key}) AS key, hash({key}, item_id) AS pair
-        FROM {lists.view}"""
+    kept = sql.columns([*lists.keys, "item_id", *filter(lists.has, ["score", "rank"])])
+    hashes = f"hash({sql.columns(lists.keys)}) AS key, hash(item_id) AS item"
+    query = f"SELECT {kept}, {hashes} FROM {lists.view}"
 
-    def found() -> str | None:
-        schema = engine.arrow(
-            f"SELECT {kept}, 0::BIGINT AS place, 0::BIGINT AS peers FROM {lists.view} LIMIT 0"
-        ).schema
+    def found() -> Leaders | None:
+        added = f"0::BIGINT AS {ROW}, 0::BIGINT AS place, 0::BIGINT AS peers"
+        schema = engine.arrow(f"SELECT {kept}, {added} FROM {lists.view} LIMIT 0").schema
+        contents: list[int] = []
         try:
-            return engine.transform(query, partial(_of_batches, schema, depth), schema)
+            view = engine.transform(query, partial(_of_batches, schema, depth, contents), schema)
         except _Irregular:
             return None
+        return Leaders(view, sum(contents) % 2**64)
 
     return engine.once((query, depth), found)
 
 
-def _of_batches(schema: Any, depth: int, batches: Iterator[Any]) -> Iterator[Any]:
-    seen, count = [np.empty(0, np.uint64)], 0
-    for rows, starts in whole_runs(batches):
-        seen.append(np.sort(rows["key"].to_numpy()[starts]))
-        count += len(starts)
-        if count > MOST_KEYS or repeats(seen[-1]):
+def _of_batches(
+    schema: Any, depth: int, contents: list[int], batches: Iterator[Any]
+) -> Iterator[Any]:
+    seen, count, made = [np.empty(0, np.uint64)], 0, 0
+    for rows, runs in whole_runs(batches):
+        keys, items = rows["key"].to_numpy()[runs.starts], rows["item"].to_numpy()
+        seen.append(np.sort(keys))
+        count += len(keys)
+        if count > MOST_KEYS or repeats(seen[-1]) or runs.repeat(items):
             raise _Irregular
-        if repeats_in_runs(rows["pair"].to_numpy(), starts):
-            raise _Irregular
-        sizes = np.diff(starts, append=len(rows))
-        chosen, runs = _best_first(rows, starts, sizes, depth)
-        places = np.arange(len(runs)) - runs.searchsorted(np.arange(len(starts)))[runs] + 1
+        # The constant keeps an item whose hash is 0 from counting for nothing.
+        mixed = (np.add.reduceat(items + _ODD, runs.starts) ^ keys) * _ODD
+        contents.append(int(((mixed ^ (mixed >> 32)) * _ODD).sum()))
+        chosen, best = _best_first(rows, runs, depth)
+        places = np.arange(len(chosen)) - best.spread(best.starts) + 1
         within = places <= depth
-        columns = rows.select(schema.names[:-2]).take(chosen[within]).columns
-        yield pa.record_batch([*columns, places[within], sizes[runs[within]]], schema=schema)
+        columns = rows.select(schema.names[:-3]).take(chosen[within]).columns
+        peers = best.spread(runs.sizes)[within]
+        numbers = np.arange(made, made := made + len(peers))
+        yield pa.record_batch([*columns, numbers, places[within], peers], schema=schema)
     (keys := np.concatenate(seen)).sort()
     if repeats(keys):
         raise _Irregular
 
 
-def _best_first(
-    rows: Any, starts: Starts, sizes: Starts, depth: int
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """At least the best `depth` rows of each run, in order, and the run of each."""
-    demerits = rows["demerit"].to_numpy(zero_copy_only=False)
-    # One integer holds a row's run and then most digits of its demerit, and integers sort fast.
-    run_bits = len(starts).bit_length()
-    order = _as_ordered_bits(demerits) >> run_bits
-    order |= np.repeat(np.arange(len(starts), dtype=np.uint64) << 64 - run_bits, sizes)
-    cut_offs = np.sort(order)[starts + np.minimum(sizes, depth) - 1]
-    chosen = np.flatnonzero(order <= np.repeat(cut_offs, sizes))
-    chosen = chosen[np.argsort(order[chosen])]
-    runs = (order[chosen] >> 64 - run_bits).astype(np.intp)
-    equal = np.diff(order[chosen]) == 0
+def _best_first(rows: Any, runs: Runs, depth: int) -> tuple[NDArray[np.intp], Runs]:
+    """At least the best `depth` rows of each run, in order, and the runs that they make."""
+    is_ranked = "rank" in rows.schema.names
+    merits = rows["rank" if is_ranked else "score"].to_numpy(zero_copy_only=False)
+    demerits = merits if is_ranked else -merits
+    if np.isnan(demerits.min()):
+        raise _Irregular
+    chosen = np.flatnonzero(demerits <= runs.spread(runs.nth_least(demerits, depth)))
+    best = Runs(chosen.searchsorted(runs.starts), len(chosen))
+    chosen = chosen[best.order(demerits[chosen])]
+    run, demerits = best.spread(runs.starts), demerits[chosen]
+    equal = (demerits[1:] == demerits[:-1]) & (run[1:] == run[:-1])
     if len(tied := np.flatnonzero(np.r_[equal, False] | np.r_[False, equal])):
         # Ties break by item id as text, descending.
         ids = rows["item_id"].take(chosen[tied]).cast(pa.string())
-        exact = pa.table({"run": runs[tied], "demerit": demerits[chosen[tied]], "id": ids})
+        exact = pa.table({"run": run[tied], "demerit": demerits[tied], "id": ids})
         by = [("run", "ascending"), ("demerit", "ascending"), ("id", "descending")]
         chosen[tied] = chosen[tied][pc.sort_indices(exact, by).to_numpy()]
-    return chosen, runs
-
-
-def _as_ordered_bits(values: NDArray[Any]) -> NDArray[np.uint64]:
-    # Adding 0 turns -0.0 into 0.0.
-    bits = (values + 0.0).view(np.int64)
-    bits ^= (bits >> 63) | np.int64(-(2**63))
-    return bits.view(np.uint64)
+    return chosen, best

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 from evaluation.errors import DataError
@@ -105,6 +106,7 @@ def refuse_outcomes(
             )
 
 
+@lru_cache(4096)
 def plain(header: str) -> str:
     """A header without its case and separators, so that "Item ID" finds item_id."""
     return re.sub(r"[\s_-]+", "", header).casefold()

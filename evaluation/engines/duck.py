@@ -8,6 +8,7 @@ from contextlib import suppress
 from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Any
@@ -24,6 +25,7 @@ from evaluation.engines.sql import ROW, ROW_BITS
 _HASHES_AT_ONCE = 64_000_000
 _JOINED_AT_ONCE = 12_000_000
 _BLOCK_BITS = 16
+_MANY_FILES, _SMALL_FILE = 16, 500_000
 DEFAULT_MEMORY = "2GB"
 _LIMITS = {"ABGATE_THREADS": "threads", "ABGATE_MEMORY": "memory_limit"}
 
@@ -78,6 +80,7 @@ class DuckEngine(Engine):
         # With a buffer of several batches, DuckDB works ahead while numpy takes one.
         self._db.execute("""
             SET TimeZone = 'UTC'; SET streaming_buffer_size = '64MB';
+            SET perfect_ht_threshold = 18;
             SET enable_progress_bar = true; SET enable_progress_bar_print = false""")
         self._queries, self._closing = 0, Lock()
         self._kept: dict[str, str] = {}
@@ -102,7 +105,13 @@ class DuckEngine(Engine):
         )
         row = f"(file_index::BIGINT << {ROW_BITS}) + file_row_number + 1"
         files = read_parquet([*paths, *self._as_text(_disputed_columns(paths))])
-        return self._stored(self.view(f"SELECT *{added}, {row} AS {ROW} FROM {files}"))
+        query = f"SELECT *{added}, {row} AS {ROW} FROM {files}"
+        if len(paths) >= _MANY_FILES and fmean(path.stat().st_size for path in paths) < _SMALL_FILE:
+            # Otherwise every query would spend most of its time on opening files. A column that
+            # cannot be read matters only if it is used.
+            with suppress(duckdb.Error):
+                return self._stored(self.store(query))
+        return self._stored(self.view(query))
 
     def _as_text(self, headers: Sequence[str]) -> list[Path]:
         """A file of no rows, beside which DuckDB reads these columns of every file as text."""
@@ -159,8 +168,12 @@ class DuckEngine(Engine):
         self, query: str, function: Callable[[Iterator[Any]], Iterator[Any]], schema: Any
     ) -> str:
         file = Path(self._spill.name, next(self._names))
+        # These encodings are quicker to write and to read than compression, and as small.
         texts = [field.name for field in schema if pa.types.is_string(field.type)]
-        with pq.ParquetWriter(file, schema, use_dictionary=texts) as writer:
+        deltas = {field.name: "DELTA_BINARY_PACKED" for field in schema if field.type == pa.int64()}
+        with pq.ParquetWriter(
+            file, schema, compression="none", use_dictionary=texts, column_encoding=deltas
+        ) as writer:
             for batch in function(self.arrow(query)):
                 writer.write_batch(batch)
         return self.view(f"FROM {read_parquet([file])}")

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from evaluation.data.joins import Joined
 from evaluation.data.positions import by_slot, first_position
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.ope.policy import Joined, Part, Policy, chance_in, place_in
+from evaluation.ope.policy import Part, Policy, Pool, chance_in, place_in
 
 
 def by_attention(logs: Table, policy: Policy, attention: Sequence[float]) -> Policy:
@@ -30,7 +31,8 @@ def by_attention(logs: Table, policy: Policy, attention: Sequence[float]) -> Pol
             chance = f"sum({chance_in(table, 'p')} * {share})"
             query = f"{chance} AS probability FROM {table.view} p GROUP BY ALL"
         table = table.derived(f"SELECT {columns}, {query}", types | {"probability": "DOUBLE"}, keys)
-        return replace(part, table=table, never_repeats=False, look_up=look_up)
+        pool = part.pool and Pool(part.pool.contents, most=max(shares) if look_up else 1)
+        return replace(part, table=table, never_repeats=False, look_up=look_up, pool=pool)
 
     return policy.with_parts(of_part)
 
@@ -38,7 +40,7 @@ def by_attention(logs: Table, policy: Policy, attention: Sequence[float]) -> Pol
 def _share_of_place(lists: Table, shares: Sequence[float], logs: Table, alias: str) -> Joined:
     """The place is the same under any curve, so the lists are joined once for all curves."""
     place = place_in(logs, lists, alias)
-    position = f"({place.value} + {first_position(logs) - 1})"
+    position = f"({place.value} + {first_position(logs)})"
     return Joined(by_slot(logs, shares, position), place.joins)
 
 
@@ -56,6 +58,7 @@ def by_category(policy: Policy, items: Table, category: str) -> Policy:
             SELECT {sql.columns(columns)}, sum({chance_in(table, "p")}) AS probability
             FROM {labelled.view} p GROUP BY ALL"""
         types = labelled.types_of(columns) | {"probability": "DOUBLE"}
-        return replace(part, table=table.derived(query, types, table.keys), never_repeats=False)
+        table = table.derived(query, types, table.keys)
+        return replace(part, table=table, never_repeats=False, look_up=None, pool=None)
 
     return policy.with_parts(of_part)

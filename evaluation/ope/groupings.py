@@ -1,5 +1,6 @@
 """Ways to divide a log's rows: by the values of a segment, and by day."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from evaluation.data.tables import Table
@@ -12,17 +13,17 @@ _OTHERS = "(others)"
 
 @dataclass(frozen=True)
 class Grouping:
-    """`label` is SQL for a row's value. One that is not among the `values` joins the last."""
+    """`index` is SQL for the place of a row's value among the `values`, from 0."""
 
     title: str
-    label: str
+    index: str
     values: tuple[str, ...]
     is_segment: bool
 
-    @property
-    def index(self) -> str:
-        known = ", ".join(map(sql.literal, self.values))
-        return f"coalesce(list_position([{known}], {self.label}), {len(self.values)}) - 1"
+
+def _index(known: Iterable[str], value: str, groups: int) -> str:
+    """A value that is not `known` joins the last group."""
+    return f"coalesce(list_position([{', '.join(known)}], {value}), {groups}) - 1"
 
 
 def by_segment(logs: Table, segment: str) -> Grouping:
@@ -34,16 +35,21 @@ def by_segment(logs: Table, segment: str) -> Grouping:
     values = [value for (value,) in largest]
     if len(values) > MAX_GROUPS:
         values[MAX_GROUPS - 1 :] = [_OTHERS]
-    return Grouping(segment, label, tuple(values), is_segment=True)
+    index = _index(map(sql.literal, values), label, len(values))
+    return Grouping(segment, index, tuple(values), is_segment=True)
 
 
 def by_period(logs: Table) -> Grouping | None:
     """By day, or by the first longer period that gives few enough groups."""
     for period in ("day", "week", "month", "year") if logs.has("timestamp") else ():
-        label = f"coalesce(date_trunc('{period}', timestamp)::DATE::VARCHAR, '{NO_TIME}')"
-        found = logs.engine.rows(
-            f"SELECT DISTINCT {label} AS v FROM {logs.view} ORDER BY v LIMIT {MAX_GROUPS + 1}"
-        )
+        start = f"date_trunc('{period}', timestamp)::DATE"
+        found = logs.engine.rows(f"""
+            SELECT coalesce(start::VARCHAR, '{NO_TIME}') AS v
+            FROM (SELECT DISTINCT {start} AS start FROM {logs.view})
+            ORDER BY v LIMIT {MAX_GROUPS + 1}""")
         if len(values := tuple(value for (value,) in found)) <= MAX_GROUPS:
-            return Grouping(period, label, values, is_segment=False) if values[1:] else None
+            # Dates compare far faster than their text.
+            dates = (f"{sql.literal(value)}::DATE" for value in values if value != NO_TIME)
+            index = _index(dates, start, len(values))
+            return Grouping(period, index, values, is_segment=False) if values[1:] else None
     return None

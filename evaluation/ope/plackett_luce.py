@@ -1,61 +1,65 @@
 """Lists that are drawn in turn by softmax: each item's chance in each slot, and each prefix's."""
 
-from collections.abc import Iterator, Mapping
-from functools import cache, lru_cache, partial
+from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from evaluation.data.joins import Joined
 from evaluation.data.positions import count_slots, first_position, request_of, slot_of
+from evaluation.data.runs import Runs
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-from evaluation.ope.policy import Joined, Part
-from evaluation.serving import prefix_chances, slot_chances
+from evaluation.ope.policy import Chance, Part
+from evaluation.serving import Array, prefix_chances, slot_chances
 
 _KEYS_AT_ONCE = 1000
 _PREFIXES = pa.schema({"logged": pa.int64(), "prefix": pa.float64()})
 
 
 def part_of(logs: Table, scores: Table, temperature: float) -> Part:
-    keys = [f"key{n}" for n in range(len(scores.keys))]
-    named = dict(zip(keys, map(sql.column, scores.keys), strict=True))
+    columns = [*scores.keys, "item_id"]
+    names = [*(f"key{n}" for n in range(len(scores.keys))), "item_id"]
+    types = {c: "BIGINT" if scores.types[c] == "BIGINT" else "VARCHAR" for c in columns}
+    kinds = (pa.int64() if kind == "BIGINT" else pa.string() for kind in types.values())
     schema = pa.schema(
-        dict.fromkeys([*keys, "item_id"], pa.string())
-        | {"slot": pa.int64(), "probability": pa.float64()}
+        [*zip(names, kinds, strict=True), ("position", pa.int64()), ("probability", pa.float64())]
     )
-    labels = "".join(f"{column}::VARCHAR AS {key}, " for key, column in named.items())
-    chances = logs.engine.transform(
-        f"SELECT {labels}items, ranked FROM {_sorted(scores)}",
-        partial(_by_slot, schema, count_slots(logs), temperature),
-        schema,
+    keys = "".join(f"{sql.column(key)}, " for key in scores.keys)
+    positions = first_position(logs) + np.arange(count_slots(logs))
+    query = f"SELECT {keys}items, scores FROM {_by_key(scores)}"
+    chances = logs.engine.once(
+        (query, *positions, temperature),
+        lambda: logs.engine.transform(
+            query, partial(_by_slot, schema, positions, temperature), schema
+        ),
     )
-    columns = "".join(f"{key} AS {column}, " for key, column in named.items())
+    named = "".join(f"{n} AS {sql.column(c)}, " for n, c in zip(names, columns, strict=True))
     table = scores.derived(
-        f"SELECT {columns}item_id, slot + {first_position(logs)} AS position, probability "
-        f"FROM {chances}",
-        dict.fromkeys([*scores.keys, "item_id"], "VARCHAR")
-        | {"position": "BIGINT", "probability": "DOUBLE"},
+        f"SELECT {named}position, probability FROM {chances}",
+        types | {"position": "BIGINT", "probability": "DOUBLE"},
         (*scores.keys, "position"),
     )
     prefixes = cache(partial(_prefixes, logs, scores, temperature))
 
-    def prefix(_: Table, alias: str, __: str) -> Joined:
+    def prefix(_: Table, alias: str, __: Chance) -> Joined:
         join = f" LEFT JOIN {prefixes()} {alias} ON {alias}.logged = l.{ROW}"
         return Joined(f"coalesce({alias}.prefix, 0)", join)
 
     return Part(table, prefix=prefix)
 
 
-def _sorted(scores: Table) -> str:
-    """SQL for each key's `items` and their scores, `ranked` best first."""
+def _by_key(scores: Table) -> str:
+    """SQL for each key's `items` and their `scores`."""
     keys = "".join(f"{sql.column(key)}, " for key in scores.keys)
     return f"""(
-        SELECT {keys}list_transform(best_first, lambda pair: pair.item) AS items,
-            list_transform(best_first, lambda pair: pair.score) AS ranked
-        FROM (SELECT {keys}list_sort(
-                list(struct_pack(score := score, item := item_id::VARCHAR)), 'DESC') AS best_first
+        SELECT {keys}list_transform(pairs, lambda pair: pair.item) AS items,
+            list_transform(pairs, lambda pair: pair.score) AS scores
+        FROM (SELECT {keys}list(struct_pack(score := score, item := item_id)) AS pairs
             FROM {scores.view} GROUP BY ALL))"""
 
 
@@ -64,48 +68,68 @@ def _in_chunks(batches: Iterator[Any]) -> Iterator[Any]:
         yield from (batch.slice(n, _KEYS_AT_ONCE) for n in range(0, len(batch), _KEYS_AT_ONCE))
 
 
-def _by_slot(schema: Any, slots: int, temperature: float, batches: Iterator[Any]) -> Iterator[Any]:
-    @lru_cache(_KEYS_AT_ONCE)
-    def chances(ranked: tuple[float, ...]) -> Any:
-        return slot_chances(np.array(ranked), slots, temperature)
+def _best_first(chunk: Any) -> tuple[Runs, Any, Array]:
+    """The chunk's keys as runs, with their items and scores."""
+    sizes = pc.list_value_length(chunk["scores"]).to_numpy().astype(np.intp)
+    scores, runs = chunk["scores"].flatten().to_numpy(), Runs(sizes.cumsum() - sizes, sizes.sum())
+    order = runs.order(-scores)
+    return runs, chunk["items"].flatten().take(order), scores[order]
 
+
+def _by_slot(
+    schema: Any, positions: Any, temperature: float, batches: Iterator[Any]
+) -> Iterator[Any]:
     for chunk in _in_chunks(batches):
-        found = [chances(tuple(ranked)) for ranked in chunk["ranked"].to_pylist()]
-        key = np.repeat(np.arange(len(chunk)), [each.size for each in found])
-        item, slot = np.divmod(np.arange(len(key)), slots)
+        runs, items, scores = _best_first(chunk)
+        slots = len(positions)
+        chances = np.empty((len(scores), slots))
+        for some, ranked in runs.grids(scores):
+            # Keys often share their scores, as when those stand for ranks.
+            alike = ranked[:1] if (ranked == ranked[0]).all() else ranked
+            rows = runs.starts[some, None] + np.arange(ranked.shape[1])
+            chances[rows] = slot_chances(alike, slots, temperature)
+        key = np.repeat(np.arange(len(chunk)), runs.sizes * slots)
         columns = [column.take(key) for column in chunk.columns[:-2]]
-        columns += [chunk["items"].flatten().take(item), slot, np.concatenate(found).ravel()]
+        columns += [items.take(np.repeat(np.arange(len(items)), slots))]
+        columns += [np.tile(positions, len(items)), chances.ravel()]
         yield pa.record_batch(columns, schema=schema)
 
 
 def _prefixes(logs: Table, scores: Table, temperature: float) -> str:
     keys = "".join(f"{sql.column(key)}, " for key in scores.keys)
     requests = f"""
-        SELECT logged, slots, shown, items, ranked FROM (
+        SELECT logged, slots, shown, items, scores FROM (
             SELECT {keys}list({ROW}) AS logged, list({slot_of(logs)}) AS slots,
                 list(item_id::VARCHAR) AS shown
             FROM {logs.view} GROUP BY {keys}{request_of(logs)}) l
-        JOIN {_sorted(scores)} s ON {sql.join_on(scores.keys, ("l", logs), ("s", scores))}"""
+        JOIN {_by_key(scores)} s ON {sql.join_on(scores.keys, ("l", logs), ("s", scores))}"""
 
     def of_batches(batches: Iterator[Any]) -> Iterator[Any]:
         for chunk in _in_chunks(batches):
-            rows = [row for each in chunk.to_pylist() for row in _of_request(each, temperature)]
-            yield pa.RecordBatch.from_pylist(rows, _PREFIXES)
+            yield _of_requests(chunk, temperature)
 
     return logs.engine.transform(requests, of_batches, _PREFIXES)
 
 
-def _of_request(request: Mapping[str, Any], temperature: float) -> Iterator[dict[str, Any]]:
-    """Rows down to the first item that cannot be drawn: one with no score, or a repeat."""
-    left = {item: number for number, item in enumerate(request["items"])}
-    rows, shown = [], []
-    for _, row, item in sorted(
-        zip(request["slots"], request["logged"], request["shown"], strict=True)
-    ):
-        if item not in left:
-            break
-        rows.append(row)
-        shown.append(left.pop(item))
-    if rows:
-        chances = prefix_chances(np.array(request["ranked"]), np.array(shown), temperature)
-        yield from ({"logged": r, "prefix": p} for r, p in zip(rows, chances.tolist(), strict=True))
+def _of_requests(chunk: Any, temperature: float) -> Any:
+    """Each list's rows down to the first item that cannot be drawn: a repeat, or one unscored."""
+    runs, items, scores = _best_first(chunk)
+    sizes = pc.list_value_length(chunk["slots"]).to_numpy().astype(np.intp)
+    lists = Runs(sizes.cumsum() - sizes, sizes.sum())
+    order = lists.order(chunk["slots"].flatten().to_numpy())
+    shown = chunk["shown"].flatten().take(order).cast(pa.string())
+    # A request and an item make one number, by which a logged row finds its score.
+    coded = pa.concat_arrays([items.cast(pa.string()), shown]).dictionary_encode()
+    request = np.r_[runs.spread(np.arange(len(chunk))), lists.spread(np.arange(len(chunk)))]
+    scored, logged = np.split(request * len(coded) + coded.indices.to_numpy(), [len(items)])
+    found = pc.index_in(logged, pa.array(scored)).fill_null(-1).to_numpy()
+    is_first = np.zeros(len(logged), bool)
+    is_first[np.unique(logged, return_index=True)[1]] = True
+    places = np.full((len(chunk), sizes.max()), -1)
+    cells = request[len(items) :], np.arange(len(logged)) - lists.spread(lists.starts)
+    places[cells] = np.where(is_first & (found >= 0), found - lists.spread(runs.starts), -1)
+    chances = np.zeros(places.shape)
+    for some, ranked in runs.grids(scores):
+        chances[some] = prefix_chances(ranked, places[some], temperature)
+    rows = chunk["logged"].flatten().take(order)
+    return pa.record_batch([rows, chances[cells]], schema=_PREFIXES)

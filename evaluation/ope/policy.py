@@ -1,29 +1,37 @@
 """A policy in any form and any role is a mixture of parts: keyed tables, or columns of the log."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from operator import mul
 from typing import NamedTuple
 
-from evaluation.data.positions import over_request, slot_of
+from evaluation.data.joins import Joined, kept
+from evaluation.data.positions import by_slot, count_slots, over_request, request_keys, slot_of
 from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
-from evaluation.engines.base import Engine
 from evaluation.engines.sql import ROW
 
-# A prime, so that it does not pick one slot of every list.
-_SAMPLED_ONE_IN = 211
+# A shift that leads out of any list.
+_NOWHERE = -(2**60)
 
-
-class Joined(NamedTuple):
-    """SQL for a value of the log's row `l`, and the joins that it needs."""
-
-    value: str
-    joins: str = ""
-
-
+# Gives a part's chance of each logged item, from an alias for its joins.
+Chance = Callable[[str], Joined]
 # Gives a part's chance of each logged list so far, from the log, an alias, and its item's chance.
-Prefix = Callable[[Table, str, str], Joined]
+Prefix = Callable[[Table, str, Chance], Joined]
+
+
+class Pool(NamedTuple):
+    """The scored items that a part draws from, and the bounds of its chance of any one of them.
+
+    Parts whose pools have the same `contents` draw from the same items under every key.
+    """
+
+    contents: Hashable
+    least: float = 0.0
+    most: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,7 @@ class Part:
 
     It is a keyed `table` of chances, or else the SQL of the logged item's chance. A table that is
     not keyed by position applies at every position. Lists that `never_repeats` marks have an
-    item in one position at most. With `look_up`, a logged row's chance is found in that way, and not by a join.
+    item in one position at most. `look_up` is a quicker way to a logged row's chance than a join.
     """
 
     table: Table | None = None
@@ -43,6 +51,7 @@ class Part:
     share_column: str | None = None
     never_repeats: bool = False
     look_up: Callable[[Table, str], Joined] | None = None
+    pool: Pool | None = None
 
     def weighted(self, chance: str, alias: str = "l") -> str:
         """SQL for a chance of this part as one of the whole policy."""
@@ -133,7 +142,7 @@ def logged_keys(logs: Table, keys: Sequence[str]) -> str:
 
 def probability(logs: Table, policy: Policy, alias: str) -> Joined:
     """The policy's chance of each row's item at its position."""
-    found = [_matched(logs, policy, n, alias) for n in range(len(policy.parts))]
+    found = [_matched(logs, policy, part, f"{alias}{n}") for n, part in enumerate(policy.parts)]
     return _mixed(policy, found)
 
 
@@ -143,9 +152,8 @@ def prefix_probability(logs: Table, policy: Policy, alias: str) -> Joined | None
     for n, part in enumerate(policy.parts):
         if part.prefix is None:
             return None
-        item = _matched(logs, policy, n, alias)
-        prefix = part.prefix(logs, f"{alias}_prefix{n}", item.value)
-        found.append(Joined(prefix.value, item.joins + prefix.joins))
+        item = partial(_matched, logs, policy, part)
+        found.append(part.prefix(logs, f"{alias}_prefix{n}", item))
     return _mixed(policy, found)
 
 
@@ -153,15 +161,31 @@ def with_value(logs: Table, name: str, value: Joined) -> Table:
     return logs.with_columns({name: value.value}, join=value.joins)
 
 
-def fixed_prefix(logs: Table, _: str, chance: str) -> Joined:
-    return Joined(f"min({chance}) {over_request(logs, so_far=True)}")
+def fixed_prefix(logs: Table, alias: str, chance: Chance) -> Joined:
+    """1 down to the first item that has no chance. Grouping is far quicker than a window."""
+    keys, slot, item = request_keys(logs), slot_of(logs, "l.position"), chance("p")
+    named = "".join(f"l.{key} AS abgate_{key}, " for key in keys)
+    breaks = logs.engine.store(f"""
+        SELECT {named}min({slot}) AS first_miss FROM {logs.view} l {item.joins}
+        WHERE {item.value} = 0 GROUP BY ALL""")
+    on = " AND ".join(f"l.{key} IS NOT DISTINCT FROM {alias}.abgate_{key}" for key in keys)
+    unbroken = f"coalesce({slot} < {alias}.first_miss, true)::DOUBLE"
+    return Joined(unbroken, f" LEFT JOIN {breaks} {alias} ON {on}")
 
 
-def shuffled_prefix(logs: Table, _: str, chance: str) -> Joined:
+def shuffled_prefix(logs: Table, alias: str, chance: Chance) -> Joined:
     """Of a list that is drawn uniformly, in turn from the items that are left."""
-    left = f"(1 / nullif({chance}, 0) - {slot_of(logs, 'l.position')})"
+    item = chance(alias)
+    left = f"(1 / nullif({item.value}, 0) - {slot_of(logs, 'l.position')})"
     step = f"CASE WHEN {left} > 0.5 THEN -ln({left}) ELSE -1e6 END"
-    return Joined(f"exp(sum({step}) {over_request(logs, so_far=True)})")
+    return Joined(f"exp(sum({step}) {over_request(logs, so_far=True)})", item.joins)
+
+
+def equal_prefix(items: int, logs: Table, alias: str, chance: Chance) -> Joined:
+    """The same, where every key has as many `items`."""
+    steps = [1 / (items - slot) if slot < items else 0 for slot in range(count_slots(logs))]
+    by_length, unbroken = accumulate(steps, mul), fixed_prefix(logs, alias, chance)
+    return Joined(f"({by_slot(logs, by_length, 'l.position')} * {unbroken.value})", unbroken.joins)
 
 
 def _mixed(policy: Policy, chances: Sequence[Joined]) -> Joined:
@@ -169,54 +193,27 @@ def _mixed(policy: Policy, chances: Sequence[Joined]) -> Joined:
     return Joined(f"({' + '.join(terms)})", "".join(each.joins for each in chances))
 
 
-def _matched(logs: Table, policy: Policy, index: int, alias: str) -> Joined:
-    part, alias = policy.parts[index], f"{alias}{index}"
+def _matched(logs: Table, policy: Policy, part: Part, alias: str) -> Joined:
     if (table := part.table) is None:
         return Joined(part.chance)
     if policy.reused and part.never_repeats:
-        place = place_in(logs, table, alias)
-        return Joined(f"({place.value} = {slot_of(logs, 'l.position')} + 1)::DOUBLE", place.joins)
-    if not (policy.reused and _is_long(logs, table)):
-        on = sql.join_on((*table.keys, "item_id"), ("l", logs), (alias, table))
-        join = f" LEFT JOIN {table.view} {alias} ON {on}"
-        return Joined(f"coalesce({chance_in(table, alias)}, 0)", join)
-    if part.look_up:
+        shift = _shift_in(logs, table, "p")
+        return kept(logs, Joined(f"({shift.value} = 0)::DOUBLE", shift.joins), alias)
+    if policy.reused and part.look_up and _is_long(logs, table):
         return part.look_up(logs, alias)
-    return kept_match(logs, table, table.keys, chance_in(table, "p"), alias)
+    if policy.reused and _is_long(logs, table):
+        return kept(logs, _joined(logs, table, "p"), alias)
+    return _joined(logs, table, alias)
+
+
+def _joined(logs: Table, table: Table, alias: str) -> Joined:
+    on = sql.join_on((*table.keys, "item_id"), ("l", logs), (alias, table))
+    join = f" LEFT JOIN {table.view} {alias} ON {on}"
+    return Joined(f"coalesce({chance_in(table, alias)}, 0)::DOUBLE", join)
 
 
 def _is_long(logs: Table, table: Table) -> bool:
     return bool({"request_id", *NUMBERING} & {*table.keys}) or table.count() >= logs.count()
-
-
-def kept_match(logs: Table, table: Table, keys: Sequence[str], value: str, alias: str) -> Joined:
-    """`value` of the row `p` that has the logged item under `keys`, or else 0. It is joined once.
-
-    Only rows that lack the usual value are kept, since a ranker's chances are nearly all alike.
-    """
-    engine, on = logs.engine, sql.join_on((*keys, "item_id"), ("l", logs), ("p", table))
-    found = f"SELECT l.{ROW} AS matched_row, coalesce({value}, 0)::DOUBLE AS matched FROM"
-
-    def unusual_rows() -> tuple[str, str]:
-        usual, kept = "", []
-        for rows in engine.slices(logs.view):
-            every = engine.keep(f"{found} {rows} l LEFT JOIN {table.view} p ON {on}")
-            usual = usual or sql.number(_commonest(engine, every))
-            kept.append(engine.keep(f"FROM {every} WHERE matched != {usual}"))
-            engine.release(every)
-        return usual, " UNION ALL ".join(f"SELECT * FROM {each}" for each in kept)
-
-    usual, others = engine.once((found, logs.view, table.view, on), unusual_rows)
-    join = f" LEFT JOIN ({others}) {alias} ON {alias}.matched_row = l.{ROW}"
-    return Joined(f"coalesce({alias}.matched, {usual})", join)
-
-
-def _commonest(engine: Engine, matches: str) -> float:
-    """Judged on a sample, since any value would give the same chances."""
-    found = engine.rows(f"""
-        SELECT matched FROM {matches} WHERE matched_row % {_SAMPLED_ONE_IN} = 1
-        GROUP BY matched ORDER BY count(*) DESC, matched LIMIT 1""")
-    return float(found[0][0]) if found else 0.0
 
 
 def at_every_slot(rows: Table, logs: Table, policy: Policy) -> Table:
@@ -231,15 +228,30 @@ def at_every_slot(rows: Table, logs: Table, policy: Policy) -> Table:
     )
     chances = []
     for n, part in enumerate(policy.parts):
-        # What was kept for a logged row holds in any slot, unless it was joined by position.
         if part.table and "position" in part.table.keys and not part.never_repeats:
-            chances.append(_matched(moved, replace(policy, reused=False), n, "p"))
+            chances.append(_joined(moved, part.table, f"p{n}"))
+        elif part.table and part.never_repeats:
+            place = place_in(logs, part.table, f"p{n}", "l.abgate_slot")
+            is_here = f"({place.value} = {slot_of(logs, 'l.position')})::DOUBLE"
+            chances.append(Joined(is_here, place.joins))
         else:
-            chances.append(_matched(logs, policy, n, "p"))
+            chances.append(_matched(logs, policy, part, f"p{n}"))
     return with_value(moved, "probability", _mixed(policy, chances))
 
 
-def place_in(logs: Table, lists: Table, alias: str) -> Joined:
-    """The logged item's place, from 1, in lists that never repeat an item. 0 if it has none."""
+def place_in(logs: Table, lists: Table, alias: str, slot: str | None = None) -> Joined:
+    """The logged item's slot in lists that never repeat an item. Below 0 if it has none.
+
+    `slot` is SQL for the slot where it was logged, if the row has been moved from there.
+    """
+    shift = _shift_in(logs, lists, alias)
+    return Joined(f"({slot or slot_of(logs, 'l.position')} + {shift.value})", shift.joins)
+
+
+def _shift_in(logs: Table, lists: Table, alias: str) -> Joined:
+    """How many slots lower the logged item is in the lists. For production's own, mostly 0."""
     keys = [key for key in lists.keys if key != "position"]
-    return kept_match(logs, lists, keys, f"{slot_of(logs, 'p.position')} + 1", alias)
+    on = sql.join_on((*keys, "item_id"), ("l", logs), ("p", lists))
+    shift = f"{slot_of(logs, 'p.position')} - {slot_of(logs, 'l.position')}"
+    found = Joined(f"coalesce({shift}, {_NOWHERE})", f" LEFT JOIN {lists.view} p ON {on}")
+    return kept(logs, found, alias)

@@ -1,14 +1,25 @@
 """Turns scores or ranks into a policy, exactly as `explore` turns them into lists."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
-from evaluation.data.leaders import leaders
+from evaluation.data.joins import Joined
+from evaluation.data.leaders import Leaders, leaders
 from evaluation.data.positions import count_slots, first_position, slot_of
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.ope import plackett_luce
-from evaluation.ope.policy import Part, Policy, fixed_prefix, logged_keys, shuffled_prefix
+from evaluation.ope.policy import (
+    Part,
+    Policy,
+    Pool,
+    equal_prefix,
+    fixed_prefix,
+    logged_keys,
+    place_in,
+    shuffled_prefix,
+)
 from evaluation.ranking.ratings import with_places
 
 
@@ -34,20 +45,23 @@ def ranker_policy(logs: Table, scores: Table, how: Exploration, eligible: Table 
     if how.shortlist:
         columns = [*ranked.keys, "item_id", *filter(ranked.has, ["score"])]
         best = _best(ranked, how.shortlist)
-        query = f"SELECT *, place::DOUBLE AS rank FROM {best}"
+        query = f"SELECT {sql.columns([*columns, ROW])}, place::DOUBLE AS rank FROM {best}"
         types = {**ranked.types_of(columns), "rank": "DOUBLE"}
         pool = ranked = ranked.derived(query, types, ranked.keys)
-    parts, ranker = [], None
+    parts, ranker, lists, best = [], None, None, _leaders(logs, scores, how)
+    scored = best and Pool((scores.keys, best.contents))
     if how.epsilon < 1 and how.temperature:
-        parts.append(_drawn(logs, ranked, how.temperature))
+        parts.append(replace(_drawn(logs, ranked, how.temperature), pool=scored))
     elif how.epsilon < 1:
         top, fills = _top(logs, ranked), _fills_lists(logs, ranked)
-        parts.append(Part(top, deterministic=True, prefix=fixed_prefix, never_repeats=fills))
-        ranker = Policy((parts[0],), reused=True)
+        parts.append(
+            Part(top, deterministic=True, prefix=fixed_prefix, never_repeats=fills, pool=scored)
+        )
+        ranker, lists = Policy((parts[0],), reused=True), top if fills else None
     parts = [replace(part, share=1 - how.epsilon) for part in parts]
     if how.epsilon:
-        sizes = sizes_in_one_pass(logs, scores, how) if pool is scores else None
-        parts.append(replace(uniform_over(pool, sizes), share=how.epsilon))
+        known = (sizes_in_one_pass(logs, scores, how), scored, lists) if pool is scores else ()
+        parts.append(replace(uniform_over(pool, *known), share=how.epsilon))
     return Policy(tuple(parts), ranker=ranker)
 
 
@@ -61,29 +75,67 @@ def sizes_in_one_pass(logs: Table, scores: Table, how: Exploration) -> Table | N
 
     It is the pass that also finds the ranker's lists.
     """
-    depth = how.shortlist or (count_slots(logs) if _fills_lists(logs, scores) else 1)
-    if (best := leaders(scores, depth, scores.keys)) is None:
+    if (best := _leaders(logs, scores, how)) is None:
         return None
-    query = f"SELECT {sql.columns(scores.keys)}, peers FROM {best} WHERE place = 1"
+    query = f"SELECT {sql.columns(scores.keys)}, peers FROM {best.view} WHERE place = 1"
     return scores.derived(query, scores.types_of(scores.keys), scores.keys).stored()
 
 
-def uniform_over(items: Table, sizes: Table | None = None) -> Part:
+def _leaders(logs: Table, scores: Table, how: Exploration) -> Leaders | None:
+    depth = how.shortlist or (count_slots(logs) if _fills_lists(logs, scores) else 1)
+    return leaders(scores, depth)
+
+
+def uniform_over(
+    items: Table, sizes: Table | None = None, pool: Pool | None = None, best: Table | None = None
+) -> Part:
+    """`best` are lists of some of the `items`, which spares most rows a join to all of them."""
     keys, columns, engine = items.keys, [*items.keys, "item_id"], items.engine
     counted = ", ".join([*map(sql.column, keys), "count(*) AS peers"])
     each = sizes.view if sizes else engine.store(f"SELECT {counted} FROM {items.view} GROUP BY ALL")
     least, most = engine.row(f"SELECT min(peers), max(peers) FROM {each}")
-    chance, join = (
-        "1 / s.peers",
-        f"JOIN {each} s ON {sql.join_on(keys, ('i', items), ('s', items))}",
+    is_even = bool(least) and least == most
+
+    def share(rows: Table, alias: str) -> Joined:
+        if is_even:
+            return Joined(sql.number(1 / least))
+        on = sql.join_on(keys, ("l", rows), (alias, items))
+        return Joined(f"coalesce(1 / {alias}.peers, 0)", f" LEFT JOIN {each} {alias} ON {on}")
+
+    def look_up(lists: Table, logs: Table, alias: str) -> Joined:
+        among, chance = _is_among(logs, items, lists, alias), share(logs, f"{alias}_sizes")
+        return Joined(f"({among.value} * {chance.value})", among.joins + chance.joins)
+
+    chance = share(items, "s")
+    query = f"""
+        SELECT {sql.columns(columns, "l.")}, {chance.value} AS probability
+        FROM {items.view} l {chance.joins}"""
+    return Part(
+        items.derived(query, {**items.types_of(columns), "probability": "DOUBLE"}, keys),
+        prefix=partial(equal_prefix, least) if is_even else shuffled_prefix,
+        look_up=partial(look_up, best) if best else None,
+        pool=Pool(pool.contents, 1 / most, 1 / least) if pool and least else None,
     )
-    if least and least == most:
-        chance, join = sql.number(1 / least), ""
-    query = (
-        f"SELECT {sql.columns(columns, 'i.')}, {chance} AS probability FROM {items.view} i {join}"
-    )
-    types = {**items.types_of(columns), "probability": "DOUBLE"}
-    return Part(items.derived(query, types, keys), prefix=shuffled_prefix)
+
+
+def _is_among(logs: Table, items: Table, best: Table, alias: str) -> Joined:
+    """1 where the logged item is among those of its key. One in the `best` lists surely is."""
+    engine, place, columns = logs.engine, place_in(logs, best, "p"), [*items.keys, "item_id"]
+    by_key, by_item = (sql.join_on(c, ("l", logs), ("i", items)) for c in (items.keys, columns))
+    outside = []
+    for rows in engine.slices(logs.view):
+        unlisted = engine.store(f"""
+            SELECT {sql.columns([ROW, *columns], "l.")} FROM {rows} l {place.joins}
+            WHERE {place.value} < 0""")
+        # Narrowing by key alone comes first, since it is far the quicker.
+        near = f"(SELECT i.* FROM {items.view} i SEMI JOIN {unlisted} l ON {by_key})"
+        absent = f"SELECT l.{ROW} AS outside FROM {unlisted} l ANTI JOIN {near} i ON {by_item}"
+        outside.append(f"SELECT * FROM {engine.store(absent)}")
+    rows = f"({' UNION ALL '.join(outside)})"
+    if not engine.value(f"SELECT count(*) FROM {rows}"):
+        return Joined("1::DOUBLE")
+    join = f" LEFT JOIN {rows} {alias} ON {alias}.outside = l.{ROW}"
+    return Joined(f"({alias}.outside IS NULL)::DOUBLE", join)
 
 
 def _fills_lists(logs: Table, scores: Table) -> bool:
@@ -119,9 +171,9 @@ def _top(logs: Table, ranked: Table) -> Table:
 
 
 def _best(ranked: Table, depth: int) -> str:
-    return leaders(ranked, depth, ranked.keys) or ranked.engine.store(
-        f"FROM {with_places(ranked, depth, ranked.keys)}"
-    )
+    if best := leaders(ranked, depth):
+        return best.view
+    return ranked.engine.store(f"FROM {with_places(ranked, depth, ranked.keys)}")
 
 
 def _drawn(logs: Table, ranked: Table, temperature: float) -> Part:

@@ -109,6 +109,8 @@ def _in_doubt(part: Part, logger: Policy, limit: float) -> Part | None:
     explorer = steady[-1] if steady else None
     if not (explorer and explorer.table and {*explorer.table.keys} <= {*table.keys}):
         return part
+    if _always_supports(explorer, part, limit):
+        return None
     own = f"{sql.number(part.share)} * {'l.probability' if table.has('probability') else 1}"
     theirs = probability(table, Policy((explorer,)), "m")
     left = " UNION ALL ".join(
@@ -121,3 +123,11 @@ def _in_doubt(part: Part, logger: Policy, limit: float) -> Part | None:
     )
     table = table.derived(left, table.types, table.keys)
     return replace(part, table=table) if table.count() else None
+
+
+def _always_supports(explorer: Part, part: Part, limit: float) -> bool:
+    """It needs no join where both draw from the same items, as when a shortlist is scored anew."""
+    theirs, ours = explorer.pool, part.pool
+    if not (ours and theirs and ours.contents == theirs.contents):
+        return False
+    return part.share * ours.most <= limit * explorer.share * theirs.least

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evaluation.data.joins import Joined
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-from evaluation.ope.policy import Joined
 from evaluation.ope.weighted import Weighted
 from evaluation.results import Span
 from evaluation.stats.clusters import group_of

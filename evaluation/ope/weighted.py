@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from evaluation.data.joins import Joined
 from evaluation.data.positions import count_requests
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
@@ -12,7 +13,7 @@ from evaluation.ope.contest import ROLES, Contest, Role
 from evaluation.ope.controls import FAVOURITE
 from evaluation.ope.curves import without_group
 from evaluation.ope.estimators import Weighting
-from evaluation.ope.policy import Joined, Policy, chance_in, probability, with_value
+from evaluation.ope.policy import Policy, chance_in, probability, with_value
 from evaluation.ope.support import Cells
 from evaluation.ope.weightings import NEEDS_BOTH_LISTS, SCHEMES, Weights, by_item
 

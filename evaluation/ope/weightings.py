@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from evaluation.data.joins import Joined
 from evaluation.data.positions import (
     MAX_SLOTS,
     by_slot,
@@ -25,7 +26,7 @@ from evaluation.ope.cascade import fit_cascade
 from evaluation.ope.cells import by_attention, by_category, with_categories
 from evaluation.ope.contest import Contest
 from evaluation.ope.estimators import Weighting
-from evaluation.ope.policy import Joined, Policy, prefix_probability, probability
+from evaluation.ope.policy import Policy, prefix_probability, probability
 from evaluation.ope.support import Cells
 
 NO_LISTS = Unavailable(

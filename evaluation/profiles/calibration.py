@@ -37,21 +37,27 @@ def propensity_calibration(logs: Table, segments: Sequence[str]) -> Observation:
     ]
     group = " || ".join(parts) or "''"
     # Users matter only if a test that takes rows as independent sees something, and it is quick.
-    by_row = _test(logs, _cells_by_row(logs, group))
+    by_row = _test(logs, _cells_by_row(logs, list(columns), group))
     if by_row.value > _NOTHING_TO_SEE:
         return by_row
     return _test(logs, _cells_by_unit(logs, group), lambda: _together_by_user(logs, group))
 
 
-def _cells_by_row(logs: Table, group: str) -> str:
+def _cells_by_row(logs: Table, columns: Sequence[str], group: str) -> str:
+    """The cells are named only once they are summed, since text is slow."""
+    times, cell = row_weight(logs), sql.columns([*columns, "item_id"])
+    s = f"least({times} / propensity, 1e100)"
     return f"""
-        SELECT slot, item_id::VARCHAR AS item,
-            sum(sum(n)) OVER (PARTITION BY slot) AS total,
-            sum(sum(n * n)) OVER (PARTITION BY slot) AS sizes,
-            sum(s) AS shown, sum(s * s) AS squares, sum(s * n) AS products
-        FROM (SELECT {group} AS slot, item_id, {row_weight(logs)} AS n,
-            least(n / propensity, 1e100) AS s FROM {logs.view})
-        GROUP BY slot, item_id ORDER BY slot, item"""
+        WITH cells AS (
+            SELECT {group} AS slot, item_id::VARCHAR AS item, sum(n) AS n, sum(nn) AS nn,
+                sum(s) AS shown, sum(ss) AS squares, sum(sn) AS products
+            FROM (SELECT {cell}, sum({times}) AS n, sum({times} * {times}) AS nn, sum({s}) AS s,
+                    sum({s} * {s}) AS ss, sum({s} * {times}) AS sn
+                FROM {logs.view} GROUP BY {cell})
+            GROUP BY slot, item)
+        SELECT slot, item, total, sizes, shown, squares, products FROM cells
+        JOIN (SELECT slot, sum(n) AS total, sum(nn) AS sizes FROM cells GROUP BY slot) USING (slot)
+        ORDER BY slot, item"""
 
 
 def _cells_by_unit(logs: Table, group: str) -> str:

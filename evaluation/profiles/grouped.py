@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluation.data.runs import MOST_KEYS, repeats, repeats_in_runs, whole_runs
+from evaluation.data.runs import MOST_KEYS, repeats, whole_runs
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.base import as_arrays
@@ -36,17 +36,17 @@ def prove(logs: Table, policy: Table) -> Proven:
         for k in policy.keys
     )
     keys, filled = np.empty(min(policy.count(), MOST_KEYS), np.uint64), 0
-    for batch, starts in whole_runs(
+    for batch, runs in whole_runs(
         engine.arrow(f"""
-            SELECT hash({key}) AS key, hash({key}, item_id) AS pair,
+            SELECT hash({key}) AS key, hash(item_id) AS item,
                 {chance_in(policy, "p")} AS probability FROM {policy.view} p""")
     ):
-        rows = as_arrays(batch)
+        rows, starts = as_arrays(batch), runs.starts
         totals = np.add.reduceat(rows["probability"], starts)
         # A sum right at the limit depends on the order of adding, so the query decides it.
         sums_to_one = (abs(totals - 1) < SUM_TOLERANCE - 1e-9).all()
         fits = filled + len(starts) <= len(keys)
-        if not (sums_to_one and fits) or repeats_in_runs(rows["pair"], starts):
+        if not (sums_to_one and fits) or runs.repeat(rows["item"]):
             return Proven()
         keys[filled : (filled := filled + len(starts))] = rows["key"][starts]
     (keys := keys[:filled]).sort()

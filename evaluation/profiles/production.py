@@ -90,11 +90,19 @@ def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
     ours, theirs = (f"{sql.columns(groups, alias)}, " if groups else "" for alias in ("l.", "k."))
     counts = [f"SELECT {ours}l.item_id, count(*) AS seen, 0 AS due FROM {logs.view} l GROUP BY ALL"]
     for part, table in zip(logger.parts, logger.tables, strict=True):
-        keys = list(dict.fromkeys([*table.keys, *groups]))
+        keys, rows = list(dict.fromkeys([*table.keys, *groups])), logs
+        if part.never_repeats:
+            # Where the logged item is the ranker's own, no join need say which item was due.
+            own = probability(logs, replace(logger, parts=(part,)), "m")
+            rows = with_value(logs, _CHANCE, own)
+            counts.append(f"""
+                SELECT {ours}l.item_id, 0 AS seen, sum({sql.column(_CHANCE)}) AS due
+                FROM {rows.view} l GROUP BY ALL""")
+            rows = rows.where(f"{sql.column(_CHANCE)} = 0")
         counts.append(f"""
             SELECT {theirs}m.item_id, 0 AS seen,
                 sum(k.abgate_count * {part.weighted(chance_in(table, "m"))}) AS due
-            FROM {logged_keys(logs, keys)} k
+            FROM {logged_keys(rows, keys)} k
             JOIN {table.view} m ON {sql.join_on(table.keys, ("k", logs), ("m", table))}
             GROUP BY ALL""")
     by = f"{sql.columns(groups)}, " if groups else ""
@@ -153,14 +161,14 @@ def _by_user(logs: Table, logger: Policy, groups: list[str]) -> float:
 
 def _pearson(seen: np.ndarray, due: np.ndarray) -> float:
     order = np.argsort(due, kind="stable")
-    cells, pooled = [], np.zeros(2)
-    for counts in zip(seen[order], due[order], strict=True):
-        pooled += counts
+    cells, pooled = [], (0.0, 0.0)
+    for shown, expected in zip(seen[order].tolist(), due[order].tolist(), strict=True):
+        pooled = pooled[0] + shown, pooled[1] + expected
         if pooled[1] >= _LEAST_EXPECTED:
             cells.append(pooled)
-            pooled = np.zeros(2)
+            pooled = 0.0, 0.0
     if len(cells) < 2:
         return 1.0
-    cells[-1] = cells[-1] + pooled
+    cells[-1] = cells[-1][0] + pooled[0], cells[-1][1] + pooled[1]
     statistic = sum((observed - expected) ** 2 / expected for observed, expected in cells)
     return float(special.chdtrc(len(cells) - 1, statistic))

@@ -74,7 +74,8 @@ def _fading(logs: Table) -> float | None:
             SELECT part, avg(earned) FILTER (is_fresh) AS fresh,
                 avg(earned) FILTER (NOT is_fresh) AS again
             FROM (SELECT s.*, coalesce(reward * size / nullif(total, 0), 0) AS earned
-                FROM showings s JOIN levels c ON s.day = c.day AND s.slot IS NOT DISTINCT FROM c.slot)
+                FROM showings s
+                JOIN levels c ON s.day = c.day AND s.slot IS NOT DISTINCT FROM c.slot)
             GROUP BY part, user_id, item_id)
         GROUP BY part""")
     fresh, again, squares = whole_and_left_out(tabulated(found, GROUPS, 3)).T

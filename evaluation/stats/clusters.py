@@ -113,10 +113,10 @@ class Accumulator:
     def add(
         self, clusters: NDArray[np.intp], terms: Mapping[str, Any], times: Array | None
     ) -> None:
-        self._sums["n"] += np.bincount(clusters, times, self._size)
+        np.add.at(self._sums["n"], clusters, 1.0 if times is None else times)
         for key, values in terms.items():
             repeated = values if times is None else values * times
-            self._sums[key] += np.bincount(clusters, repeated, self._size)
+            np.add.at(self._sums[key], clusters, np.asarray(repeated, np.float64))
 
     def __add__(self, other: "Accumulator") -> "Accumulator":
         both = Accumulator(self._clusters, self._size // self._clusters)

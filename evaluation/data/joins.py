@@ -1,0 +1,52 @@
+"""A value that a join adds to each row of a log, and a way to pay for that join only once."""
+
+from typing import NamedTuple
+
+from evaluation.data.tables import Table
+from evaluation.engines import sql
+from evaluation.engines.base import Engine
+from evaluation.engines.sql import ROW
+
+# A prime, so that it does not pick one slot of every list.
+_SAMPLED_ONE_IN = 211
+
+
+class Joined(NamedTuple):
+    """SQL for a value of the log's row `l`, and the joins that it needs."""
+
+    value: str
+    joins: str = ""
+
+
+def kept(logs: Table, number: Joined, alias: str) -> Joined:
+    """The same number, which is never NULL, by a much smaller join.
+
+    Only rows that lack the usual value are kept, since a ranker's chances are nearly all alike.
+    """
+    engine = logs.engine
+
+    def unusual_rows() -> tuple[str, str]:
+        usual, others = "", []
+        for rows in engine.slices(logs.view):
+            every = engine.keep(
+                f"SELECT l.{ROW} AS kept_row, {number.value} AS kept FROM {rows} l {number.joins}"
+            )
+            usual = usual or _commonest(engine, every)
+            others.append(engine.keep(f"FROM {every} WHERE kept != {usual}"))
+            engine.release(every)
+        return usual, " UNION ALL ".join(f"SELECT * FROM {each}" for each in others)
+
+    usual, others = engine.once((logs.view, number), unusual_rows)
+    if not engine.value(f"SELECT count(*) FROM ({others})"):
+        return Joined(usual)
+    join = f" LEFT JOIN ({others}) {alias} ON {alias}.kept_row = l.{ROW}"
+    return Joined(f"coalesce({alias}.kept, {usual})", join)
+
+
+def _commonest(engine: Engine, numbers: str) -> str:
+    """Judged on a sample, since any value would give the same result."""
+    found = engine.rows(f"""
+        SELECT kept FROM {numbers} WHERE kept_row % {_SAMPLED_ONE_IN} = 1
+        GROUP BY kept ORDER BY count(*) DESC, kept LIMIT 1""")
+    usual = found[0][0] if found else 0
+    return sql.number(usual) if isinstance(usual, float) else f"({usual})"
