@@ -52,7 +52,7 @@ def extract(run: Run, request: Request) -> None:
             }
             snapshot.versions.append(frozen_version(candidate, own))
             if isinstance(candidate.policy, CallablePolicy) and request.study.logs:
-                _score(run, owner, f"{owner}/policy", candidate.policy)
+                _score(run, owner, f"{owner}/policy", candidate.policy, candidate.version)
         snapshot.looks = count_looks(run)
         run.snapshot_file.write(snapshot)
 
@@ -130,8 +130,10 @@ def _freeze_model(run: Run, owner: str, policy: PolicySpec | None) -> None:
         run.snapshot.files[f"{owner}/{part}"] = [freeze_file(local(file))]
 
 
-def _score(run: Run, owner: str, role: str, policy: CallablePolicy) -> None:
+def _score(
+    run: Run, owner: str, role: str, policy: CallablePolicy, version: str | None = None
+) -> None:
     files = run.snapshot.files
-    files[role], imports = score_log(run, policy, files.get(f"{owner}/artifact", []))
+    files[role], imports = score_log(run, owner, policy, version)
     if imports:
         files[f"{owner}/imports"] = imports

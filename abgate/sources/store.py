@@ -7,14 +7,17 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from abgate import home, mirror
 from abgate.files import publish, scratch_file, write_atomically
 from abgate.sources.frozen import FrozenFile
 from abgate.sources.paths import File
 from evaluation.errors import DataError
+
+Note = TypeVar("Note", bound=BaseModel)
 
 # When each verified file was last changed.
 _TRUSTED: dict[Path, int] = {}
@@ -67,16 +70,28 @@ def adopt(scratch: Path) -> str:
 
 def remembered(key: object, make: Callable[[], FrozenFile]) -> FrozenFile:
     """What `make` gave when it was last called for `key`, unless that is gone or damaged."""
-    memo = hashlib.sha256(repr(key).encode()).hexdigest() + ".json"
-    with suppress(ValidationError):
-        if is_kept(memo):
-            known = FrozenFile.model_validate_json((home.snapshots() / memo).read_bytes())
-            # A file that was verified a moment ago, as it was frozen, needs no second hash.
-            is_original = known.stored == known.sha256 and known.format and is_trusted(known.stored)
-            if is_original or is_sound(known.stored):
-                return known
-    write_atomically(home.snapshots() / memo, (made := make()).model_dump_json())
+    if known := recalled(key, FrozenFile):
+        # A file that was verified a moment ago, as it was frozen, needs no second hash.
+        is_original = known.stored == known.sha256 and known.format and is_trusted(known.stored)
+        if is_original or is_sound(known.stored):
+            return known
+    remember(key, made := make())
     return made
+
+
+def remember(key: object, note: BaseModel) -> None:
+    write_atomically(home.snapshots() / _memo(key), note.model_dump_json())
+
+
+def recalled(key: object, kind: type[Note]) -> Note | None:
+    with suppress(ValidationError):
+        if is_kept(memo := _memo(key)):
+            return kind.model_validate_json((home.snapshots() / memo).read_bytes())
+    return None
+
+
+def _memo(key: object) -> str:
+    return hashlib.sha256(repr(key).encode()).hexdigest() + ".json"
 
 
 def prune(days: float) -> tuple[int, int]:

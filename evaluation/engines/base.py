@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from numpy.typing import NDArray
 
-BATCH_ROWS = 98_304
+BATCH_ROWS = 100_000
 
 T = TypeVar("T")
 R = TypeVar("R")

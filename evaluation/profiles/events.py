@@ -52,13 +52,19 @@ def profile_events(logs: Table, events: Table, metric: str) -> list[Observation]
                 + " AND ".join(f"{sql.column(c)} IS NOT NULL" for c in columns),
             )
         )
-        earlier = (
-            f"{sql.join_on(columns, ('e', events), ('l', logs))} AND l.timestamp <= e.timestamp"
-        )
-        share = events.engine.value(
-            f"SELECT avg((NOT EXISTS (FROM {logs.view} l WHERE {earlier}))::DOUBLE) "
-            f"FROM {events.view} e"
-        )
+        share = _share_before_any_impression(logs, events, columns)
         statement = f"{share:.1%} of the rows in {events.title} follow no matching impression."
         profile.append(Observation("events_matched", 1 - share, statement))
     return profile
+
+
+def _share_before_any_impression(logs: Table, events: Table, columns: list[str]) -> float:
+    """Only the first impression counts. Pairing all would square the rows of a shared guest id."""
+    firsts = f"""
+        SELECT {sql.columns(columns)}, min(timestamp) AS opened FROM {logs.view} GROUP BY ALL"""
+    on = sql.join_on(columns, ("e", events), ("l", logs))
+    return float(
+        events.engine.value(f"""
+            SELECT avg(coalesce(l.opened > e.timestamp, true)::DOUBLE)
+            FROM {events.view} e LEFT JOIN ({firsts}) l ON {on}""")
+    )
