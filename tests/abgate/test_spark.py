@@ -14,11 +14,12 @@ from benchmarks.services import ITEMS, PRODUCTION, Service
 from benchmarks.shops import Shop, policy
 from evaluation.engines.spark import session
 from evaluation.ope.estimators import FORMULAS
-from tests import shop
+from tests import shop, tastes
 from tests.abgate import test_controls as controls
 from tests.abgate.test_candidates import MODEL
 from tests.abgate.test_lists import APPEAL, LISTWISE, fixed, shuffled
 from tests.abgate.test_plugins import PLUGINS
+from tests.fixtures import ROOT
 
 pytestmark = [
     pytest.mark.spark,
@@ -26,6 +27,27 @@ pytestmark = [
 ]
 
 AWKWARD = "it's \\ `a`.${b} \"%\\"
+LIGHT_JAVA = (
+    "-XX:TieredStopAtLevel=1",
+    "-XX:ReservedCodeCacheSize=256m",
+    "-XX:+UseSerialGC",
+    "-Xmn512m",
+)
+LIGHT_SPARK = {
+    "spark.sql.shuffle.partitions": "2",
+    "spark.driver.memory": "3g",
+    "spark.python.daemon.module": "tests.spark_daemon",
+    # Generated classes are then shared by all the tests' sessions.
+    "spark.sql.artifact.isolation.enabled": "false",
+    "spark.sql.codegen.cache.maxEntries": "5000",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.adaptive.enabled": "false",
+    # Plans are printed for a web page that is switched off.
+    "spark.sql.maxPlanStringLength": "100",
+    "spark.sql.ui.explainMode": "simple",
+    "spark.broadcast.compress": "false",
+    "spark.shuffle.compress": "false",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -36,9 +58,10 @@ def small_pieces(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def light_spark(monkeypatch):
-    """On small tables, compiling takes longer than it saves."""
-    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
-    monkeypatch.setitem(session._ON_ONE_MACHINE, "spark.sql.shuffle.partitions", "2")
+    """On small tables, compiling takes longer than it saves. The DAG's test has the defaults."""
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", " ".join(LIGHT_JAVA))
+    monkeypatch.setattr(session, "_ON_ONE_MACHINE", session._ON_ONE_MACHINE | LIGHT_SPARK)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 
 def leaves(value, path=""):
@@ -214,6 +237,20 @@ def test_offline_metrics_of_two_stages(work):
     pd.testing.assert_frame_equal(*map(pd.read_parquet, files), rtol=1e-9)
 
 
+def test_a_split_with_built_in_lists_and_the_metrics_of_training(work):
+    rated = tastes.ratings().assign(rating=lambda rows: rows.item_id % 3 // 2)
+    scored = rated[["user_id", "item_id"]].assign(score=rated.item_id % 7 / 8 + 0.1)
+    duck, _ = on_both(
+        work,
+        shop.ABSENT,
+        ratings={"path": rated, "split": {"last": 3}},
+        baseline={"recommendations": {"builtin": "random"}},
+        candidates={"new": {"recommendations": scored}},
+        offline={"metrics": ["serendipity@5", "auc"], "exclude_seen": True},
+    )
+    assert all(metric["value"] for metric in duck["candidates"]["new"]["offline"].values())
+
+
 def test_lists_as_the_policy_and_the_log_as_ratings(work):
     log = shuffled(1500).assign(user_id=lambda rows: rows.request_id % 50)
     lists = pd.concat(fixed(5, 4, 3).assign(user_id=user) for user in range(50))
@@ -250,10 +287,11 @@ def test_the_missing_extra_is_named(work, monkeypatch):
         work.decide(engine="spark")
 
 
-def test_the_dag_runs_on_spark(work):
+def test_the_dag_runs_on_spark_with_its_home_on_s3(work, object_home):
     done = shop.command("run", study := work.study(engine="spark"), "--json")
     assert done.returncode == 0, done.stderr
-    assert "Spark" in Path(json.loads(done.stdout)["report"]).with_name("airflow.log").read_text()
+    log = json.loads(done.stdout)["report"].replace("report.html", "airflow.log")
+    assert b"Spark" in object_home.cat(log)
     study.write_text(study.read_text().replace("engine: spark", "engine: duckdb"))
     lower = json.loads(done.stdout)["candidates"]["new"]["lift"]["lower"]
     assert lower == pytest.approx(abgate.evaluate(study).candidates["new"].lift.lower, rel=1e-9)
