@@ -1,5 +1,7 @@
 """A value that a join adds to each row of a log, and a way to pay for that join only once."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from evaluation.data.tables import Table
@@ -11,21 +13,48 @@ from evaluation.engines.sql import ROW
 _SAMPLED_ONE_IN = 211
 
 
+@dataclass(frozen=True)
+class Joins:
+    """The joins of a query. One that several values need is made once."""
+
+    clauses: tuple[str, ...] = ()
+
+    def __add__(self, other: "Joins") -> "Joins":
+        return Joins(tuple(dict.fromkeys(self.clauses + other.clauses)))
+
+    def __str__(self) -> str:
+        return " ".join(self.clauses)
+
+
 class Joined(NamedTuple):
     """SQL for a value of the log's row `l`, and the joins that it needs."""
 
     value: str
-    joins: str = ""
+    joins: Joins = Joins()
 
 
-def kept(logs: Table, number: Joined, alias: str) -> Joined:
+def left_join(table: str, on: str) -> Joins:
+    return Joins((f"LEFT JOIN {table} ON {on}",))
+
+
+def joins_of(values: Iterable[Joined]) -> Joins:
+    return sum((each.joins for each in values), Joins())
+
+
+def together(engine: Engine, tables: Iterable[str]) -> str | None:
+    """A view of the rows of all the tables. None if there are none, which spares a join."""
+    view = engine.view(" UNION ALL ".join(f"SELECT * FROM {each}" for each in tables))
+    return view if engine.value(f"SELECT count(*) FROM {view}") else None
+
+
+def kept(logs: Table, number: Joined) -> Joined:
     """The same number, which is never NULL, by a much smaller join.
 
     Only rows that lack the usual value are kept, since a ranker's chances are nearly all alike.
     """
     engine = logs.engine
 
-    def unusual_rows() -> tuple[str, str]:
+    def unusual_rows() -> tuple[str, str | None]:
         usual, others = "", []
         for rows in engine.slices(logs.view):
             every = engine.keep(
@@ -34,13 +63,13 @@ def kept(logs: Table, number: Joined, alias: str) -> Joined:
             usual = usual or _commonest(engine, every)
             others.append(engine.keep(f"FROM {every} WHERE kept != {usual}"))
             engine.release(every)
-        return usual, " UNION ALL ".join(f"SELECT * FROM {each}" for each in others)
+        return usual, together(engine, others)
 
     usual, others = engine.once((logs.view, number), unusual_rows)
-    if not engine.value(f"SELECT count(*) FROM ({others})"):
+    if others is None:
         return Joined(usual)
-    join = f" LEFT JOIN ({others}) {alias} ON {alias}.kept_row = l.{ROW}"
-    return Joined(f"coalesce({alias}.kept, {usual})", join)
+    join = left_join(others, f"{others}.kept_row = l.{ROW}")
+    return Joined(f"coalesce({others}.kept, {usual})", join)
 
 
 def _commonest(engine: Engine, numbers: str) -> str:

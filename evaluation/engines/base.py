@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from numpy.typing import NDArray
 
-BATCH_ROWS = 100_000
+BATCH_ROWS = 200_000
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -37,9 +37,9 @@ def by_attention(logs: Table, policy: Policy, attention: Sequence[float]) -> Pol
     return policy.with_parts(of_part)
 
 
-def _share_of_place(lists: Table, shares: Sequence[float], logs: Table, alias: str) -> Joined:
+def _share_of_place(lists: Table, shares: Sequence[float], logs: Table) -> Joined:
     """The place is the same under any curve, so the lists are joined once for all curves."""
-    place = place_in(logs, lists, alias)
+    place = place_in(logs, lists)
     position = f"({place.value} + {first_position(logs)})"
     return Joined(by_slot(logs, shares, position), place.joins)
 

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from evaluation.data.joins import Joined
+from evaluation.data.joins import Joined, left_join
 from evaluation.data.positions import count_slots, first_position, request_of, slot_of
 from evaluation.data.runs import Runs
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-from evaluation.ope.policy import Chance, Part
+from evaluation.ope.policy import Part
 from evaluation.serving import Array, prefix_chances, slot_chances
 
 _KEYS_AT_ONCE = 1000
@@ -46,9 +46,9 @@ def part_of(logs: Table, scores: Table, temperature: float) -> Part:
     )
     prefixes = cache(partial(_prefixes, logs, scores, temperature))
 
-    def prefix(_: Table, alias: str, __: Chance) -> Joined:
-        join = f" LEFT JOIN {prefixes()} {alias} ON {alias}.logged = l.{ROW}"
-        return Joined(f"coalesce({alias}.prefix, 0)", join)
+    def prefix(*_: object) -> Joined:
+        found = prefixes()
+        return Joined(f"coalesce({found}.prefix, 0)", left_join(found, f"{found}.logged = l.{ROW}"))
 
     return Part(table, prefix=prefix)
 

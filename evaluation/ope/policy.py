@@ -7,7 +7,7 @@ from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
 
-from evaluation.data.joins import Joined, kept
+from evaluation.data.joins import Joined, joins_of, kept, left_join, together
 from evaluation.data.positions import by_slot, count_slots, over_request, request_keys, slot_of
 from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table, row_weight
@@ -50,7 +50,7 @@ class Part:
     share: float = 1.0
     share_column: str | None = None
     never_repeats: bool = False
-    look_up: Callable[[Table, str], Joined] | None = None
+    look_up: Callable[[Table], Joined] | None = None
     pool: Pool | None = None
 
     def weighted(self, chance: str, alias: str = "l") -> str:
@@ -158,19 +158,20 @@ def prefix_probability(logs: Table, policy: Policy, alias: str) -> Joined | None
 
 
 def with_value(logs: Table, name: str, value: Joined) -> Table:
-    return logs.with_columns({name: value.value}, join=value.joins)
+    return logs.with_columns({name: value.value}, join=str(value.joins))
 
 
-def fixed_prefix(logs: Table, alias: str, chance: Chance) -> Joined:
+def fixed_prefix(logs: Table, _: str, chance: Chance) -> Joined:
     """1 down to the first item that has no chance. Grouping is far quicker than a window."""
     keys, slot, item = request_keys(logs), slot_of(logs, "l.position"), chance("p")
     named = "".join(f"l.{key} AS abgate_{key}, " for key in keys)
     breaks = logs.engine.store(f"""
         SELECT {named}min({slot}) AS first_miss FROM {logs.view} l {item.joins}
         WHERE {item.value} = 0 GROUP BY ALL""")
-    on = " AND ".join(f"l.{key} IS NOT DISTINCT FROM {alias}.abgate_{key}" for key in keys)
-    unbroken = f"coalesce({slot} < {alias}.first_miss, true)::DOUBLE"
-    return Joined(unbroken, f" LEFT JOIN {breaks} {alias} ON {on}")
+    if (found := together(logs.engine, [breaks])) is None:
+        return Joined("1::DOUBLE")
+    on = " AND ".join(f"l.{key} IS NOT DISTINCT FROM {found}.abgate_{key}" for key in keys)
+    return Joined(f"coalesce({slot} < {found}.first_miss, true)::DOUBLE", left_join(found, on))
 
 
 def shuffled_prefix(logs: Table, alias: str, chance: Chance) -> Joined:
@@ -190,25 +191,25 @@ def equal_prefix(items: int, logs: Table, alias: str, chance: Chance) -> Joined:
 
 def _mixed(policy: Policy, chances: Sequence[Joined]) -> Joined:
     terms = (part.weighted(each.value) for part, each in zip(policy.parts, chances, strict=True))
-    return Joined(f"({' + '.join(terms)})", "".join(each.joins for each in chances))
+    return Joined(f"({' + '.join(terms)})", joins_of(chances))
 
 
 def _matched(logs: Table, policy: Policy, part: Part, alias: str) -> Joined:
     if (table := part.table) is None:
         return Joined(part.chance)
     if policy.reused and part.never_repeats:
-        shift = _shift_in(logs, table, "p")
-        return kept(logs, Joined(f"({shift.value} = 0)::DOUBLE", shift.joins), alias)
+        shift = _shift_in(logs, table)
+        return kept(logs, Joined(f"({shift.value} = 0)::DOUBLE", shift.joins))
     if policy.reused and part.look_up and _is_long(logs, table):
-        return part.look_up(logs, alias)
+        return part.look_up(logs)
     if policy.reused and _is_long(logs, table):
-        return kept(logs, _joined(logs, table, "p"), alias)
+        return kept(logs, _joined(logs, table, "p"))
     return _joined(logs, table, alias)
 
 
 def _joined(logs: Table, table: Table, alias: str) -> Joined:
     on = sql.join_on((*table.keys, "item_id"), ("l", logs), (alias, table))
-    join = f" LEFT JOIN {table.view} {alias} ON {on}"
+    join = left_join(f"{table.view} {alias}", on)
     return Joined(f"coalesce({chance_in(table, alias)}, 0)::DOUBLE", join)
 
 
@@ -231,7 +232,7 @@ def at_every_slot(rows: Table, logs: Table, policy: Policy) -> Table:
         if part.table and "position" in part.table.keys and not part.never_repeats:
             chances.append(_joined(moved, part.table, f"p{n}"))
         elif part.table and part.never_repeats:
-            place = place_in(logs, part.table, f"p{n}", "l.abgate_slot")
+            place = place_in(logs, part.table, "l.abgate_slot")
             is_here = f"({place.value} = {slot_of(logs, 'l.position')})::DOUBLE"
             chances.append(Joined(is_here, place.joins))
         else:
@@ -239,19 +240,19 @@ def at_every_slot(rows: Table, logs: Table, policy: Policy) -> Table:
     return with_value(moved, "probability", _mixed(policy, chances))
 
 
-def place_in(logs: Table, lists: Table, alias: str, slot: str | None = None) -> Joined:
+def place_in(logs: Table, lists: Table, slot: str | None = None) -> Joined:
     """The logged item's slot in lists that never repeat an item. Below 0 if it has none.
 
     `slot` is SQL for the slot where it was logged, if the row has been moved from there.
     """
-    shift = _shift_in(logs, lists, alias)
+    shift = _shift_in(logs, lists)
     return Joined(f"({slot or slot_of(logs, 'l.position')} + {shift.value})", shift.joins)
 
 
-def _shift_in(logs: Table, lists: Table, alias: str) -> Joined:
+def _shift_in(logs: Table, lists: Table) -> Joined:
     """How many slots lower the logged item is in the lists. For production's own, mostly 0."""
     keys = [key for key in lists.keys if key != "position"]
     on = sql.join_on((*keys, "item_id"), ("l", logs), ("p", lists))
     shift = f"{slot_of(logs, 'p.position')} - {slot_of(logs, 'l.position')}"
-    found = Joined(f"coalesce({shift}, {_NOWHERE})", f" LEFT JOIN {lists.view} p ON {on}")
-    return kept(logs, found, alias)
+    found = Joined(f"coalesce({shift}, {_NOWHERE})", left_join(f"{lists.view} p", on))
+    return kept(logs, found)

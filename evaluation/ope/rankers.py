@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from evaluation.data.joins import Joined
+from evaluation.data.joins import Joined, left_join, together
 from evaluation.data.leaders import Leaders, leaders
 from evaluation.data.positions import count_slots, first_position, slot_of
 from evaluation.data.tables import Table
@@ -96,17 +96,17 @@ def uniform_over(
     least, most = engine.row(f"SELECT min(peers), max(peers) FROM {each}")
     is_even = bool(least) and least == most
 
-    def share(rows: Table, alias: str) -> Joined:
+    def share(rows: Table) -> Joined:
         if is_even:
             return Joined(sql.number(1 / least))
-        on = sql.join_on(keys, ("l", rows), (alias, items))
-        return Joined(f"coalesce(1 / {alias}.peers, 0)", f" LEFT JOIN {each} {alias} ON {on}")
+        on = sql.join_on(keys, ("l", rows), (each, items))
+        return Joined(f"coalesce(1 / {each}.peers, 0)", left_join(each, on))
 
-    def look_up(lists: Table, logs: Table, alias: str) -> Joined:
-        among, chance = _is_among(logs, items, lists, alias), share(logs, f"{alias}_sizes")
+    def look_up(lists: Table, logs: Table) -> Joined:
+        among, chance = _is_among(logs, items, lists), share(logs)
         return Joined(f"({among.value} * {chance.value})", among.joins + chance.joins)
 
-    chance = share(items, "s")
+    chance = share(items)
     query = f"""
         SELECT {sql.columns(columns, "l.")}, {chance.value} AS probability
         FROM {items.view} l {chance.joins}"""
@@ -118,9 +118,9 @@ def uniform_over(
     )
 
 
-def _is_among(logs: Table, items: Table, best: Table, alias: str) -> Joined:
+def _is_among(logs: Table, items: Table, best: Table) -> Joined:
     """1 where the logged item is among those of its key. One in the `best` lists surely is."""
-    engine, place, columns = logs.engine, place_in(logs, best, "p"), [*items.keys, "item_id"]
+    engine, place, columns = logs.engine, place_in(logs, best), [*items.keys, "item_id"]
     by_key, by_item = (sql.join_on(c, ("l", logs), ("i", items)) for c in (items.keys, columns))
     outside = []
     for rows in engine.slices(logs.view):
@@ -130,12 +130,11 @@ def _is_among(logs: Table, items: Table, best: Table, alias: str) -> Joined:
         # Narrowing by key alone comes first, since it is far the quicker.
         near = f"(SELECT i.* FROM {items.view} i SEMI JOIN {unlisted} l ON {by_key})"
         absent = f"SELECT l.{ROW} AS outside FROM {unlisted} l ANTI JOIN {near} i ON {by_item}"
-        outside.append(f"SELECT * FROM {engine.store(absent)}")
-    rows = f"({' UNION ALL '.join(outside)})"
-    if not engine.value(f"SELECT count(*) FROM {rows}"):
+        outside.append(engine.store(absent))
+    if (found := together(engine, outside)) is None:
         return Joined("1::DOUBLE")
-    join = f" LEFT JOIN {rows} {alias} ON {alias}.outside = l.{ROW}"
-    return Joined(f"({alias}.outside IS NULL)::DOUBLE", join)
+    join = left_join(found, f"{found}.outside = l.{ROW}")
+    return Joined(f"({found}.outside IS NULL)::DOUBLE", join)
 
 
 def _fills_lists(logs: Table, scores: Table) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evaluation.data.joins import Joined
+from evaluation.data.joins import Joined, left_join
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
@@ -69,7 +69,7 @@ def _habit(earlier: Table, metric: str, mean: float, span: Span, alias: str) -> 
             WHERE user_id IS NOT NULL AND timestamp IS NOT NULL AND isfinite({column} * {times})
             GROUP BY visitor, day)""")
     on = f"{alias}.visitor = l.user_id AND {alias}.day = l.timestamp::DATE"
-    return Joined(f"coalesce({alias}.habit, 0)", f" LEFT JOIN {days} {alias} ON {on}")
+    return Joined(f"coalesce({alias}.habit, 0)", left_join(f"{days} {alias}", on))
 
 
 def _follows_users(weighted: Weighted, habit: Joined) -> bool:

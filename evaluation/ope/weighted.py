@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from evaluation.data.joins import Joined
+from evaluation.data.joins import Joined, joins_of, left_join
 from evaluation.data.positions import count_requests
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
@@ -125,7 +125,7 @@ def _with_weights(contest: Contest, found: Mapping[Role, Weights]) -> Table:
     weights |= {
         _name(role, "times"): times for role in ROLES if (times := contest.side(role).times)
     }
-    joins = "".join(each.weight.joins for each in found.values())
+    joins = str(joins_of(each.weight for each in found.values()))
     masses = {_name(r, "mass"): w.mass(sql.column(_name(r, "weight"))) for r, w in found.items()}
     return contest.logs.with_columns(weights, join=joins).with_columns(masses)
 
@@ -161,5 +161,5 @@ def _with_shared(contest: Contest, weighted: Weighted) -> Weighted:
     shared = logs.engine.store(
         f"SELECT l.{ROW} AS logged, {chance.value} AS chance FROM {chosen.view} l {chance.joins}"
     )
-    by_row = Joined("coalesce(s.chance, 0)", f"LEFT JOIN {shared} s ON s.logged = l.{ROW}")
+    by_row = Joined("coalesce(s.chance, 0)", left_join(f"{shared} s", f"s.logged = l.{ROW}"))
     return replace(weighted, rows=with_value(weighted.rows, _SHARED, by_row))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from evaluation.data.joins import Joined
+from evaluation.data.joins import Joined, Joins
 from evaluation.data.positions import (
     MAX_SLOTS,
     by_slot,
@@ -78,7 +78,8 @@ def _ratio(ours: Joined, theirs: Joined) -> Joined:
 def _by_row(logs: Table, value: Joined, alias: str) -> Joined:
     """The value worked out in a query of its own, so that a window may be taken over it."""
     rows = f"SELECT l.{ROW} AS logged, {value.value} AS value FROM {logs.view} l {value.joins}"
-    return Joined(f"{alias}.value", f" JOIN ({rows}) {alias} ON {alias}.logged = l.{ROW}")
+    join = f"JOIN ({rows}) {alias} ON {alias}.logged = l.{ROW}"
+    return Joined(f"{alias}.value", Joins((join,)))
 
 
 def _prefix(contest: Contest, policy: Policy, alias: str) -> Weights | Unavailable:

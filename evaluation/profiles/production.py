@@ -71,7 +71,7 @@ def _exploration_rate(logs: Table, logger: Policy, title: str) -> Observation:
         SELECT part, sum(chance), count(*) FROM (
             SELECT {group_of(logs, GROUPS)} AS part, chance FROM (
                 SELECT l.*, coalesce({own.value} / nullif({whole.value}, 0), 0) AS chance
-                FROM {logs.view} l {own.joins} {whole.joins}) l)
+                FROM {logs.view} l {own.joins + whole.joins}) l)
         GROUP BY part""")
     explored, rows = whole_and_left_out(tabulated(found, GROUPS, 2)).T
     rates = np.divide(explored, rows, out=np.zeros_like(rows), where=rows > 0) / explorer.share
