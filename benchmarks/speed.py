@@ -1,12 +1,13 @@
 """Times abgate beside a bare query and its peers, each in a process of its own.
 
-    python -m benchmarks.speed FOLDER [--peers PYTHON] [--repeats 3] [--only TEXT]
+    python -m benchmarks.speed FOLDER [--peers PYTHON] [--repeats 3] [--only REGEX]
 
-FOLDER receives about 3 GB of data. PYTHON has pytrec-eval-terrier, RecTools, ranx and pyarrow.
+FOLDER receives about 25 GB of data, and TMPDIR needs as much. PYTHON has the peers.
 """
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,27 +19,33 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from benchmarks import awkward
+from benchmarks.recommender import CURVE, recommender_data
 from benchmarks.workloads import off_policy_data, ranking_data
 
 _CALLS = "benchmarks.calls"
 _PEERS = {"pytrec-eval": "trec_ranking", "RecTools": "rectools_ranking", "ranx": "ranx_ranking"}
 
 Data = Callable[[], Path]
-Command = Callable[[], list[str]]
+# The last of the commands is measured. Those before it have used the same home.
+Commands = Callable[[], list[list[str]]]
 
 
-def _measure(command: list[str]) -> tuple[float, float]:
-    """Seconds, as a timed call reports them or else in all, and the peak memory in GB."""
+def _measure(commands: list[list[str]]) -> tuple[float, float, float]:
+    """Seconds and CPU seconds, as a timed call reports them or else in all, and the peak in GB."""
     with TemporaryDirectory() as home:
-        start = time.perf_counter()
         environment = os.environ | {"ABGATE_HOME": home, "AIRFLOW_HOME": home}
-        process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
-        printed = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-    if os.waitstatus_to_exitcode(status) not in (0, 3):
-        raise ChildProcessError(f"{command} failed.")
-    return float(printed.split()[-1]) if _CALLS in command else seconds, usage.ru_maxrss / 2**20
+        for command in commands:
+            start = time.perf_counter()
+            process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+            printed = process.stdout.read() if process.stdout else ""
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+            if os.waitstatus_to_exitcode(status) not in (0, 3):
+                raise ChildProcessError(f"{command} failed.")
+    if _CALLS in command:
+        seconds, cpu = map(float, printed.split()[-2:])
+    return seconds, cpu, usage.ru_maxrss / 2**20
 
 
 def _written(data: Data) -> Path:
@@ -52,29 +59,65 @@ def _one_study(folder: Path) -> Path:
     return Path(shutil.copy(off_policy_data(folder, 1_000_000), studies))
 
 
-def _cases(folder: Path, peers: str | None) -> Iterator[tuple[str, Command]]:
-    def call(name: str, data: Data, python: str = sys.executable) -> Command:
-        return lambda: [python, "-m", _CALLS, name, str(_written(data).parent)]
+def _call(name: str, data: Data, python: str = sys.executable) -> Commands:
+    return lambda: [[python, "-m", _CALLS, name, str(_written(data).parent)]]
 
-    def evaluate(data: Data) -> Command:
-        return lambda: [sys.executable, "-m", "abgate", "evaluate", str(_written(data))]
 
+def _evaluate(*studies: Data) -> Commands:
+    return lambda: [[sys.executable, "-m", "abgate", "evaluate", str(_written(s))] for s in studies]
+
+
+def _recommender_cases(folder: Path) -> Iterator[tuple[str, Commands]]:
+    for size, requests in {"1M": 1_000_000, "10M": 10_000_000}.items():
+        study = partial(recommender_data, folder, requests)
+        yield f"{size} requests: the bare query", _call("bare_recommender", study)
+        yield f"{size} requests: `abgate evaluate`", _evaluate(study)
+    study, by_curve = partial(recommender_data, folder, 100_000), {"estimator": "item_position"}
+    yield "100,000 requests: `abgate evaluate`", _evaluate(study)
+    drawn = partial(study, name="drawn", policy={"temperature": 1})
+    yield "100,000 requests: the candidate has a temperature", _evaluate(drawn)
+    for name, curve in {"given": CURVE, "estimated": "estimated"}.items():
+        curved = partial(study, name=name, logs={"position_bias": curve}, gate=by_curve)
+        yield f"100,000 requests: the position curve is {name}", _evaluate(curved)
+    yield "100,000 requests: five candidates", _evaluate(partial(study, 5))
+
+
+def _awkward_cases(folder: Path) -> Iterator[tuple[str, Commands]]:
+    first, second = (partial(awkward.nightly_data, folder, 7000, night) for night in (0, 1))
+    yield "A model: the first night", _evaluate(first)
+    yield "A model: the second night", _evaluate(first, second)
+    for rows in (30_000, 300_000, 3_000_000):
+        yield f"A guest id: {rows:,} rows", _evaluate(partial(awkward.guest_data, folder, rows))
+    for form in ("parquet", "csv"):
+        whole, split = (
+            partial(awkward.small_files_data, folder, 100_000, form, each) for each in (False, True)
+        )
+        yield f"Files: one {form}", _evaluate(whole)
+        yield f"Files: 2,000 {form}", _evaluate(split)
+        yield f"Files: 2,000 {form}, seen before", _evaluate(split, split)
+    long_list = partial(awkward.long_list_data, folder, 20_000, 100_000)
+    yield "`ndcg@100000` with one long list", _evaluate(long_list)
+
+
+def _cases(folder: Path, peers: str | None) -> Iterator[tuple[str, Commands]]:
+    yield from _recommender_cases(folder)
+    yield from _awkward_cases(folder)
     small, large, huge = (partial(off_policy_data, folder, 10**power) for power in (6, 7, 8))
-    yield "1M rows, IPS and SNIPS: `evaluation.off_policy`", call("our_ips", small)
-    yield "1M rows: a bare DuckDB join and sum", call("bare_ips", small)
-    yield "1M rows: a pandas join and vw-estimators", call("vw_ips", small)
-    yield "1M rows: `abgate evaluate`", evaluate(small)
-    yield "1M rows: the same with ten candidates", evaluate(partial(small, 10))
-    yield "1M rows: the same with `dr` and a fitted model", evaluate(partial(small, 1, "dr"))
-    yield "10M rows: `abgate evaluate`", evaluate(large)
-    yield "10M rows: a bare join, sum and sum-to-one check", call("bare_files", large)
-    yield "100M rows: `abgate evaluate`", evaluate(huge)
+    yield "1M rows, IPS and SNIPS: `evaluation.off_policy`", _call("our_ips", small)
+    yield "1M rows: a bare DuckDB join and sum", _call("bare_ips", small)
+    yield "1M rows: a pandas join and vw-estimators", _call("vw_ips", small)
+    yield "1M rows: `abgate evaluate`", _evaluate(small)
+    yield "1M rows: the same with fifty candidates", _evaluate(partial(small, 50))
+    yield "1M rows: the same with `dr` and a fitted model", _evaluate(partial(small, 1, "dr"))
+    yield "10M rows: `abgate evaluate`", _evaluate(large)
+    yield "10M rows: a bare join, sum and sum-to-one check", _call("bare_files", large)
+    yield "100M rows: `abgate evaluate`", _evaluate(huge)
     lists = partial(ranking_data, folder)
-    yield "Ranking: `evaluation.offline`", call("our_ranking", lists)
+    yield "Ranking: `evaluation.offline`", _call("our_ranking", lists)
     for peer, name in _PEERS.items() if peers else ():
-        yield f"Ranking: {peer}", call(name, lists, str(peers))
-    yield "`abgate --help`", lambda: [sys.executable, "-m", "abgate", "--help"]
-    yield "Parsing the DAG files", call("parse_dags", partial(_one_study, folder))
+        yield f"Ranking: {peer}", _call(name, lists, str(peers))
+    yield "`abgate --help`", lambda: [[sys.executable, "-m", "abgate", "--help"]]
+    yield "Parsing the DAG files", _call("parse_dags", partial(_one_study, folder))
 
 
 def main() -> None:
@@ -82,14 +125,15 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--peers")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", default="", help="the rows whose title has this text")
+    parser.add_argument("--only", default="", help="the rows whose title matches this")
     options = parser.parse_args()
-    print("| Work | Seconds | GB |\n|---|---:|---:|")
+    print("| Work | Seconds | CPU seconds | GB |\n|---|---:|---:|---:|")
     for title, command in _cases(options.folder, options.peers):
-        if options.only in title:
+        if re.search(options.only, title):
             runs = [_measure(command()) for _ in range(options.repeats)]
-            seconds, memory = zip(*runs, strict=True)
-            print(f"| {title} | {median(seconds):.2f} | {max(memory):.2f} |", flush=True)
+            seconds, cpu, memory = zip(*runs, strict=True)
+            figures = median(seconds), median(cpu), max(memory)
+            print(f"| {title} | {' | '.join(f'{each:.2f}' for each in figures)} |", flush=True)
 
 
 if __name__ == "__main__":

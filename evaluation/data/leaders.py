@@ -3,6 +3,7 @@
 It needs each key's rows to lie together. Any other table is left to the queries.
 """
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+# So that the checks and the usual metrics share one pass.
+_LEAST_DEPTH = 10
 
 
 class Leaders(NamedTuple):
@@ -36,9 +39,9 @@ class _Irregular(Exception):
     """A key's rows lie apart, an item repeats, or a score is missing."""
 
 
-def leaders(lists: Table, depth: int) -> Leaders | None:
-    """None unless each key's rows lie together and no item repeats among them."""
-    engine = lists.engine
+def leaders(lists: Table, depth: int | None = 1) -> Leaders | None:
+    """Down to `depth` at least. None unless each key's rows lie together, with no item twice."""
+    engine, depth = lists.engine, max(depth or sys.maxsize, _LEAST_DEPTH)
     if not (isinstance(engine, DuckEngine) and lists.keys):
         return None
     kept = sql.columns([*lists.keys, "item_id", *filter(lists.has, ["score", "rank"])])

@@ -170,9 +170,8 @@ def _top(logs: Table, ranked: Table) -> Table:
 
 
 def _best(ranked: Table, depth: int) -> str:
-    if best := leaders(ranked, depth):
-        return best.view
-    return ranked.engine.store(f"FROM {with_places(ranked, depth, ranked.keys)}")
+    query = f"FROM {with_places(ranked, depth, ranked.keys)}"
+    return ranked.engine.view(query) if leaders(ranked, depth) else ranked.engine.store(query)
 
 
 def _drawn(logs: Table, ranked: Table, temperature: float) -> Part:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from evaluation.data.leaders import leaders
 from evaluation.data.schemas import PAIR
 from evaluation.data.tables import Table
 from evaluation.engines import sql
@@ -50,7 +51,8 @@ def profile_recommendations(lists: Table) -> list[Observation]:
     profile.append(Observation("required_columns", not ordered, statement, fault=True, fix=fix))
     if usable(profile):
         profile += [*filled(lists, PAIR), *numeric(lists, ["score", "rank"])]
-        twice = repeated("duplicate_items", lists, PAIR)
+        cleared = leaders(replace(lists, keys=("user_id",))) is not None
+        twice = repeated("duplicate_items", lists, PAIR, cleared=cleared)
         profile.append(_several_models(lists, twice) or replace(twice, fix=_ONE_ROW_A_PAIR))
     return profile
 

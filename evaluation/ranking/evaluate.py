@@ -170,9 +170,11 @@ def comparison_of(claim: Claim, measured: Measured, alpha: float) -> Comparison:
 
 def per_user_frame(measured: Mapping[Metric, Measured]) -> pd.DataFrame:
     """The candidate's value of each metric, by user id as text. NaN where a user does not count."""
-    columns = {
-        metric.label: pd.Series(scores.per_user(), pd.Index(scores.users).astype(str))
-        for metric, scores in measured.items()
-        if isinstance(scores, Scores) and not isinstance(metric.kind, AucKind)
-    }
+    columns, users, index = {}, None, pd.Index([])
+    for metric, scores in measured.items():
+        if isinstance(scores, Scores) and not isinstance(metric.kind, AucKind):
+            # Most metrics are of the same users, and making text of their ids is slow.
+            if users is None or not np.array_equal(users, scores.users):
+                users, index = scores.users, pd.Index(scores.users).astype(str)
+            columns[metric.label] = pd.Series(scores.per_user(), index)
     return pd.DataFrame(columns).rename_axis("user_id").sort_index()

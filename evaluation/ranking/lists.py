@@ -86,11 +86,12 @@ class Lists:
 
     def as_if_loved(self, k: int, rating: float) -> Self:
         """Every unrated item in the top k has that rating."""
-        open_slots = np.arange(min(k, self.length.max(initial=0))) < self.length[:, None]
-        rated = self.found.where(self.found.rank <= k)
-        open_slots[rated.user, rated.rank - 1] = False
-        user, slot = np.nonzero(open_slots)
-        loved = Items(user, slot + 1, np.full(len(user), rating), np.ones(len(user)))
+        sizes, rated = np.minimum(self.length, k), self.found.where(self.found.rank <= k)
+        starts, is_open = sizes.cumsum() - sizes, np.ones(sizes.sum(), bool)
+        is_open[starts[rated.user] + rated.rank - 1] = False
+        user = np.repeat(np.arange(len(sizes)), sizes)[is_open]
+        rank = np.flatnonzero(is_open) - starts[user] + 1
+        loved = Items(user, rank, np.full(len(user), rating), np.ones(len(user)))
         return replace(
             self, found=self.found.plus(loved), ideal=self.ideal.plus(loved).best_first()
         )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+from evaluation.data.leaders import leaders
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
@@ -24,6 +25,10 @@ def list_order(recommendations: Table) -> str:
 def with_places(lists: Table, depth: int | None = None, keys: Sequence[str] = ("user_id",)) -> str:
     """SQL for each key's items with their `place`, from 1, down to `depth`."""
     rows, key = lists.view, sql.columns(keys)
+    within_depth = f"place <= {depth}" if depth else "true"
+    columns = sql.columns([*keys, "item_id", ROW, *filter(lists.has, ["score"])])
+    if best := leaders(replace(lists, keys=tuple(keys)), depth):
+        return f"(SELECT {columns}, place FROM {best.view} WHERE {within_depth})"
     if keys and depth and depth <= _MOST_PRESELECTED and lists.engine.has_top_n:
         # Finding each key's cut-off first leaves far fewer rows to sort.
         merit = "-rank" if lists.has("rank") else "score"
@@ -33,9 +38,16 @@ def with_places(lists: Table, depth: int | None = None, keys: Sequence[str] = ("
             ) USING ({key}) WHERE {merit} >= cut_off)"""
     within = f"PARTITION BY {key}" if keys else ""
     return f"""(
-        FROM (SELECT {sql.columns([*keys, "item_id", ROW, *filter(lists.has, ["score"])])},
+        FROM (SELECT {columns},
             row_number() OVER ({within} ORDER BY {list_order(lists)}) AS place FROM {rows})
-        WHERE {f"place <= {depth}" if depth else "true"})"""
+        WHERE {within_depth})"""
+
+
+def _lengths(lists: Table, depth: int | None) -> str:
+    """SQL for the `length` of each user's list."""
+    if best := leaders(replace(lists, keys=("user_id",)), depth):
+        return f"(SELECT user_id, peers AS length FROM {best.view} WHERE place = 1)"
+    return f"(SELECT user_id, count(*) AS length FROM {lists.view} GROUP BY ALL)"
 
 
 class Ratings:
@@ -96,7 +108,7 @@ class Ratings:
             joins += f"""
                 LEFT JOIN {with_places(lists, depth)} m{n}
                     ON {sql.join_on(["user_id", "item_id"], ours, (f"m{n}", lists))}
-                LEFT JOIN (SELECT user_id, count(*) AS length FROM {lists.view} GROUP BY ALL) c{n}
+                LEFT JOIN {_lengths(lists, depth)} c{n}
                     ON {sql.join_on(["user_id"], ours, (f"c{n}", lists))}"""
         return self.table.engine.shards(
             f"SELECT r.user_number, r.rating, r.weight{columns} FROM {self.table.view} r {joins}",

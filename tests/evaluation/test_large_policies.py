@@ -95,3 +95,29 @@ def test_a_join_in_slices_gives_each_row_its_probability(tables, monkeypatch):
     found = logs.engine.rows(f"SELECT probability FROM {weighted.view} ORDER BY abgate_row")
     expected = log.merge(policy, how="left").probability.fillna(0)
     assert [probability for (probability,) in found] == expected.tolist()
+
+
+def test_many_small_files_are_gathered_with_their_rows_and_columns(tmp_path, monkeypatch):
+    paths = [tmp_path / f"{n}.parquet" for n in range(20)]
+    for n, path in enumerate(paths):
+        own = {"item_id": [n, 7] if n % 2 else ["007", "a"]} | ({"reward": 1.5} if n > 3 else {})
+        pd.DataFrame(own).to_parquet(path)
+
+    def rows():
+        with duck.DuckEngine() as engine:
+            stored = engine.parquet(paths, {"day": list(map(str, range(20)))})
+            return stored.types, engine.rows(f"FROM {stored.select('*')}"), len(engine._held)
+
+    *gathered, tables = rows()
+    monkeypatch.setattr(duck, "_MANY_FILES", 21)
+    assert tables == 1
+    assert rows() == (*gathered, 0)
+
+
+def test_what_a_scope_stored_is_let_go_and_still_answers():
+    with duck.DuckEngine() as engine:
+        before = engine.store("SELECT 1 AS n")
+        with engine.scope():
+            within = engine.store(f"SELECT n + 1 FROM {before}")
+        assert engine.run("SELECT table_name FROM duckdb_tables()") == [(before,)]
+        assert engine.value(f"FROM {within}") == 2

@@ -1,0 +1,167 @@
+"""The short cuts for a ranker's scores must agree with a plain reckoning."""
+
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from evaluation.data import schemas
+from evaluation.data.leaders import leaders
+from evaluation.engines import duck
+from evaluation.ope import policy as policies
+from evaluation.ope.cells import by_attention
+from evaluation.ope.rankers import Exploration, ranker_policy
+from evaluation.ope.support import Cells
+from evaluation.serving import slot_chances
+from evaluation.workflow.frames import frame_input
+
+REQUESTS, SLOTS, EPSILON, ATTENTION = 60, 3, 0.2, [0.5, 0.3, 0.2]
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    # Keys straddle batches, and the log is joined in slices.
+    monkeypatch.setattr(duck, "BATCH_ROWS", 97)
+    monkeypatch.setattr(duck, "_JOINED_AT_ONCE", 100)
+    monkeypatch.setattr(duck, "_BLOCK_BITS", 4)
+
+    def of(log, *tables):
+        logs = frame_input(engine, log, "logs").read(schemas.LOGS)
+        read = (frame_input(engine, each, "scores").read(schemas.POLICY) for each in tables)
+        return logs, *(table.keyed(logs, None, ()) for table in read)
+
+    with duck.DuckEngine() as engine:
+        yield of
+
+
+def ranked(scores):
+    by_text = scores.assign(text=scores.item_id.astype(str))
+    ordered = by_text.sort_values(["request_id", "score", "text"], ascending=[True, False, False])
+    return ordered.groupby("request_id").item_id.agg(list)
+
+
+def data(sizes=(14,)):
+    """Scores with ties, and a log of the best items in which some rows show others."""
+    rng = np.random.default_rng(0)
+    items = [rng.permutation(20)[: rng.choice(sizes)] for _ in range(REQUESTS)]
+    scores = pd.DataFrame({"request_id": range(REQUESTS), "item_id": items}).explode("item_id")
+    scores = scores.astype(int).reset_index(drop=True)
+    scores["score"] = rng.normal(size=len(scores)).round(1)
+    rows = [
+        (request, slot + 1, item if rng.random() < 0.7 else rng.integers(20))
+        for request, best in ranked(scores).items()
+        for slot, item in enumerate(best[:SLOTS])
+    ]
+    log = pd.DataFrame(rows, columns=["request_id", "position", "item_id"])
+    return log.assign(reward=1, propensity=0.1), scores
+
+
+def values(logs, joined):
+    view = policies.with_value(logs, "probability", joined).view
+    return [
+        row[0] for row in logs.engine.rows(f"SELECT probability FROM {view} ORDER BY abgate_row")
+    ]
+
+
+@pytest.mark.parametrize("depth", [10, None])
+def test_the_best_items_are_those_of_a_sort(opened, depth):
+    log, scores = data(sizes=(1, 4, 14, 20))
+    _, table = opened(log, scores)
+    found = table.engine.rows(f"""
+        SELECT list(item_id ORDER BY place), min(peers) FROM {leaders(table, depth).view}
+        GROUP BY request_id ORDER BY request_id""")
+    assert found == [(items[:depth], len(items)) for items in ranked(scores)]
+
+
+def test_a_repeat_a_blank_or_a_key_in_two_places_is_left_to_the_queries(opened):
+    log, scores = data(sizes=(4, 14))
+    faulty = [
+        pd.concat([scores.head(1), scores]),
+        pd.concat([scores, scores.head(1).assign(item_id=99)]),
+        scores.assign(score=scores.score.mask(scores.index == 200)),
+    ]
+    assert [leaders(table) for table in opened(log, *faulty)[1:]] == [None] * 3
+
+
+@pytest.mark.parametrize("sizes", [(14,), (4, 9, 14)])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_chances_of_items_prefixes_and_attention(opened, sizes, shuffled):
+    log, scores = data(sizes)
+    lists, expected = ranked(scores), []
+    for request, position, item in log[["request_id", "position", "item_id"]].to_numpy():
+        items = lists[request]
+        if position == 1:
+            fixed = drawn = 1
+        here, uniform = items[position - 1] == item, (item in items) / len(items)
+        fixed, drawn = fixed * here, drawn * (item in items) / (len(items) - position + 1)
+        attention = dict(zip(items, ATTENTION, strict=False)).get(item, 0)
+        pairs = [(here, uniform), (fixed, drawn), (attention, uniform)]
+        expected.append([(1 - EPSILON) * best + EPSILON * random for best, random in pairs])
+    logs, table = opened(log, scores.sample(frac=1, random_state=0) if shuffled else scores)
+    parts = ranker_policy(logs, table, Exploration(EPSILON), None).parts
+    for reused in (False, True):
+        policy = policies.Policy(parts, reused=reused)
+        found = [
+            policies.probability(logs, policy, "a"),
+            policies.prefix_probability(logs, policy, "a"),
+            policies.probability(logs, by_attention(logs, policy, ATTENTION), "a"),
+        ]
+        assert pytest.approx(
+            np.array(expected)
+        ) == np.array([values(logs, each) for each in found]).T
+
+
+def test_only_the_same_items_under_the_same_keys_are_taken_as_supported(opened):
+    log, scores = data()
+    rescored = scores.assign(score=-scores.score)
+    swapped = rescored.assign(request_id=rescored.request_id.replace({0: 1, 1: 0}))
+    logs, production, *candidates = opened(log, scores, rescored, swapped)
+    logger, lists = ranker_policy(logs, production, Exploration(EPSILON), None), ranked(scores)
+    for table, frame in zip(candidates, (rescored, swapped), strict=True):
+        policy = ranker_policy(logs, table, Exploration(), None)
+        unscored = [i not in lists[r] for r, best in ranked(frame).items() for i in best[:SLOTS]]
+        assert any(unscored) == (frame is swapped)
+        never = Cells(logs, policy, logger).unsupported(14 / EPSILON).never
+        assert sum(mass for _, mass in never) == pytest.approx(np.mean(unscored))
+        # A log whose largest weight is smaller has seen none of what only exploration shows.
+        assert sum(mass for _, mass in Cells(logs, policy, logger).unsupported(2).unseen) > 0.9
+
+
+def by_subsets(strengths, slots):
+    """Plackett-Luce exactly, from the chance of each set of items that may be drawn first."""
+    chances, sets = np.zeros((len(strengths), slots)), {frozenset(): 1.0}
+    for slot in range(slots):
+        longer = defaultdict(float)
+        for drawn, chance in sets.items():
+            left = [item for item in range(len(strengths)) if item not in drawn]
+            for item, share in zip(left, strengths[left] / strengths[left].sum(), strict=True):
+                chances[item, slot] += chance * share
+                longer[drawn | {item}] += chance * share
+        sets = longer
+    return chances
+
+
+def test_slot_chances_of_flat_and_sharp_requests_together():
+    scores = -np.sort(-np.random.default_rng(0).normal(size=12)) * np.array([[0], [1], [4]])
+    exact = np.array([by_subsets(np.exp(each), 9) for each in scores])
+    assert slot_chances(scores, 9, 1) == pytest.approx(exact, rel=1e-8, abs=1e-14)
+
+
+def test_slot_chances_of_a_long_list_of_ties():
+    assert slot_chances(np.zeros((1, 90)), 60, 1) == pytest.approx(1 / 90, rel=1e-8)
+
+
+def test_drawn_lists_of_any_sizes(opened):
+    log, scores = data(sizes=(4, 6))
+    logs, table = opened(log, scores)
+    policy, expected = ranker_policy(logs, table, Exploration(temperature=0.5), None), []
+    for request, position, item in log[["request_id", "position", "item_id"]].to_numpy():
+        strengths = np.exp(scores[scores.request_id == request].set_index("item_id").score / 0.5)
+        if position == 1:
+            left, prefix = strengths.to_dict(), 1
+        prefix *= 1 / sum(left.values()) * left.pop(item, 0)
+        chances = by_subsets(strengths.to_numpy(), SLOTS)[:, position - 1]
+        expected.append([dict(zip(strengths.index, chances, strict=True)).get(item, 0), prefix])
+    found = [of(logs, policy, "a") for of in (policies.probability, policies.prefix_probability)]
+    assert pytest.approx(np.array(expected)) == np.array([values(logs, each) for each in found]).T
