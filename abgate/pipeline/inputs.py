@@ -1,7 +1,7 @@
 """A run's study and frozen files, as the inputs and questions that `evaluation` takes."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 
 from abgate.pipeline.engines import open_engine
@@ -40,6 +40,7 @@ class Inputs:
         self._run, self._study = run, run.study
         self.engine = open_engine(run.study)
         self._trials: dict[str, OffPolicyTrial] = {}
+        self._had_a_candidate = False
 
     @cached_property
     def production(self) -> Production | None:
@@ -84,6 +85,17 @@ class Inputs:
             trial = OffPolicyTrial(self.production, self._candidate(candidate), self.items)
             self._trials[candidate.role] = trial
         return self._trials[candidate.role]
+
+    @contextmanager
+    def one_candidate(self) -> Iterator[None]:
+        """What is computed within it is let go afterwards, so candidates do not add up.
+
+        The first one's is kept, since much of it, such as the control, serves the others too.
+        """
+        with self.engine.scope() if self._had_a_candidate else nullcontext():
+            yield
+        self._had_a_candidate = True
+        self._trials.clear()
 
     @property
     def _share(self) -> Share | None:

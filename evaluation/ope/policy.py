@@ -1,24 +1,37 @@
 """A policy in any form and any role is a mixture of parts: keyed tables, or columns of the log."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from operator import mul
 from typing import NamedTuple
 
-from evaluation.data.positions import over_request, slot_of
+from evaluation.data.joins import Joined, joins_of, kept, left_join, together
+from evaluation.data.positions import by_slot, count_slots, over_request, request_keys, slot_of
+from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 
+# A shift that leads out of any list.
+_NOWHERE = -(2**60)
 
-class Joined(NamedTuple):
-    """SQL for a value of the log's row `l`, and the joins that it needs."""
-
-    value: str
-    joins: str = ""
-
-
+# Gives a part's chance of each logged item, from an alias for its joins.
+Chance = Callable[[str], Joined]
 # Gives a part's chance of each logged list so far, from the log, an alias, and its item's chance.
-Prefix = Callable[[Table, str, str], Joined]
+Prefix = Callable[[Table, str, Chance], Joined]
+
+
+class Pool(NamedTuple):
+    """The scored items that a part draws from, and the bounds of its chance of any one of them.
+
+    Parts whose pools have the same `contents` draw from the same items under every key.
+    """
+
+    contents: Hashable
+    least: float = 0.0
+    most: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -26,7 +39,8 @@ class Part:
     """A way of choosing, used on `share` of the requests, times the log's `share_column` if any.
 
     It is a keyed `table` of chances, or else the SQL of the logged item's chance. A table that is
-    not keyed by position applies at every position.
+    not keyed by position applies at every position. Lists that `never_repeats` marks have an
+    item in one position at most. `look_up` is a quicker way to a logged row's chance than a join.
     """
 
     table: Table | None = None
@@ -35,6 +49,9 @@ class Part:
     prefix: Prefix | None = None
     share: float = 1.0
     share_column: str | None = None
+    never_repeats: bool = False
+    look_up: Callable[[Table], Joined] | None = None
+    pool: Pool | None = None
 
     def weighted(self, chance: str, alias: str = "l") -> str:
         """SQL for a chance of this part as one of the whole policy."""
@@ -76,9 +93,9 @@ class Policy:
         keys = [key for table in self.tables for key in table.keys]
         return list(dict.fromkeys([*keys, *filter(None, (p.share_column for p in self.parts))]))
 
-    def with_tables(self, change: Callable[[Table], Table]) -> "Policy":
-        parts = (replace(part, table=change(part.table)) for part in self.parts if part.table)
-        return Policy(tuple(parts), self.answered)
+    def with_parts(self, change: Callable[[Part, Table], Part]) -> "Policy":
+        parts = (change(part, part.table) for part in self.parts if part.table)
+        return Policy(tuple(parts), self.answered, reused=self.reused)
 
     def as_one_table(self) -> Table | None:
         """None if its parts have different keys, since joining them would multiply their rows."""
@@ -125,7 +142,7 @@ def logged_keys(logs: Table, keys: Sequence[str]) -> str:
 
 def probability(logs: Table, policy: Policy, alias: str) -> Joined:
     """The policy's chance of each row's item at its position."""
-    found = [_matched(logs, policy, n, alias) for n in range(len(policy.parts))]
+    found = [_matched(logs, policy, part, f"{alias}{n}") for n, part in enumerate(policy.parts)]
     return _mixed(policy, found)
 
 
@@ -135,48 +152,69 @@ def prefix_probability(logs: Table, policy: Policy, alias: str) -> Joined | None
     for n, part in enumerate(policy.parts):
         if part.prefix is None:
             return None
-        item = _matched(logs, policy, n, alias)
-        prefix = part.prefix(logs, f"{alias}_prefix{n}", item.value)
-        found.append(Joined(prefix.value, item.joins + prefix.joins))
+        item = partial(_matched, logs, policy, part)
+        found.append(part.prefix(logs, f"{alias}_prefix{n}", item))
     return _mixed(policy, found)
 
 
 def with_value(logs: Table, name: str, value: Joined) -> Table:
-    return logs.with_columns({name: value.value}, join=value.joins)
+    return logs.with_columns({name: value.value}, join=str(value.joins))
 
 
-def fixed_prefix(logs: Table, _: str, chance: str) -> Joined:
-    return Joined(f"min({chance}) {over_request(logs, so_far=True)}")
+def fixed_prefix(logs: Table, _: str, chance: Chance) -> Joined:
+    """1 down to the first item that has no chance. Grouping is far quicker than a window."""
+    keys, slot, item = request_keys(logs), slot_of(logs, "l.position"), chance("p")
+    named = "".join(f"l.{key} AS abgate_{key}, " for key in keys)
+    breaks = logs.engine.store(f"""
+        SELECT {named}min({slot}) AS first_miss FROM {logs.view} l {item.joins}
+        WHERE {item.value} = 0 GROUP BY ALL""")
+    if (found := together(logs.engine, [breaks])) is None:
+        return Joined("1::DOUBLE")
+    on = " AND ".join(f"l.{key} IS NOT DISTINCT FROM {found}.abgate_{key}" for key in keys)
+    return Joined(f"coalesce({slot} < {found}.first_miss, true)::DOUBLE", left_join(found, on))
 
 
-def shuffled_prefix(logs: Table, _: str, chance: str) -> Joined:
+def shuffled_prefix(logs: Table, alias: str, chance: Chance) -> Joined:
     """Of a list that is drawn uniformly, in turn from the items that are left."""
-    left = f"(1 / nullif({chance}, 0) - {slot_of(logs, 'l.position')})"
+    item = chance(alias)
+    left = f"(1 / nullif({item.value}, 0) - {slot_of(logs, 'l.position')})"
     step = f"CASE WHEN {left} > 0.5 THEN -ln({left}) ELSE -1e6 END"
-    return Joined(f"exp(sum({step}) {over_request(logs, so_far=True)})")
+    return Joined(f"exp(sum({step}) {over_request(logs, so_far=True)})", item.joins)
+
+
+def equal_prefix(items: int, logs: Table, alias: str, chance: Chance) -> Joined:
+    """The same, where every key has as many `items`."""
+    steps = [1 / (items - slot) if slot < items else 0 for slot in range(count_slots(logs))]
+    by_length, unbroken = accumulate(steps, mul), fixed_prefix(logs, alias, chance)
+    return Joined(f"({by_slot(logs, by_length, 'l.position')} * {unbroken.value})", unbroken.joins)
 
 
 def _mixed(policy: Policy, chances: Sequence[Joined]) -> Joined:
     terms = (part.weighted(each.value) for part, each in zip(policy.parts, chances, strict=True))
-    return Joined(f"({' + '.join(terms)})", "".join(each.joins for each in chances))
+    return Joined(f"({' + '.join(terms)})", joins_of(chances))
 
 
-def _matched(logs: Table, policy: Policy, index: int, alias: str) -> Joined:
-    part, alias = policy.parts[index], f"{alias}{index}"
+def _matched(logs: Table, policy: Policy, part: Part, alias: str) -> Joined:
     if (table := part.table) is None:
         return Joined(part.chance)
-    if not (policy.reused and table.count() >= logs.count()):
-        on = sql.join_on((*table.keys, "item_id"), ("l", logs), (alias, table))
-        join = f" LEFT JOIN {table.view} {alias} ON {on}"
-        return Joined(f"coalesce({chance_in(table, alias)}, 0)", join)
-    on = sql.join_on((*table.keys, "item_id"), ("l", logs), ("p", table))
-    found = f"SELECT l.{ROW} AS matched_row, {chance_in(table, 'p')} AS matched"
-    matches = " UNION ALL ".join(
-        "SELECT * FROM " + logs.engine.store(f"{found} FROM {rows} l JOIN {table.view} p ON {on}")
-        for rows in logs.engine.slices(logs.view)
-    )
-    join = f" LEFT JOIN ({matches}) {alias} ON {alias}.matched_row = l.{ROW}"
-    return Joined(f"coalesce({alias}.matched, 0)", join)
+    if policy.reused and part.never_repeats:
+        shift = _shift_in(logs, table)
+        return kept(logs, Joined(f"({shift.value} = 0)::DOUBLE", shift.joins))
+    if policy.reused and part.look_up and _is_long(logs, table):
+        return part.look_up(logs)
+    if policy.reused and _is_long(logs, table):
+        return kept(logs, _joined(logs, table, "p"))
+    return _joined(logs, table, alias)
+
+
+def _joined(logs: Table, table: Table, alias: str) -> Joined:
+    on = sql.join_on((*table.keys, "item_id"), ("l", logs), (alias, table))
+    join = left_join(f"{table.view} {alias}", on)
+    return Joined(f"coalesce({chance_in(table, alias)}, 0)::DOUBLE", join)
+
+
+def _is_long(logs: Table, table: Table) -> bool:
+    return bool({"request_id", *NUMBERING} & {*table.keys}) or table.count() >= logs.count()
 
 
 def at_every_slot(rows: Table, logs: Table, policy: Policy) -> Table:
@@ -189,4 +227,32 @@ def at_every_slot(rows: Table, logs: Table, policy: Policy) -> Table:
         f"FROM {rows.view} r CROSS JOIN {logs.distinct('position')} s",
         rows.types,
     )
-    return with_value(moved, "probability", probability(moved, replace(policy, reused=False), "p"))
+    chances = []
+    for n, part in enumerate(policy.parts):
+        if part.table and "position" in part.table.keys and not part.never_repeats:
+            chances.append(_joined(moved, part.table, f"p{n}"))
+        elif part.table and part.never_repeats:
+            place = place_in(logs, part.table, "l.abgate_slot")
+            is_here = f"({place.value} = {slot_of(logs, 'l.position')})::DOUBLE"
+            chances.append(Joined(is_here, place.joins))
+        else:
+            chances.append(_matched(logs, policy, part, f"p{n}"))
+    return with_value(moved, "probability", _mixed(policy, chances))
+
+
+def place_in(logs: Table, lists: Table, slot: str | None = None) -> Joined:
+    """The logged item's slot in lists that never repeat an item. Below 0 if it has none.
+
+    `slot` is SQL for the slot where it was logged, if the row has been moved from there.
+    """
+    shift = _shift_in(logs, lists)
+    return Joined(f"({slot or slot_of(logs, 'l.position')} + {shift.value})", shift.joins)
+
+
+def _shift_in(logs: Table, lists: Table) -> Joined:
+    """How many slots lower the logged item is in the lists. For production's own, mostly 0."""
+    keys = [key for key in lists.keys if key != "position"]
+    on = sql.join_on((*keys, "item_id"), ("l", logs), ("p", lists))
+    shift = f"{slot_of(logs, 'p.position')} - {slot_of(logs, 'l.position')}"
+    found = Joined(f"coalesce({shift}, {_NOWHERE})", left_join(f"{lists.view} p", on))
+    return kept(logs, found)

@@ -1,13 +1,25 @@
 """Turns scores or ranks into a policy, exactly as `explore` turns them into lists."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
+from evaluation.data.joins import Joined, left_join, together
+from evaluation.data.leaders import Leaders, leaders
 from evaluation.data.positions import count_slots, first_position, slot_of
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.ope import plackett_luce
-from evaluation.ope.policy import Part, Policy, fixed_prefix, logged_keys, shuffled_prefix
+from evaluation.ope.policy import (
+    Part,
+    Policy,
+    Pool,
+    equal_prefix,
+    fixed_prefix,
+    logged_keys,
+    place_in,
+    shuffled_prefix,
+)
 from evaluation.ranking.ratings import with_places
 
 
@@ -32,19 +44,24 @@ def ranker_policy(logs: Table, scores: Table, how: Exploration, eligible: Table 
     pool = eligible or scores
     if how.shortlist:
         columns = [*ranked.keys, "item_id", *filter(ranked.has, ["score"])]
-        best = with_places(ranked, how.shortlist, ranked.keys)
-        query = f"SELECT *, place::DOUBLE AS rank FROM {best}"
+        best = _best(ranked, how.shortlist)
+        query = f"SELECT {sql.columns([*columns, ROW])}, place::DOUBLE AS rank FROM {best}"
         types = {**ranked.types_of(columns), "rank": "DOUBLE"}
-        pool = ranked = ranked.derived(query, types, ranked.keys).stored()
-    parts, ranker = [], None
+        pool = ranked = ranked.derived(query, types, ranked.keys)
+    parts, ranker, lists, best = [], None, None, _leaders(logs, scores, how)
+    scored = best and Pool((scores.keys, best.contents))
     if how.epsilon < 1 and how.temperature:
-        parts.append(_drawn(logs, ranked, how.temperature))
+        parts.append(replace(_drawn(logs, ranked, how.temperature), pool=scored))
     elif how.epsilon < 1:
-        parts.append(Part(_top(logs, ranked), deterministic=True, prefix=fixed_prefix))
-        ranker = Policy((parts[0],), reused=True)
+        top, fills = _top(logs, ranked), _fills_lists(logs, ranked)
+        parts.append(
+            Part(top, deterministic=True, prefix=fixed_prefix, never_repeats=fills, pool=scored)
+        )
+        ranker, lists = Policy((parts[0],), reused=True), top if fills else None
     parts = [replace(part, share=1 - how.epsilon) for part in parts]
     if how.epsilon:
-        parts.append(replace(uniform_over(pool), share=how.epsilon))
+        known = (sizes_in_one_pass(logs, scores, how), scored, lists) if pool is scores else ()
+        parts.append(replace(uniform_over(pool, *known), share=how.epsilon))
     return Policy(tuple(parts), ranker=ranker)
 
 
@@ -53,15 +70,71 @@ def logarithms(weights: Table) -> Table:
     return weights.with_columns({"score": "CASE WHEN score > 0 THEN ln(score) END"})
 
 
-def uniform_over(items: Table) -> Part:
-    keys, columns = items.keys, [*items.keys, "item_id"]
-    counted = ", ".join([*map(sql.column, keys), "count(*) AS items"])
-    sizes = items.engine.store(f"SELECT {counted} FROM {items.view} GROUP BY ALL")
+def sizes_in_one_pass(logs: Table, scores: Table, how: Exploration) -> Table | None:
+    """Each key's number of items, as `peers`. None unless no item repeats in a key.
+
+    It is the pass that also finds the ranker's lists.
+    """
+    if (best := _leaders(logs, scores, how)) is None:
+        return None
+    query = f"SELECT {sql.columns(scores.keys)}, peers FROM {best.view} WHERE place = 1"
+    return scores.derived(query, scores.types_of(scores.keys), scores.keys).stored()
+
+
+def _leaders(logs: Table, scores: Table, how: Exploration) -> Leaders | None:
+    depth = how.shortlist or (count_slots(logs) if _fills_lists(logs, scores) else 1)
+    return leaders(scores, depth)
+
+
+def uniform_over(
+    items: Table, sizes: Table | None = None, pool: Pool | None = None, best: Table | None = None
+) -> Part:
+    """`best` are lists of some of the `items`, which spares most rows a join to all of them."""
+    keys, columns, engine = items.keys, [*items.keys, "item_id"], items.engine
+    counted = ", ".join([*map(sql.column, keys), "count(*) AS peers"])
+    each = sizes.view if sizes else engine.store(f"SELECT {counted} FROM {items.view} GROUP BY ALL")
+    least, most = engine.row(f"SELECT min(peers), max(peers) FROM {each}")
+    is_even = bool(least) and least == most
+
+    def share(rows: Table) -> Joined:
+        if is_even:
+            return Joined(sql.number(1 / least))
+        on = sql.join_on(keys, ("l", rows), (each, items))
+        return Joined(f"coalesce(1 / {each}.peers, 0)", left_join(each, on))
+
+    def look_up(lists: Table, logs: Table) -> Joined:
+        among, chance = _is_among(logs, items, lists), share(logs)
+        return Joined(f"({among.value} * {chance.value})", among.joins + chance.joins)
+
+    chance = share(items)
     query = f"""
-        SELECT {sql.columns(columns, "i.")}, 1 / s.items AS probability
-        FROM {items.view} i JOIN {sizes} s ON {sql.join_on(keys, ("i", items), ("s", items))}"""
-    types = {**items.types_of(columns), "probability": "DOUBLE"}
-    return Part(items.derived(query, types, keys), prefix=shuffled_prefix)
+        SELECT {sql.columns(columns, "l.")}, {chance.value} AS probability
+        FROM {items.view} l {chance.joins}"""
+    return Part(
+        items.derived(query, {**items.types_of(columns), "probability": "DOUBLE"}, keys),
+        prefix=partial(equal_prefix, least) if is_even else shuffled_prefix,
+        look_up=partial(look_up, best) if best else None,
+        pool=Pool(pool.contents, 1 / most, 1 / least) if pool and least else None,
+    )
+
+
+def _is_among(logs: Table, items: Table, best: Table) -> Joined:
+    """1 where the logged item is among those of its key. One in the `best` lists surely is."""
+    engine, place, columns = logs.engine, place_in(logs, best), [*items.keys, "item_id"]
+    by_key, by_item = (sql.join_on(c, ("l", logs), ("i", items)) for c in (items.keys, columns))
+    outside = []
+    for rows in engine.slices(logs.view):
+        unlisted = engine.store(f"""
+            SELECT {sql.columns([ROW, *columns], "l.")} FROM {rows} l {place.joins}
+            WHERE {place.value} < 0""")
+        # Narrowing by key alone comes first, since it is far the quicker.
+        near = f"(SELECT i.* FROM {items.view} i SEMI JOIN {unlisted} l ON {by_key})"
+        absent = f"SELECT l.{ROW} AS outside FROM {unlisted} l ANTI JOIN {near} i ON {by_item}"
+        outside.append(engine.store(absent))
+    if (found := together(engine, outside)) is None:
+        return Joined("1::DOUBLE")
+    join = left_join(found, f"{found}.outside = l.{ROW}")
+    return Joined(f"({found}.outside IS NULL)::DOUBLE", join)
 
 
 def _fills_lists(logs: Table, scores: Table) -> bool:
@@ -93,8 +166,12 @@ def _top(logs: Table, ranked: Table) -> Table:
         keys, depth = (*keys, "position"), count_slots(logs)
         types["position"] = "BIGINT"
         selected += f", (place + {first_position(logs) - 1})::BIGINT AS position"
-    query = f"SELECT {selected} FROM {with_places(ranked, depth, ranked.keys)}"
-    return ranked.derived(query, types, keys).stored()
+    return ranked.derived(f"SELECT {selected} FROM {_best(ranked, depth)}", types, keys)
+
+
+def _best(ranked: Table, depth: int) -> str:
+    query = f"FROM {with_places(ranked, depth, ranked.keys)}"
+    return ranked.engine.view(query) if leaders(ranked, depth) else ranked.engine.store(query)
 
 
 def _drawn(logs: Table, ranked: Table, temperature: float) -> Part:

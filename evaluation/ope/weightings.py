@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from evaluation.data.joins import Joined, Joins
 from evaluation.data.positions import (
     MAX_SLOTS,
     by_slot,
@@ -25,7 +26,7 @@ from evaluation.ope.cascade import fit_cascade
 from evaluation.ope.cells import by_attention, by_category, with_categories
 from evaluation.ope.contest import Contest
 from evaluation.ope.estimators import Weighting
-from evaluation.ope.policy import Joined, Policy, prefix_probability, probability
+from evaluation.ope.policy import Policy, prefix_probability, probability
 from evaluation.ope.support import Cells
 
 NO_LISTS = Unavailable(
@@ -77,7 +78,8 @@ def _ratio(ours: Joined, theirs: Joined) -> Joined:
 def _by_row(logs: Table, value: Joined, alias: str) -> Joined:
     """The value worked out in a query of its own, so that a window may be taken over it."""
     rows = f"SELECT l.{ROW} AS logged, {value.value} AS value FROM {logs.view} l {value.joins}"
-    return Joined(f"{alias}.value", f" JOIN ({rows}) {alias} ON {alias}.logged = l.{ROW}")
+    join = f"JOIN ({rows}) {alias} ON {alias}.logged = l.{ROW}"
+    return Joined(f"{alias}.value", Joins((join,)))
 
 
 def _prefix(contest: Contest, policy: Policy, alias: str) -> Weights | Unavailable:

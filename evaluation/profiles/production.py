@@ -71,7 +71,7 @@ def _exploration_rate(logs: Table, logger: Policy, title: str) -> Observation:
         SELECT part, sum(chance), count(*) FROM (
             SELECT {group_of(logs, GROUPS)} AS part, chance FROM (
                 SELECT l.*, coalesce({own.value} / nullif({whole.value}, 0), 0) AS chance
-                FROM {logs.view} l {own.joins} {whole.joins}) l)
+                FROM {logs.view} l {own.joins + whole.joins}) l)
         GROUP BY part""")
     explored, rows = whole_and_left_out(tabulated(found, GROUPS, 2)).T
     rates = np.divide(explored, rows, out=np.zeros_like(rows), where=rows > 0) / explorer.share
@@ -88,18 +88,28 @@ def _exploration_rate(logs: Table, logger: Policy, title: str) -> Observation:
 def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
     """SQL for how often each item was seen and was due, within `groups`."""
     ours, theirs = (f"{sql.columns(groups, alias)}, " if groups else "" for alias in ("l.", "k."))
-    due = "".join(
-        f"""
-        UNION ALL SELECT {theirs}m.item_id::VARCHAR, 0,
-            k.abgate_count * {part.weighted(chance_in(table, "m"))}
-        FROM {logged_keys(logs, list(dict.fromkeys([*table.keys, *groups])))} k JOIN {table.view} m
-            ON {sql.join_on(table.keys, ("k", logs), ("m", table))}"""
-        for part, table in zip(logger.parts, logger.tables, strict=True)
+    counts = [f"SELECT {ours}l.item_id, count(*) AS seen, 0 AS due FROM {logs.view} l GROUP BY ALL"]
+    for part, table in zip(logger.parts, logger.tables, strict=True):
+        keys, rows = list(dict.fromkeys([*table.keys, *groups])), logs
+        if part.never_repeats:
+            # Where the logged item is the ranker's own, no join need say which item was due.
+            own = probability(logs, replace(logger, parts=(part,)), "m")
+            rows = with_value(logs, _CHANCE, own)
+            counts.append(f"""
+                SELECT {ours}l.item_id, 0 AS seen, sum({sql.column(_CHANCE)}) AS due
+                FROM {rows.view} l GROUP BY ALL""")
+            rows = rows.where(f"{sql.column(_CHANCE)} = 0")
+        counts.append(f"""
+            SELECT {theirs}m.item_id, 0 AS seen,
+                sum(k.abgate_count * {part.weighted(chance_in(table, "m"))}) AS due
+            FROM {logged_keys(rows, keys)} k
+            JOIN {table.view} m ON {sql.join_on(table.keys, ("k", logs), ("m", table))}
+            GROUP BY ALL""")
+    by = f"{sql.columns(groups)}, " if groups else ""
+    labelled = " UNION ALL ".join(
+        f"SELECT {by}item_id::VARCHAR AS item, seen, due FROM ({each})" for each in counts
     )
-    return f"""
-        SELECT * EXCLUDE (seen, due), sum(seen) AS seen, sum(due) AS due FROM (
-            SELECT {ours}l.item_id::VARCHAR AS item, 1 AS seen, 0 AS due FROM {logs.view} l {due}
-        ) GROUP BY ALL"""
+    return f"SELECT {by}item, sum(seen) AS seen, sum(due) AS due FROM ({labelled}) GROUP BY ALL"
 
 
 def _item_counts(logs: Table, logger: Policy, title: str) -> Observation:
@@ -151,14 +161,14 @@ def _by_user(logs: Table, logger: Policy, groups: list[str]) -> float:
 
 def _pearson(seen: np.ndarray, due: np.ndarray) -> float:
     order = np.argsort(due, kind="stable")
-    cells, pooled = [], np.zeros(2)
-    for counts in zip(seen[order], due[order], strict=True):
-        pooled += counts
+    cells, pooled = [], (0.0, 0.0)
+    for shown, expected in zip(seen[order].tolist(), due[order].tolist(), strict=True):
+        pooled = pooled[0] + shown, pooled[1] + expected
         if pooled[1] >= _LEAST_EXPECTED:
             cells.append(pooled)
-            pooled = np.zeros(2)
+            pooled = 0.0, 0.0
     if len(cells) < 2:
         return 1.0
-    cells[-1] = cells[-1] + pooled
+    cells[-1] = cells[-1][0] + pooled[0], cells[-1][1] + pooled[1]
     statistic = sum((observed - expected) ** 2 / expected for observed, expected in cells)
     return float(special.chdtrc(len(cells) - 1, statistic))
