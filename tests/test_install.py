@@ -15,7 +15,7 @@ def pins(file):
     return dict(line.split("==") for line in lines if not line.startswith("#"))
 
 
-def test_our_bounds_allow_airflow_s_own_constraints():
+def test_our_bounds_allow_the_releases_of_airflow_s_time():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     groups = (project["dependencies"], *project["optional-dependencies"].values())
     ours = {each.name: each.specifier for group in groups for each in map(Requirement, group)}
@@ -26,7 +26,7 @@ def test_our_bounds_allow_airflow_s_own_constraints():
 
 
 @pytest.mark.slow
-def test_the_wheel_runs_the_demo_under_airflow_s_own_constraints(tmp_path):
+def test_the_wheel_runs_the_demo_on_the_releases_of_airflow_s_time(tmp_path):
     def run(*command, cwd=tmp_path):
         done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

@@ -248,7 +248,8 @@ def an_asset_starts_a_run_and_a_loosened_rerun_withdraws_its_clearance(team):
     expect(form.get_by_role("dialog")).to_contain_text(advice, timeout=60_000)
     form.locator("[name=element_min_lift]").clear()
     form.locator("[name=element_min_lift]").press_sequentially("-0.02")
-    form.get_by_test_id("trigger-dag-submit").click()
+    # Airflow's notice of the refusal lies over the button.
+    form.get_by_test_id("trigger-dag-submit").press("Enter")
     page = api.get(link_in(team, "fresh: new PASS, review needed")).text
     assert "alpha is 0.2 instead of 0.05. That is looser" in page and "since is 2026-03-02" in page
     assert "min_lift is -0.02 instead of 0" in page and not team.cleared("fresh", "new")
