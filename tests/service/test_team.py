@@ -10,7 +10,9 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
+from io import StringIO
 from types import SimpleNamespace
 from unittest import mock
 
@@ -101,22 +103,30 @@ def team(tmp_path_factory, postgres, browser):
         )
 
         def visit(address, user):
-            page = browser.new_context(viewport={"width": 1280, "height": 900}).new_page()
+            size = {"width": 1280, "height": 900}
+            page = browser.new_context(viewport=size, reduced_motion="reduce").new_page()
             page.set_default_timeout(90_000)
             page.goto(address if "://" in address else url + address)
             log_in(page, user, passwords[user])
             return page
 
         def command(*arguments):
-            return shop.command(*arguments, env=env)
+            """In this process, which has already imported what the commands need."""
+            ours = {name: value for name, value in env.items() if name.startswith("ABGATE_")}
+            with (
+                mock.patch.dict(os.environ, ours),
+                redirect_stdout(StringIO()) as out,
+                redirect_stderr(StringIO()) as err,
+            ):
+                code = main(list(arguments))
+            return SimpleNamespace(returncode=code, stdout=out.getvalue(), stderr=err.getvalue())
 
         @cache
         def api(user="admin"):
             return Api(url, user, passwords[user])
 
         def cleared(*names):
-            with mock.patch.dict(os.environ, ABGATE_LEDGER=env["ABGATE_LEDGER"]):
-                return {0: True, 3: False}[main(["check", *names])]
+            return {0: True, 3: False}[command("check", *names).returncode]
 
         eventually(lambda: len(api().read("dags")["dags"]) == DAGS)
         yield SimpleNamespace(
@@ -250,6 +260,8 @@ def an_asset_starts_a_run_and_a_loosened_rerun_withdraws_its_clearance(team):
     form.locator("[name=element_min_lift]").press_sequentially("-0.02")
     # Airflow's notice of the refusal lies over the button.
     form.get_by_test_id("trigger-dag-submit").press("Enter")
+    form.wait_for_url("**/runs/**")
+    form.close()
     page = api.get(link_in(team, "fresh: new PASS, review needed")).text
     assert "alpha is 0.2 instead of 0.05. That is looser" in page and "since is 2026-03-02" in page
     assert "min_lift is -0.02 instead of 0" in page and not team.cleared("fresh", "new")
@@ -433,7 +445,9 @@ def an_override_needs_a_reason(team):
         "dana",
     )
     page.locator("#element_comment").fill("An A/A test")
-    page.get_by_role("button", name="Approve").click()
+    with page.expect_response(lambda response: response.request.method == "PATCH"):
+        page.get_by_role("button", name="Approve").click()
+    page.close()
     assert api.ended(task_of(team, ODD, "launch")) == "success"
     assert team.cleared("shop", ODD) and launched(team, "shop") == ["approved", ODD]
     assert api.ended(api.runs("abgate-shop")[0]) == "success"
