@@ -16,7 +16,7 @@ def pins(file):
     return dict(line.split("==") for line in lines if not line.startswith("#"))
 
 
-def test_our_bounds_allow_airflow_s_own_constraints():
+def test_our_bounds_allow_the_releases_of_airflow_s_time():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     groups = (project["dependencies"], *project["optional-dependencies"].values())
     ours = {each.name: each.specifier for group in groups for each in map(Requirement, group)}
@@ -47,7 +47,7 @@ def programs(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_the_wheel_runs_the_demo_under_airflow_s_own_constraints(programs, tmp_path):
+def test_the_wheel_runs_the_demo_on_the_releases_of_airflow_s_time(programs, tmp_path):
     truth = run(programs / "abgate", "demo", cwd=tmp_path).split("the truth is known")[1]
     assert all(verdict in truth for verdict in ("pass", "fail", "inconclusive", "blocked"))
     assert "retrained has the best offline score" in truth
