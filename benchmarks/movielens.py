@@ -26,7 +26,9 @@ def agreement(ratings: pd.DataFrame, peer: str) -> None:
         subprocess.run([peer, Path(__file__).with_name("movielens_peer.py"), folder], check=True)
         theirs = pd.DataFrame(json.loads((folder / "values.json").read_text())).T
         lists = {model: pd.read_csv(folder / f"{model}.csv") for model in theirs.index}
-    ours = evaluation.offline(test, lists, training=train, metrics=list(map(str, theirs))).to_frame()
+    ours = evaluation.offline(
+        test, lists, training=train, metrics=list(map(str, theirs))
+    ).to_frame()
     print(ours.T.assign(largest_gap=(ours - theirs).abs().max()).to_string())
 
 

@@ -1,5 +1,6 @@
 """Writes out the part of a study's ratings that its models may train on."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -17,6 +18,7 @@ from evaluation.profiles.observations import refuse_faults
 from evaluation.ranking.training import TimeSplit
 from evaluation.workflow.held_out import HeldOut
 from evaluation.workflow.inputs import HoldoutInput, TableInput
+from validations.rules import RULES
 
 # Marks the files that this command may write over.
 _OURS = {b"abgate": b"split"}
@@ -46,7 +48,9 @@ def write_split(path: Path, folder: Path) -> list[str]:
         )
         how = TimeSplit(source.split.at, source.split.last)
         data = HeldOut(HoldoutInput(table, split=how))
-        refuse_faults(data.split_profile)
+        refuse_faults(
+            replace(seen, fix=seen.fix or RULES[seen.check].fix) for seen in data.split_profile
+        )
         before, after = how.parts(data.whole)
         _write(engine, _with_other_columns(before), training)
         _write(engine, f"SELECT DISTINCT user_id FROM {after.view} ORDER BY user_id", users)

@@ -9,6 +9,7 @@ from evaluation.profiles.observations import (
     Observation,
     counted,
     filled,
+    numeric,
     offending,
     sample,
     usable,
@@ -33,7 +34,7 @@ def profile_times(ratings: Table) -> list[Observation]:
     """Whether the ratings can be split."""
     if usable(profile := profile_arrival(ratings)):
         problem = "is not a time such as 2026-01-31 09:30"
-        profile += filled(ratings, PAIR)
+        profile += [*filled(ratings, PAIR), *numeric(ratings, ["rating"])]
         profile.append(
             offending("window_times", ratings, "timestamp", "timestamp IS NULL", problem)
         )

@@ -51,6 +51,17 @@ def test_the_split_that_is_written_is_the_one_that_is_judged(work, capsys):
     assert main(["split", str(study)]) == 2 and "left as it is" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("column", "advice"), [("rating", "not a finite number"), ("timestamp", "ISO 8601")]
+)
+def test_a_split_refuses_a_cell_that_it_would_write_as_empty(work, capsys, column, advice):
+    rated = tastes.ratings().sort_values("timestamp").astype({column: str})
+    rated.loc[rated.index[0], column] = "n/a"
+    study = work.study(**offline_study("later.csv", ratings={"path": rated, "split": {"last": 3}}))
+    assert main(["split", str(study)]) == 2 and advice in capsys.readouterr().err
+    assert not (work.folder / "train.parquet").exists()
+
+
 def test_init_splits_at_a_day_where_users_come_back(work, monkeypatch):
     monkeypatch.chdir(work.folder)
     assert main(["init", work.save("ratings.csv", tastes.ratings())]) == 0

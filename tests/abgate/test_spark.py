@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import abgate
+from benchmarks.recommender import EPSILON, recommender_data
 from benchmarks.services import ITEMS, PRODUCTION, Service
 from benchmarks.shops import Shop, policy
 from evaluation.engines.spark import session
@@ -330,6 +331,21 @@ def test_the_cascade_and_a_ranker_s_lists(work, monkeypatch):
         gate={"estimator": "cascade"},
     )
     assert all(each["value"] for each in spark["candidates"]["new"]["ope"].values())
+
+
+def test_two_rankers_scores_for_each_request(work):
+    study = recommender_data(work.folder, 300)
+    log, production, candidate = (
+        str(study.with_name(f"{name}.parquet")) for name in ("log", "production", "candidate-0")
+    )
+    _, spark = on_both(
+        work,
+        log,
+        {"path": candidate},
+        logging_policy={"path": production, "epsilon": EPSILON},
+        validation={"min_ess": 1},
+    )
+    assert spark["candidates"]["new"]["ope"]["ips"]["value"]
 
 
 def test_a_plugin_beside_the_study_runs_on_the_executors(work):

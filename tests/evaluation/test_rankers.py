@@ -107,9 +107,9 @@ def test_chances_of_items_prefixes_and_attention(opened, sizes, shuffled):
             policies.prefix_probability(logs, policy, "a"),
             policies.probability(logs, by_attention(logs, policy, ATTENTION), "a"),
         ]
-        assert pytest.approx(
-            np.array(expected)
-        ) == np.array([values(logs, each) for each in found]).T
+        assert (
+            pytest.approx(np.array(expected)) == np.array([values(logs, each) for each in found]).T
+        )
 
 
 def test_only_the_same_items_under_the_same_keys_are_taken_as_supported(opened):
