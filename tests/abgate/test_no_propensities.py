@@ -55,7 +55,7 @@ def test_the_split_that_is_written_is_the_one_that_is_judged(work, capsys):
     ("column", "advice"), [("rating", "not a finite number"), ("timestamp", "ISO 8601")]
 )
 def test_a_split_refuses_a_cell_that_it_would_write_as_empty(work, capsys, column, advice):
-    rated = tastes.ratings().sort_values("timestamp").astype({column: str})
+    rated = tastes.ratings().assign(rating=1).sort_values("timestamp").astype({column: str})
     rated.loc[rated.index[0], column] = "n/a"
     study = work.study(**offline_study("later.csv", ratings={"path": rated, "split": {"last": 3}}))
     assert main(["split", str(study)]) == 2 and advice in capsys.readouterr().err
