@@ -46,7 +46,8 @@ def test_a_better_candidate_passes_and_the_test_is_sized(work):
     assert 0 < candidate["lift"]["lower"] < 0.126 / 0.074 - 1 < candidate["lift"]["upper"]
     # The textbook size for two proportions, at the planned lift.
     rate = shop.log().reward.mean()
-    textbook = 15.7 * (1 - rate) / rate / candidate["plan"]["lift"] ** 2
+    lifted = rate * (1 + candidate["plan"]["lift"])
+    textbook = 7.85 * (rate * (1 - rate) + lifted * (1 - lifted)) / (lifted - rate) ** 2
     assert candidate["plan"]["rows_per_arm"] == pytest.approx(textbook, rel=0.12)
 
 
@@ -69,7 +70,9 @@ def test_a_negative_threshold_means_no_worse_than(work):
 def test_inconclusive_says_how_much_data_would_settle_it(work):
     candidate = work.judge(gate={"goal": {"min_lift": 0.7}})
     plan = candidate["plan"]
-    assert plan["rows_needed"] == pytest.approx(6000 * (plan["detectable"] / 0.1) ** 2, rel=0.1)
+    # The next try has a quarter of alpha, so z is 2.241 in place of 1.645. Power adds 0.842.
+    growth = (plan["detectable"] / 0.1 * (2.241 + 0.842) / (1.645 + 0.842)) ** 2
+    assert plan["rows_needed"] == pytest.approx(6000 * growth, rel=0.1)
     assert plan["days_needed"] == pytest.approx(plan["rows_needed"] / 600, abs=1.1)
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy.exc import DBAPIError
 
 import abgate
 from abgate.ledger import schema
@@ -35,7 +36,7 @@ def test_migrations_give_the_schema(database):
 def test_it_is_append_only_and_keeps_the_evidence(database, work):
     run = recorded_run(work.study())
     for statement in (schema.verdicts.update().values(verdict="fail"), schema.verdicts.delete()):
-        with pytest.raises(abgate.DataError, match="append-only"), transaction() as connection:
+        with pytest.raises(DBAPIError, match="append-only"), transaction() as connection:
             connection.execute(statement)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(record, [run] * 4))
