@@ -155,7 +155,7 @@ def test_trained_until_leaves_out_the_training_rows_of_any_policy(work, candidat
     log["reward"] = (trained & luck) | (~trained & ~luck & (log["reward"] > 0))
     log = log.astype({"reward": int})
     found = work.judge(log, candidates={"new": candidate})
-    assert found["lift"]["lower"] < found["lift"]["value"] < -0.1
+    assert -1 <= found["lift"]["lower"] <= found["lift"]["value"] < -0.1
     assert found["rules"][0]["size"] == (~trained).sum()
     assert "trained on nothing after 2026-03-06" in found["caveats"][0]
     leaked = work.judge(log)
