@@ -113,22 +113,38 @@ def ranx_ranking(folder: Path) -> Work:
     )
 
 
-def rectools_ranking(folder: Path) -> Work:
+def rectools_sorted(folder: Path) -> Work:
+    """For lists of any length, in any order."""
     import numpy as np
+
+    def ranked(scores: Any) -> Any:
+        order = np.lexsort((-scores.score.to_numpy(), scores.user_id.to_numpy()))
+        users = scores.user_id.to_numpy()[order]
+        ranks = np.arange(len(users)) - users.searchsorted(users) + 1
+        return scores.iloc[order[ranks <= 10]].assign(rank=ranks[ranks <= 10])
+
+    return _rectools(folder, ranked)
+
+
+def rectools_grid(folder: Path) -> Work:
+    """Only if every user has as many rows, and they lie together."""
+    import numpy as np
+
+    def ranked(scores: Any) -> Any:
+        users = scores.user_id.nunique()
+        best = np.argsort(-scores.score.to_numpy().reshape(users, -1))[:, :10]
+        rows = (best + np.arange(0, len(scores), len(scores) // users)[:, None]).ravel()
+        return scores.iloc[rows].assign(rank=np.tile(np.arange(1, 11), users))
+
+    return _rectools(folder, ranked)
+
+
+def _rectools(folder: Path, ranked: Callable[[Any], Any]) -> Work:
     from rectools.metrics import MAP, MRR, NDCG, Precision, Recall, calc_metrics
 
     ratings, scores = _frames(folder, "ratings", "scores")
     metrics = {kind.__name__: kind(k=10) for kind in (Precision, Recall, MAP, MRR, NDCG)}
-
-    def run() -> object:
-        # Every user has as many rows, and they lie together, so one small sort each will do.
-        users = scores.user_id.nunique()
-        best = np.argsort(-scores.score.to_numpy().reshape(users, -1))[:, :10]
-        rows = (best + np.arange(0, len(scores), len(scores) // users)[:, None]).ravel()
-        ranked = scores.iloc[rows].assign(rank=np.tile(np.arange(1, 11), users))
-        return calc_metrics(metrics, ranked, ratings)
-
-    return run
+    return lambda: calc_metrics(metrics, ranked(scores), ratings)
 
 
 def _nested(frame: Any, column: str) -> dict[str, dict[str, Any]]:

@@ -24,7 +24,12 @@ from benchmarks.recommender import CURVE, recommender_data
 from benchmarks.workloads import off_policy_data, ranking_data
 
 _CALLS = "benchmarks.calls"
-_PEERS = {"pytrec-eval": "trec_ranking", "RecTools": "rectools_ranking", "ranx": "ranx_ranking"}
+_PEERS = {
+    "RecTools, sorted as a grid": "rectools_grid",
+    "RecTools, sorted with `np.lexsort`": "rectools_sorted",
+    "pytrec-eval": "trec_ranking",
+    "ranx": "ranx_ranking",
+}
 
 Data = Callable[[], Path]
 # The last of the commands is measured. Those before it have used the same home.

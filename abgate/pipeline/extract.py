@@ -1,8 +1,12 @@
 """Freezes the study and every input that it names."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 
+from abgate import home
 from abgate.gate.evidence import Snapshot
 from abgate.pipeline.engines import open_engine
 from abgate.pipeline.file_accounts import Unread, unread_file
@@ -23,7 +27,11 @@ from abgate.study.ratings import Ratings
 from abgate.study.request import Request
 from abgate.study.tables import Source
 from evaluation.engines.base import Engine
+from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
+
+Frozen = tuple[list[FrozenFile], LeftOut]
+_MOST_AT_ONCE, _WORTH_A_THREAD = 4, 20_000_000
 
 
 def extract(run: Run, request: Request) -> None:
@@ -33,8 +41,8 @@ def extract(run: Run, request: Request) -> None:
         run.request_file.write(request)
         run.snapshot = snapshot = Snapshot(files={}, versions=[])
         unread = {}
-        for role, source in _sources(request).items():
-            snapshot.files[role], unread[role] = _freeze(engine, request, role, source)
+        for role, frozen in _freeze_all(engine, request).items():
+            snapshot.files[role], unread[role] = frozen
         unread_file(run).write(Unread(roles=unread))
         if suite := request.study.validation.suite:
             snapshot.files[SUITE_ROLE] = [freeze_file(local(request.study_path.parent / suite))]
@@ -66,9 +74,35 @@ def freeze_again(request: Request) -> None:
                     _freeze(engine, request, role, source)
 
 
-def _freeze(
-    engine: Engine, request: Request, role: str, source: Source
-) -> tuple[list[FrozenFile], LeftOut]:
+def _freeze_all(engine: Engine, request: Request) -> dict[str, Frozen]:
+    """Local Parquet files go side by side, since hashing and checking one takes only one core."""
+    sources, folder = _sources(request), request.study_path.parent
+    is_local = isinstance(engine, DuckEngine) and not home.store_url()
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE))
+    try:
+        started = {
+            role: pool.submit(_freeze, engine, request, role, source)
+            for role, source in sources.items()
+            if is_local and _is_large_parquet(source, folder)
+        }
+        return {
+            role: started[role].result()
+            if role in started
+            else _freeze(engine, request, role, each)
+            for role, each in sources.items()
+        }
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _is_large_parquet(source: Source, folder: Path) -> bool:
+    with suppress(OSError):
+        file = folder / str(source.path)
+        return file.suffix == ".parquet" and file.stat().st_size > _WORTH_A_THREAD
+    return False
+
+
+def _freeze(engine: Engine, request: Request, role: str, source: Source) -> Frozen:
     # Only the log's day folders are skipped: the last event tells how complete the events are,
     # and all of a candidate's files together are its version.
     bounds = _bounds(request) if role == "logs" or source.query else None
