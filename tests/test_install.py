@@ -48,7 +48,8 @@ def programs(tmp_path_factory):
 
 @pytest.mark.slow
 def test_the_wheel_runs_the_demo_on_the_releases_of_airflow_s_time(programs, tmp_path):
-    truth = run(programs / "abgate", "demo", cwd=tmp_path).split("the truth is known")[1]
+    verdicts, truth = run(programs / "abgate", "demo", cwd=tmp_path).split("the truth is known")
+    assert "Warning" not in verdicts
     assert all(verdict in truth for verdict in ("pass", "fail", "inconclusive", "blocked"))
     assert "retrained has the best offline score" in truth
 

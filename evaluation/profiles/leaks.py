@@ -106,7 +106,10 @@ def plausible_hits(scorer: Scorer, training: Table | None, k: int) -> Iterator[O
     if possible < _ENOUGH_HITS:
         return
     statement = f"{lists.title} has {hits:,} of the {possible:,} hits that its top {k} could have."
-    if 0 < hits < min(_PLAUSIBLE) * possible:
+    # Ratings of what production showed are easy to hit, and the baseline's hits tell how easy.
+    has_baseline = "baseline" in scorer.tables("recommendations")
+    matched = has_baseline and hits <= _hits(scorer, k, "baseline")[0]
+    if hits and (matched or hits < min(_PLAUSIBLE) * possible):
         yield Observation("plausible_hits", 0, statement)
         return
     popular = (
@@ -127,9 +130,9 @@ def plausible_hits(scorer: Scorer, training: Table | None, k: int) -> Iterator[O
         yield Observation("some_hits", usual >= _ENOUGH_HITS, statement)
 
 
-def _hits(scorer: Scorer, k: int) -> Sequence[int]:
+def _hits(scorer: Scorer, k: int, role: str = "candidate") -> Sequence[int]:
     def count(shard: Shard) -> tuple[int, int]:
-        lists = shard.lists["candidate", "recommendations"]
+        lists = shard.lists[role, "recommendations"]
         return int(lists.hits(k).sum()), int(lists.relevant.clip(0, k).sum())
 
     return [sum(each) for each in zip(*scorer.on_shards(count), strict=True)]

@@ -91,6 +91,14 @@ def test_a_pass_of_a_model_that_saw_the_test_rows_says_so(work, split):
     assert "has 600 of the 600 hits" in candidate["text"]
 
 
+def test_hits_that_the_baseline_matches_raise_no_doubt(work):
+    shown = tastes.lists(boosted=TEST, hidden=TRAIN)
+    fewer = tastes.lists(boosted=TEST[::2], hidden=TRAIN)
+    beside_production = work.judge(**offline_study(fewer, baseline={"recommendations": shown}))
+    assert "plausible_hits" not in beside_production["failed"]
+    assert "plausible_hits" in work.judge(**offline_study(fewer))["failed"]
+
+
 def test_the_doubt_is_where_a_reader_looks_first(work):
     decision = abgate.evaluate(work.study(**offline_study(tastes.lists(TEST, TRAIN), gate={})))
     verdicts = decision.report_page().partition("<h2>Verdicts")[2].partition("</section>")[0]
