@@ -44,8 +44,8 @@ def ranker_policy(logs: Table, scores: Table, how: Exploration, eligible: Table 
     pool = eligible or scores
     if how.shortlist:
         columns = [*ranked.keys, "item_id", *filter(ranked.has, ["score"])]
-        best = _best(ranked, how.shortlist)
-        query = f"SELECT {sql.columns([*columns, ROW])}, place::DOUBLE AS rank FROM {best}"
+        shortlist = _best(ranked, how.shortlist)
+        query = f"SELECT {sql.columns([*columns, ROW])}, place::DOUBLE AS rank FROM {shortlist}"
         types = {**ranked.types_of(columns), "rank": "DOUBLE"}
         pool = ranked = ranked.derived(query, types, ranked.keys)
     parts, ranker, lists, best = [], None, None, _leaders(logs, scores, how)
