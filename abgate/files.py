@@ -20,14 +20,16 @@ def scratch_file(folder: Path) -> Iterator[Path]:
         path.unlink(missing_ok=True)
 
 
-def publish(scratch: Path, target: Path) -> None:
-    with scratch.open("rb") as file:
-        os.fsync(file.fileno())
+def publish(scratch: Path, target: Path, durable: bool = True) -> None:
+    """What is not `durable` may be left in part by a power cut."""
+    if durable:
+        with scratch.open("rb") as file:
+            os.fsync(file.fileno())
     mirror.upload(scratch, target)
     scratch.replace(target)
 
 
-def write_atomically(target: Path, content: str | bytes) -> None:
+def write_atomically(target: Path, content: str | bytes, durable: bool = True) -> None:
     with scratch_file(target.parent) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
-        publish(scratch, target)
+        publish(scratch, target, durable)

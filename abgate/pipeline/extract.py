@@ -1,8 +1,9 @@
 """Freezes the study and every input that it names."""
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from abgate import home
 from abgate.gate.evidence import Snapshot
 from abgate.pipeline.engines import open_engine
 from abgate.pipeline.file_accounts import Unread, unread_file
+from abgate.pipeline.inputs import Inputs, inputs_of
 from abgate.pipeline.looks import count_looks
 from abgate.pipeline.run import Run
 from abgate.pipeline.scoring import score_log
@@ -35,34 +37,49 @@ _MOST_AT_ONCE, _WORTH_A_THREAD = 4, 20_000_000
 
 
 def extract(run: Run, request: Request) -> None:
-    with step(run, "Freezing the inputs"), open_engine(request.study) as engine:
-        if run.snapshot_file.exists():
-            return
+    with extracted(run, request):
+        pass
+
+
+@contextmanager
+def extracted(run: Run, request: Request) -> Iterator[Inputs]:
+    """Counting the looks reads the log, and steps within this block need not read it again."""
+    with ExitStack() as held:
+        with step(run, "Freezing the inputs"):
+            if is_new := not run.snapshot_file.exists():
+                _freeze_inputs(run, request)
+            inputs = held.enter_context(inputs_of(run))
+            if is_new:
+                run.snapshot.looks = count_looks(run)
+                run.snapshot_file.write(run.snapshot)
+        yield inputs
+
+
+def _freeze_inputs(run: Run, request: Request) -> None:
+    with open_engine(request.study) as engine:
         run.request_file.write(request)
         run.snapshot = snapshot = Snapshot(files={}, versions=[])
         unread = {}
         for role, frozen in _freeze_all(engine, request).items():
             snapshot.files[role], unread[role] = frozen
-        unread_file(run).write(Unread(roles=unread))
-        if suite := request.study.validation.suite:
-            snapshot.files[SUITE_ROLE] = [freeze_file(local(request.study_path.parent / suite))]
-        for role, policy in _shared_policies(request).items():
-            if isinstance(policy, CallablePolicy):
-                _freeze_model(run, role, policy)
-                _score(run, role, role, policy)
-        for index, name in enumerate(request.candidates):
-            candidate, owner = request.study.candidates[name], f"candidates/{index}"
-            _freeze_model(run, owner, candidate.policy)
-            own = {
-                role.removeprefix(f"{owner}/"): files
-                for role, files in snapshot.files.items()
-                if role.startswith(f"{owner}/")
-            }
-            snapshot.versions.append(frozen_version(candidate, own))
-            if isinstance(candidate.policy, CallablePolicy) and request.study.logs:
-                _score(run, owner, f"{owner}/policy", candidate.policy, candidate.version)
-        snapshot.looks = count_looks(run)
-        run.snapshot_file.write(snapshot)
+    unread_file(run).write(Unread(roles=unread))
+    if suite := request.study.validation.suite:
+        snapshot.files[SUITE_ROLE] = [freeze_file(local(request.study_path.parent / suite))]
+    for role, policy in _shared_policies(request).items():
+        if isinstance(policy, CallablePolicy):
+            _freeze_model(run, role, policy)
+            _score(run, role, role, policy)
+    for index, name in enumerate(request.candidates):
+        candidate, owner = request.study.candidates[name], f"candidates/{index}"
+        _freeze_model(run, owner, candidate.policy)
+        own = {
+            role.removeprefix(f"{owner}/"): files
+            for role, files in snapshot.files.items()
+            if role.startswith(f"{owner}/")
+        }
+        snapshot.versions.append(frozen_version(candidate, own))
+        if isinstance(candidate.policy, CallablePolicy) and request.study.logs:
+            _score(run, owner, f"{owner}/policy", candidate.policy, candidate.version)
 
 
 def freeze_again(request: Request) -> None:

@@ -10,9 +10,8 @@ from uuid import uuid4
 from abgate import home
 from abgate.gate.decision import Decision
 from abgate.gate.evidence import Checked, SharedChecks
-from abgate.pipeline.extract import extract
+from abgate.pipeline.extract import extract, extracted
 from abgate.pipeline.gate import gate
-from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.looks import remember_trials
 from abgate.pipeline.measure import evaluate_off_policy, evaluate_offline
 from abgate.pipeline.report import write_report
@@ -42,9 +41,8 @@ def evaluate_study(given: str | os.PathLike[str] | Mapping[str, Any]) -> Decisio
 def validate_study(path: Path) -> tuple[SharedChecks, dict[str, Checked]]:
     """The checks of the shared data, and those of each candidate."""
     run, request = _trial(load_study(path), path)
-    extract(run, request)
     own = {}
-    with inputs_of(run) as inputs:
+    with extracted(run, request) as inputs:
         validate_data(run)
         for index, name in enumerate(request.candidates):
             with inputs.one_candidate():
@@ -66,8 +64,7 @@ def _trial(study: Study, path: Path) -> tuple[Run, Request]:
 
 
 def judge(run: Run, request: Request) -> Decision:
-    begin(run, request)
-    with inputs_of(run) as inputs:
+    with extracted(run, _tuned(run, request)) as inputs:
         validate_data(run)
         for index in range(len(run.request.candidates)):
             with inputs.one_candidate():
@@ -77,12 +74,16 @@ def judge(run: Run, request: Request) -> Decision:
 
 
 def begin(run: Run, request: Request) -> None:
-    """Freeze the inputs. With `tuning`, those of the candidates that do best on its share."""
+    extract(run, _tuned(run, request))
+
+
+def _tuned(run: Run, request: Request) -> Request:
+    """With `tuning`, a request for the candidates that do best on its share."""
     if request.study.tuning and not (request.split or run.snapshot_file.exists()):
         with step(run, "Choosing candidates on the tuning share"):
             tuned = _try_out(Run(run.folder / "tuning"), request)
-            request = with_the_best(request, tuned)
-    extract(run, request)
+            return with_the_best(request, tuned)
+    return request
 
 
 def _try_out(run: Run, request: Request) -> Decision:

@@ -80,7 +80,8 @@ def remembered(key: object, make: Callable[[], FrozenFile]) -> FrozenFile:
 
 
 def remember(key: object, note: BaseModel) -> None:
-    write_atomically(home.snapshots() / _memo(key), note.model_dump_json())
+    """A note only saves work, and a damaged one counts as none."""
+    write_atomically(home.snapshots() / _memo(key), note.model_dump_json(), durable=False)
 
 
 def recalled(key: object, kind: type[Note]) -> Note | None:
