@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 from evaluation.data.leaders import leaders
+from evaluation.data.schemas import PAIR
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
@@ -57,7 +58,7 @@ class Ratings:
         self, table: Table, relevant_from: float | None, popularity_power: float | None = None
     ) -> None:
         rating = "rating" if table.has("rating") else "1::DOUBLE"
-        propensity = "avg(propensity)" if table.has("propensity") else "1::DOUBLE"
+        propensity = "propensity" if table.has("propensity") else "1::DOUBLE"
         weight = "1 / propensity"
         if popularity_power is not None:
             weight = f"pow(count(*) OVER (PARTITION BY item_id), {sql.number(-popularity_power)})"
@@ -65,10 +66,16 @@ class Ratings:
         users = engine.store(f"""
             SELECT user_id, row_number() OVER (ORDER BY user_id::VARCHAR) - 1 AS user_number
             FROM (SELECT DISTINCT user_id FROM {table.view})""")
-        numbered = engine.store(f"""
-            SELECT *, {weight} AS weight FROM (
-                SELECT user_id, item_id, max({rating}) AS rating, {propensity} AS propensity
-                FROM {table.view} GROUP BY ALL) JOIN {users} USING (user_id)""")
+        pairs = f"""
+            SELECT user_id, item_id, {rating} AS rating, {propensity} AS propensity
+            FROM {table.view}"""
+        if engine.may_repeat(table.view, sql.columns(PAIR)):
+            pairs = f"""
+                SELECT user_id, item_id, max(rating) AS rating, avg(propensity) AS propensity
+                FROM ({pairs}) GROUP BY ALL"""
+        numbered = engine.store(
+            f"SELECT *, {weight} AS weight FROM ({pairs}) JOIN {users} USING (user_id)"
+        )
         self.table = replace(table, view=numbered)
         self.is_weighted = table.has("propensity") or popularity_power is not None
         self._relevant_from, self._whole = relevant_from, numbered

@@ -47,7 +47,9 @@ class Clusters:
         self._known: NDArray[np.uint64] | None = None
         if label := cluster_label(logs):
             self._hash = f"hash({label})"
-            self._known = _few_hashes(logs, label)
+            self._known = self._engine.once(
+                ("clusters", logs.view, label), partial(_few_hashes, logs, label)
+            )
         elif logs.count() <= MAX_CLUSTERS:
             self._hash = f"row_number() OVER (ORDER BY {ROW})"
         else:
