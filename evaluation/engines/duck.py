@@ -4,6 +4,7 @@ import glob
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from hashlib import sha256
 from itertools import pairwise
@@ -171,11 +172,18 @@ class DuckEngine(Engine):
         # These encodings are quicker to write and to read than compression, and as small.
         texts = [field.name for field in schema if pa.types.is_string(field.type)]
         deltas = {field.name: "DELTA_BINARY_PACKED" for field in schema if field.type == pa.int64()}
-        with pq.ParquetWriter(
-            file, schema, compression="none", use_dictionary=texts, column_encoding=deltas
-        ) as writer:
+        with (
+            pq.ParquetWriter(
+                file, schema, compression="none", use_dictionary=texts, column_encoding=deltas
+            ) as writer,
+            ThreadPoolExecutor(1) as aside,
+        ):
+            # Each batch is written while the next is made.
+            written = aside.submit(lambda: None)
             for batch in function(self.arrow(query)):
-                writer.write_batch(batch)
+                written.result()
+                written = aside.submit(writer.write_batch, batch)
+            written.result()
         return self.view(f"FROM {read_parquet([file])}")
 
     def shards(
