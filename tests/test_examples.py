@@ -11,6 +11,7 @@ import yaml
 import abgate
 from abgate.study.load import load_study
 from tests.fixtures import ROOT
+from validations.library import great_expectations
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -74,6 +75,8 @@ def test_a_page_s_studies_and_code(page, tmp_path, monkeypatch, capsys):
         (tmp_path / "study.yaml").write_text(yaml.safe_dump(least | yaml.safe_load(block)))
         load_study(tmp_path / "study.yaml")
     monkeypatch.chdir(ROOT)
+    # A page's own import of it would end a test worker, which PySpark takes for `python -c`.
+    great_expectations()
     for block in blocks(page, "python"):
         exec(block, {})
         assert capsys.readouterr().out.splitlines() == re.findall(r"^# > (.*)", block, re.MULTILINE)
