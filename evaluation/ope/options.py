@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
-from evaluation.data.positions import count_slots, has_lists
+from evaluation.data.positions import count_slots, has_lists, is_cut_short
 from evaluation.data.tables import row_weight
 from evaluation.engines import sql
 from evaluation.errors import Unavailable
@@ -125,8 +125,12 @@ def _other_weightings(
     logs = contest.logs
     names = ["ips", "mips"]
     if has_lists(logs) and count_slots(logs) > 1:
-        names += ["item_position", "rips"]
-        names += ["cascade"] if ignores_stopping(contest, "item") else []
+        stops = ignores_stopping(contest, "item")
+        names += ["item_position"]
+        # An item's weight is the mean of its prefixes', so `rips` helps only where that one fails.
+        if stops or is_cut_short(logs) or logs.has("conditional_propensity"):
+            names += ["rips"]
+        names += ["cascade"] if stops else []
     for name in (each for each in names if FORMULAS[each].weighting != present):
         if name != "item_position" or contest.setting.curve:
             yield name, contest, ()
