@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed FOLDER [--peers PYTHON] [--repeats 3] [--only REGEX]
 
-FOLDER receives about 25 GB of data, and TMPDIR needs as much. PYTHON has the peers.
+FOLDER receives about 30 GB of data, and TMPDIR needs as much. PYTHON has the peers.
 """
 
 import argparse
@@ -84,7 +84,7 @@ def _recommender_cases(folder: Path) -> Iterator[tuple[str, Commands]]:
     for name, curve in {"given": CURVE, "estimated": "estimated"}.items():
         curved = partial(study, name=name, logs={"position_bias": curve}, gate=by_curve)
         yield f"100,000 requests: the position curve is {name}", _evaluate(curved)
-    yield "100,000 requests: five candidates", _evaluate(partial(study, 5))
+    yield "100,000 requests: fifty candidates", _evaluate(partial(study, 50))
 
 
 def _awkward_cases(folder: Path) -> Iterator[tuple[str, Commands]]:

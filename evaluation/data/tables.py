@@ -186,11 +186,7 @@ def typed_table(
 def _tidy_labels(engine: Engine, source: Stored, headers: Mapping[str, str]) -> list[str]:
     """The text columns that reading would leave as they are. It spares every later query."""
     texts = {c: sql.identifier(h) for c, h in headers.items() if source.types[h] == "VARCHAR"}
-    if not texts:
-        return []
-    tests = (f"{casts.is_tidy(cell)} AS c{n}" for n, cell in enumerate(texts.values()))
-    everywhere = ", ".join(f"bool_and(c{n})" for n in range(len(texts)))
-    found = engine.row(f"SELECT {everywhere} FROM {source.select(', '.join(tests))}")
+    found = engine.all_pass(source, list(texts.values()), casts.is_tidy) if texts else ()
     return [column for column, is_tidy in zip(texts, found, strict=True) if is_tidy]
 
 

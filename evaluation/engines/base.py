@@ -116,6 +116,14 @@ class Engine(ABC):
         """False only if no two rows agree on `columns`, for an engine that can tell quickly."""
         return True
 
+    def all_pass(
+        self, source: Stored, columns: Sequence[str], test: Callable[[str], str]
+    ) -> Sequence[bool | None]:
+        """For each column, whether all its values meet the SQL of `test`. None if it has none."""
+        tested = source.select(", ".join(f"{test(c)} AS c{n}" for n, c in enumerate(columns)))
+        everywhere = ", ".join(f"bool_and(c{n})" for n in range(len(columns)))
+        return self.row(f"SELECT {everywhere} FROM {tested}")
+
     def slices(self, view: str) -> list[str]:
         """The rows of `view` as queries, each small enough to join without spilling to disk."""
         return [view]

@@ -26,6 +26,7 @@ from evaluation.engines.sql import ROW, ROW_BITS
 _HASHES_AT_ONCE = 64_000_000
 _JOINED_AT_ONCE = 12_000_000
 _BLOCK_BITS = 16
+_HEAD_ROWS = 20_000
 _MANY_FILES, _SMALL_FILE = 16, 500_000
 DEFAULT_MEMORY = "2GB"
 _LIMITS = {"ABGATE_THREADS": "threads", "ABGATE_MEMORY": "memory_limit"}
@@ -200,6 +201,19 @@ class DuckEngine(Engine):
             if (percent := self._db.query_progress()) >= 0:
                 return self._queries, percent / 100
         return None
+
+    def all_pass(
+        self, source: Stored, columns: Sequence[str], test: Callable[[str], str]
+    ) -> Sequence[bool | None]:
+        """Ids that repeat are tested once each. For any others, that would take twice as long."""
+
+        def passes(column: str) -> Any:
+            cells = f"FROM {source.select(f'{column} AS cell')}"
+            head = f"SELECT count(DISTINCT cell) < 0.9 * count(*) FROM ({cells} LIMIT {_HEAD_ROWS})"
+            values = f"SELECT DISTINCT cell {cells}" if self.value(head) else cells
+            return self.value(f"SELECT bool_and({test('cell')}) FROM ({values})")
+
+        return list(map(passes, columns))
 
     def slices(self, view: str) -> list[str]:
         """Rows stay in their order, so a join can skip most of a file that is in the same order."""

@@ -135,3 +135,13 @@ def test_pruning_spares_the_ledger_and_what_is_in_use(work, home, capsys):
     assert [main(["reproduce", run.request.id]) for run in (old, new)] == [2, 0]
     assert "pruned" in capsys.readouterr().err
     assert len(find_records()) == 2 and check_clearance("shop", "new")[0]
+
+
+@pytest.mark.parametrize("left", [0, 20])
+def test_notes_that_a_power_cut_left_in_part_are_made_again(work, home, left):
+    before = work.judge()["lift"]
+    notes = list((home / "snapshots").glob("*.json"))
+    assert notes
+    for note in notes:
+        note.write_bytes(note.read_bytes()[:left])
+    assert work.judge()["lift"] == pytest.approx(before)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from evaluation.data import schemas
@@ -121,3 +122,10 @@ def test_what_a_scope_stored_is_let_go_and_still_answers():
             within = engine.store(f"SELECT n + 1 FROM {before}")
         assert engine.run("SELECT table_name FROM duckdb_tables()") == [(before,)]
         assert engine.value(f"FROM {within}") == 2
+
+
+@pytest.mark.parametrize("broken", [0, 2])
+def test_a_batch_that_cannot_be_written_is_never_left_out(broken):
+    batches = [pa.record_batch({"n": ["text" if n == broken else n]}) for n in range(3)]
+    with duck.DuckEngine() as engine, pytest.raises(ValueError, match="schema"):
+        engine.transform("SELECT 1", lambda _: iter(batches), batches[1].schema)

@@ -281,3 +281,9 @@ def test_a_call_notes_the_users_and_pairs_that_it_leaves_out():
     assert "the 1 of 3 users" in irrelevant and "2 of 3 rated pairs (66.7%)" in unscored
     assert "ratings has user_id u2" in unserved and "recommendations has user_id U2" in unserved
     assert evaluation.offline(ratings[:1], lists[:1], metrics=metrics).notes == ()
+
+
+@pytest.mark.parametrize("distinct", [10, 30_000])
+def test_an_id_is_tidied_however_late_it_comes(engine, distinct):
+    cells = [f"sku-{n % distinct}" for n in range(30_000)]
+    assert ids(engine, [*cells, " sku-1", "7.0"]) == [*cells, "sku-1", "7"]
