@@ -1,7 +1,6 @@
 """Freezes the study and every input that it names."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
@@ -33,6 +32,7 @@ from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
 
 Frozen = tuple[list[FrozenFile], LeftOut]
+Chore = Callable[[], object]
 _MOST_AT_ONCE, _WORTH_A_THREAD = 4, 20_000_000
 
 
@@ -42,12 +42,15 @@ def extract(run: Run, request: Request) -> None:
 
 
 @contextmanager
-def extracted(run: Run, request: Request) -> Iterator[Inputs]:
-    """Counting the looks reads the log, and steps within this block need not read it again."""
+def extracted(run: Run, request: Request, meanwhile: Chore | None = None) -> Iterator[Inputs]:
+    """Counting the looks reads the log, and steps within this block need not read it again.
+
+    `meanwhile` is called if there are large files to wait for.
+    """
     with ExitStack() as held:
         with step(run, "Freezing the inputs"):
             if is_new := not run.snapshot_file.exists():
-                _freeze_inputs(run, request)
+                _freeze_inputs(run, request, meanwhile)
             inputs = held.enter_context(inputs_of(run))
             if is_new:
                 run.snapshot.looks = count_looks(run)
@@ -55,12 +58,12 @@ def extracted(run: Run, request: Request) -> Iterator[Inputs]:
         yield inputs
 
 
-def _freeze_inputs(run: Run, request: Request) -> None:
+def _freeze_inputs(run: Run, request: Request, meanwhile: Chore | None) -> None:
     with open_engine(request.study) as engine:
         run.request_file.write(request)
         run.snapshot = snapshot = Snapshot(files={}, versions=[])
         unread = {}
-        for role, frozen in _freeze_all(engine, request).items():
+        for role, frozen in _freeze_all(engine, request, meanwhile).items():
             snapshot.files[role], unread[role] = frozen
     unread_file(run).write(Unread(roles=unread))
     if suite := request.study.validation.suite:
@@ -91,17 +94,19 @@ def freeze_again(request: Request) -> None:
                     _freeze(engine, request, role, source)
 
 
-def _freeze_all(engine: Engine, request: Request) -> dict[str, Frozen]:
+def _freeze_all(engine: Engine, request: Request, meanwhile: Chore | None) -> dict[str, Frozen]:
     """Local Parquet files go side by side, since hashing and checking one takes only one core."""
     sources, folder = _sources(request), request.study_path.parent
     is_local = isinstance(engine, DuckEngine) and not home.store_url()
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_AT_ONCE))
+    pool = ThreadPoolExecutor(_MOST_AT_ONCE)
     try:
         started = {
             role: pool.submit(_freeze, engine, request, role, source)
             for role, source in sources.items()
             if is_local and _is_large_parquet(source, folder)
         }
+        if started and meanwhile:
+            meanwhile()
         return {
             role: started[role].result()
             if role in started

@@ -19,6 +19,8 @@ from evaluation.errors import DataError
 
 Note = TypeVar("Note", bound=BaseModel)
 
+# Large, so that a thread seldom waits for the interpreter.
+_BLOCK_BYTES = 1 << 23
 # When each verified file was last changed.
 _TRUSTED: dict[Path, int] = {}
 
@@ -164,7 +166,7 @@ def _read(file: File, *takers: Callable[[bytes], object]) -> int:
 
 def _blocks(file: File) -> Iterator[bytes]:
     with _reading(file), file.open() as stream:
-        while block := stream.read(1 << 20):
+        while block := stream.read(_BLOCK_BYTES):
             yield block
 
 

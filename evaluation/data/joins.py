@@ -11,6 +11,8 @@ from evaluation.engines.sql import ROW
 
 # A prime, so that it does not pick one slot of every list.
 _SAMPLED_ONE_IN = 211
+# The sign is left alone.
+_WORD_BITS = 63
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,39 @@ def kept(logs: Table, number: Joined) -> Joined:
     return Joined(f"coalesce({others}.kept, {usual})", join)
 
 
+def packed(logs: Table, number: Joined, most: int) -> Joined:
+    """The same for a whole number from 0 to `most`, whose usual value is 0.
+
+    Neighbouring rows share a 64-bit word, so the join stays small even if few rows have 0.
+    """
+    engine, width = logs.engine, most.bit_length()
+    in_word = _WORD_BITS // width
+    word, offset = f"l.{ROW} // {in_word}", f"(l.{ROW} % {in_word} * {width})::INT"
+
+    def words() -> str | None:
+        parts = [
+            engine.keep(f"""
+                SELECT {word} AS word, bit_or(own::BIGINT << {offset}) AS bits
+                FROM (SELECT l.{ROW}, {number.value} AS own FROM {rows} l {number.joins}) l
+                GROUP BY word HAVING bits > 0""")
+            for rows in engine.slices(logs.view)
+        ]
+        if (found := together(engine, parts)) and len(parts) > 1:
+            # A word may lie across two slices.
+            found = engine.keep(f"SELECT word, bit_or(bits) AS bits FROM {found} GROUP BY word")
+            for part in parts:
+                engine.release(part)
+        return found
+
+    if (found := engine.once((logs.view, number, most), words)) is None:
+        return Joined("0")
+    value = f"coalesce(({found}.bits >> {offset}) & {2**width - 1}, 0)"
+    return Joined(value, left_join(found, f"{found}.word = {word}"))
+
+
 def _commonest(engine: Engine, numbers: str) -> str:
     """Judged on a sample, since any value would give the same result."""
     found = engine.rows(f"""
         SELECT kept FROM {numbers} WHERE kept_row % {_SAMPLED_ONE_IN} = 1
         GROUP BY kept ORDER BY count(*) DESC, kept LIMIT 1""")
-    usual = found[0][0] if found else 0
-    return sql.number(usual) if isinstance(usual, float) else f"({usual})"
+    return sql.number(found[0][0] if found else 0)

@@ -84,5 +84,10 @@ def over_request(logs: Table, so_far: bool = False) -> str:
     return f"OVER (PARTITION BY {sql.columns(request_keys(logs), 'l.')}{order})"
 
 
+def distinct_requests(logs: Table) -> str:
+    """The name of a table with the keys of each request."""
+    return logs.engine.store(f"SELECT DISTINCT {request_of(logs)} FROM {logs.view}")
+
+
 def count_requests(logs: Table) -> int:
-    return int(logs.engine.value(f"SELECT count(DISTINCT ({request_of(logs)})) FROM {logs.view}"))
+    return int(logs.engine.value(f"SELECT count(*) FROM {distinct_requests(logs)}"))

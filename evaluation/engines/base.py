@@ -38,6 +38,8 @@ class Engine(ABC):
 
     # Whether max(value, n) gives the n largest.
     has_top_n = False
+    # How many a function may use. An engine that gives each core its own part leaves it at 1.
+    threads = 1
 
     def __init__(self) -> None:
         self._names = (f"t{index}" for index in count())

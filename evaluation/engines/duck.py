@@ -4,7 +4,6 @@ import glob
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from hashlib import sha256
 from itertools import pairwise
@@ -28,6 +27,8 @@ _JOINED_AT_ONCE = 12_000_000
 _BLOCK_BITS = 16
 _HEAD_ROWS = 20_000
 _MANY_FILES, _SMALL_FILE = 16, 500_000
+# More would only wait for the interpreter.
+_MOST_THREADS = 4
 DEFAULT_MEMORY = "2GB"
 _LIMITS = {"ABGATE_THREADS": "threads", "ABGATE_MEMORY": "memory_limit"}
 
@@ -50,6 +51,13 @@ def _disputed_columns(paths: Sequence[Path]) -> list[str]:
             kind = "integer" if pa.types.is_integer(field.type) else field.type
             kinds[field.name.lower()].add(kind)
     return [header for header, found in kinds.items() if len(found) > 1]
+
+
+def _innermost(field: Any) -> tuple[str, Any]:
+    """The path and the type of a column's values in a Parquet file."""
+    if pa.types.is_list(field.type):
+        return f"{field.name}.list.element", field.type.value_type
+    return field.name, field.type
 
 
 def text_or_null(value: str | None) -> str:
@@ -82,9 +90,10 @@ class DuckEngine(Engine):
         # With a buffer of several batches, DuckDB works ahead while numpy takes one.
         self._db.execute("""
             SET TimeZone = 'UTC'; SET streaming_buffer_size = '64MB';
-            SET perfect_ht_threshold = 18;
+            SET perfect_ht_threshold = 20;
             SET enable_progress_bar = true; SET enable_progress_bar_print = false""")
         self._queries, self._closing = 0, Lock()
+        self.threads = min(self.value("SELECT current_setting('threads')"), _MOST_THREADS)
         self._kept: dict[str, str] = {}
 
     def close(self) -> None:
@@ -105,7 +114,8 @@ class DuckEngine(Engine):
             f" AS {sql.identifier(key)}"
             for key, values in (by_file or {}).items()
         )
-        row = f"(file_index::BIGINT << {ROW_BITS}) + file_row_number + 1"
+        row = f"(file_index::BIGINT << {ROW_BITS}) + " if len(paths) > 1 else ""
+        row += "file_row_number + 1"
         files = read_parquet([*paths, *self._as_text(_disputed_columns(paths))])
         query = f"SELECT *{added}, {row} AS {ROW} FROM {files}"
         if len(paths) >= _MANY_FILES and fmean(path.stat().st_size for path in paths) < _SMALL_FILE:
@@ -171,20 +181,14 @@ class DuckEngine(Engine):
     ) -> str:
         file = Path(self._spill.name, next(self._names))
         # These encodings are quicker to write and to read than compression, and as small.
-        texts = [field.name for field in schema if pa.types.is_string(field.type)]
-        deltas = {field.name: "DELTA_BINARY_PACKED" for field in schema if field.type == pa.int64()}
-        with (
-            pq.ParquetWriter(
-                file, schema, compression="none", use_dictionary=texts, column_encoding=deltas
-            ) as writer,
-            ThreadPoolExecutor(1) as aside,
-        ):
-            # Each batch is written while the next is made.
-            written = aside.submit(lambda: None)
+        kinds = dict(map(_innermost, schema))
+        texts = [path for path, kind in kinds.items() if pa.types.is_string(kind)]
+        deltas = {path: "DELTA_BINARY_PACKED" for path, kind in kinds.items() if kind == pa.int64()}
+        with pq.ParquetWriter(
+            file, schema, compression="none", use_dictionary=texts, column_encoding=deltas
+        ) as writer:
             for batch in function(self.arrow(query)):
-                written.result()
-                written = aside.submit(writer.write_batch, batch)
-            written.result()
+                writer.write_batch(batch)
         return self.view(f"FROM {read_parquet([file])}")
 
     def shards(

@@ -11,7 +11,7 @@ from evaluation.data.joins import Joined
 from evaluation.data.positions import by_slot, first_position
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.ope.policy import Part, Policy, Pool, chance_in, place_in
+from evaluation.ope.policy import Lists, Part, Policy, Pool, chance_in, place_in
 
 
 def by_attention(logs: Table, policy: Policy, attention: Sequence[float]) -> Policy:
@@ -25,19 +25,19 @@ def by_attention(logs: Table, policy: Policy, attention: Sequence[float]) -> Pol
         keys = [key for key in table.keys if key != "position"]
         columns, types = sql.columns([*keys, "item_id"]), table.types_of([*keys, "item_id"])
         query, look_up = f"{share} AS probability FROM {table.view} p", None
-        if part.never_repeats:
-            look_up = partial(_share_of_place, table, shares)
+        if part.lists:
+            look_up = partial(_share_of_place, part.lists, shares)
         else:
             chance = f"sum({chance_in(table, 'p')} * {share})"
             query = f"{chance} AS probability FROM {table.view} p GROUP BY ALL"
         table = table.derived(f"SELECT {columns}, {query}", types | {"probability": "DOUBLE"}, keys)
         pool = part.pool and Pool(part.pool.contents, most=max(shares) if look_up else 1)
-        return replace(part, table=table, never_repeats=False, look_up=look_up, pool=pool)
+        return replace(part, table=table, lists=None, look_up=look_up, pool=pool)
 
     return policy.with_parts(of_part)
 
 
-def _share_of_place(lists: Table, shares: Sequence[float], logs: Table) -> Joined:
+def _share_of_place(lists: Lists, shares: Sequence[float], logs: Table) -> Joined:
     """The place is the same under any curve, so the lists are joined once for all curves."""
     place = place_in(logs, lists)
     position = f"({place.value} + {first_position(logs)})"
@@ -59,6 +59,6 @@ def by_category(policy: Policy, items: Table, category: str) -> Policy:
             FROM {labelled.view} p GROUP BY ALL"""
         types = labelled.types_of(columns) | {"probability": "DOUBLE"}
         table = table.derived(query, types, table.keys)
-        return replace(part, table=table, never_repeats=False, look_up=None, pool=None)
+        return replace(part, table=table, lists=None, look_up=None, pool=None)
 
     return policy.with_parts(of_part)

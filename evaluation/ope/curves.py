@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from evaluation.data.positions import MAX_SLOTS, count_slots, slot_of
 from evaluation.data.tables import Table, row_weight
+from evaluation.engines import sql
 from evaluation.errors import DataError, Unavailable
 from evaluation.ope.policy import Policy, at_every_slot
 from evaluation.stats.clusters import group_of
@@ -24,6 +25,7 @@ REPLICATES = 10
 _CHECK_ALPHA, _MATERIAL = 0.001, 0.05
 # The log rules out a flatter or a steeper curve at this one-sided level.
 _DOUBT_ALPHA = 0.05
+_GROUP = "abgate: group"
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,11 @@ def _harvested(logs: Table, logger: Policy, groups: int) -> Array:
     The comparisons of all pairs are then reconciled as in the Bradley-Terry model.
     """
     slots, slot, times = count_slots(logs), slot_of(logs), row_weight(logs)
-    moved, group = at_every_slot(logs.where("reward != 0"), logs, logger), group_of(logs, GROUPS)
+    group = group_of(logs, GROUPS)
+    rewarded = logs.where("reward != 0").with_columns({_GROUP: group}, "BIGINT")
+    moved = at_every_slot(rewarded, logs, logger)
     pairs = logs.engine.rows(f"""
-        SELECT {group} AS part, abgate_slot, {slot} AS other,
+        SELECT {sql.column(_GROUP)} AS part, abgate_slot, {slot} AS other,
             sum({times} * reward * least(probability / propensity, 1))
         FROM {moved.view} WHERE abgate_slot != {slot} GROUP BY part, abgate_slot, other""")
     sizes = logs.engine.rows(

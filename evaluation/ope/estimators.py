@@ -62,6 +62,7 @@ class Formula:
     lambdas: tuple[float, ...] = ()
     weighting: Weighting = "item"
     per_request: bool = False
+    uses_probability: bool = False
 
 
 def _mean(sums: Values) -> Any:
@@ -131,7 +132,10 @@ _CAPS = (1e6, 1000.0, 300.0, 100.0, 50.0, 20.0, 10.0, 5.0, 2.0)
 
 FORMULAS: Mapping[str, Formula] = {
     "replay": Formula(
-        lambda x, _: {"value": x.probability * x.r, "weight": x.probability}, _ratio, "unbounded"
+        lambda x, _: {"value": x.probability * x.r, "weight": x.probability},
+        _ratio,
+        "unbounded",
+        uses_probability=True,
     ),
     "ips": Formula(lambda x, _: {"value": x.w * x.r}, _mean, "none"),
     "clipped_ips": Formula(

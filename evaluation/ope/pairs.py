@@ -105,8 +105,7 @@ class Extremes:
     def after(self, pair: Pair) -> "Extremes":
         ours, theirs = pair.candidate, pair.control or Rows(1.0, None)
         given = (ours.w, ours.times, theirs.w, theirs.times)
-        columns = np.broadcast_arrays(*(1.0 if each is None else each for each in given))
-        return self + Extremes(_extreme_rows(*columns))
+        return self + Extremes(_extreme_rows(*(1.0 if each is None else each for each in given)))
 
     def __add__(self, other: "Extremes") -> "Extremes":
         both = self.rows + other.rows
@@ -114,12 +113,15 @@ class Extremes:
 
 
 def _extreme_rows(*columns: Any) -> tuple[tuple[float, ...], ...]:
+    """The first of the `columns` is an array. Any other may be one number for all rows."""
     ours, theirs = columns[0] * columns[1], columns[2] * columns[3]
-    found = set()
-    for key in (ours - theirs, theirs - ours, ours, -ours):
+    found, gap = set(), ours - theirs
+    for key in (gap, -gap, ours, -ours):
         # Ties, to within rounding, are settled by the other figures and not by the rows' order.
-        tied = np.flatnonzero(key >= key.max() - 1e-12 * abs(key.max()))
-        for column in (theirs, *columns):
-            tied = tied[column[tied] == column[tied].max()]
-        found.add(tuple(float(column[tied[0]]) for column in columns))
+        most = key.max()
+        tied = np.flatnonzero(key >= most - 1e-12 * abs(most))
+        for column in filter(np.ndim, (theirs, *columns)):
+            if (values := column[tied]).min() < (largest := values.max()):
+                tied = tied[values == largest]
+        found.add(tuple(float(each[tied[0]] if np.ndim(each) else each) for each in columns))
     return tuple(sorted(found))

@@ -7,15 +7,15 @@ from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
 
-from evaluation.data.joins import Joined, joins_of, kept, left_join, together
+from evaluation.data.joins import Joined, joins_of, kept, left_join, packed, together
 from evaluation.data.positions import by_slot, count_slots, over_request, request_keys, slot_of
 from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 
-# A shift that leads out of any list.
-_NOWHERE = -(2**60)
+# Where a list has the logged item. From `_ELSEWHERE` on, the codes count the slots.
+_IN_PLACE, _NOWHERE, _ELSEWHERE = range(3)
 
 # Gives a part's chance of each logged item, from an alias for its joins.
 Chance = Callable[[str], Joined]
@@ -34,13 +34,20 @@ class Pool(NamedTuple):
     most: float = 1.0
 
 
+class Lists(NamedTuple):
+    """Of up to `depth` items, none twice. `slot` gives that of a log's item, or NULL."""
+
+    depth: int
+    slot: Callable[[Table], Joined]
+
+
 @dataclass(frozen=True)
 class Part:
     """A way of choosing, used on `share` of the requests, times the log's `share_column` if any.
 
     It is a keyed `table` of chances, or else the SQL of the logged item's chance. A table that is
-    not keyed by position applies at every position. Lists that `never_repeats` marks have an
-    item in one position at most. `look_up` is a quicker way to a logged row's chance than a join.
+    not keyed by position applies at every position. A ranker's is also given as `lists`.
+    `look_up` is a quicker way to a logged row's chance than a join.
     """
 
     table: Table | None = None
@@ -49,7 +56,7 @@ class Part:
     prefix: Prefix | None = None
     share: float = 1.0
     share_column: str | None = None
-    never_repeats: bool = False
+    lists: Lists | None = None
     look_up: Callable[[Table], Joined] | None = None
     pool: Pool | None = None
 
@@ -197,9 +204,9 @@ def _mixed(policy: Policy, chances: Sequence[Joined]) -> Joined:
 def _matched(logs: Table, policy: Policy, part: Part, alias: str) -> Joined:
     if (table := part.table) is None:
         return Joined(part.chance)
-    if policy.reused and part.never_repeats:
-        shift = _shift_in(logs, table)
-        return kept(logs, Joined(f"({shift.value} = 0)::DOUBLE", shift.joins))
+    if policy.reused and part.lists:
+        code = _whereabouts(logs, part.lists)
+        return Joined(f"({code.value} = {_IN_PLACE})::DOUBLE", code.joins)
     if policy.reused and part.look_up and _is_long(logs, table):
         return part.look_up(logs)
     if policy.reused and _is_long(logs, table):
@@ -229,30 +236,29 @@ def at_every_slot(rows: Table, logs: Table, policy: Policy) -> Table:
     )
     chances = []
     for n, part in enumerate(policy.parts):
-        if part.table and "position" in part.table.keys and not part.never_repeats:
-            chances.append(_joined(moved, part.table, f"p{n}"))
-        elif part.table and part.never_repeats:
-            place = place_in(logs, part.table, "l.abgate_slot")
+        if part.lists:
+            place = place_in(logs, part.lists, "l.abgate_slot")
             is_here = f"({place.value} = {slot_of(logs, 'l.position')})::DOUBLE"
             chances.append(Joined(is_here, place.joins))
+        elif part.table and "position" in part.table.keys:
+            chances.append(_joined(moved, part.table, f"p{n}"))
         else:
             chances.append(_matched(logs, policy, part, f"p{n}"))
     return with_value(moved, "probability", _mixed(policy, chances))
 
 
-def place_in(logs: Table, lists: Table, slot: str | None = None) -> Joined:
-    """The logged item's slot in lists that never repeat an item. Below 0 if it has none.
+def place_in(logs: Table, lists: Lists, slot: str | None = None) -> Joined:
+    """The logged item's slot in the lists. Below 0 if it has none.
 
     `slot` is SQL for the slot where it was logged, if the row has been moved from there.
     """
-    shift = _shift_in(logs, lists)
-    return Joined(f"({slot or slot_of(logs, 'l.position')} + {shift.value})", shift.joins)
+    code, slot = _whereabouts(logs, lists), slot or slot_of(logs, "l.position")
+    return Joined(f"coalesce(nullif({code.value}, {_IN_PLACE}) - {_ELSEWHERE}, {slot})", code.joins)
 
 
-def _shift_in(logs: Table, lists: Table) -> Joined:
-    """How many slots lower the logged item is in the lists. For production's own, mostly 0."""
-    keys = [key for key in lists.keys if key != "position"]
-    on = sql.join_on((*keys, "item_id"), ("l", logs), ("p", lists))
-    shift = f"{slot_of(logs, 'p.position')} - {slot_of(logs, 'l.position')}"
-    found = Joined(f"coalesce({shift}, {_NOWHERE})", left_join(f"{lists.view} p", on))
-    return kept(logs, found)
+def _whereabouts(logs: Table, lists: Lists) -> Joined:
+    """A code for the logged item's slot in the lists. In production's own, mostly `_IN_PLACE`."""
+    listed = lists.slot(logs)
+    code = f"""CASE WHEN {listed.value} = {slot_of(logs, "l.position")} THEN {_IN_PLACE}
+        ELSE coalesce({listed.value} + {_ELSEWHERE}, {_NOWHERE}) END"""
+    return packed(logs, Joined(code, listed.joins), lists.depth - 1 + _ELSEWHERE)

@@ -11,6 +11,7 @@ from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.ope import plackett_luce
 from evaluation.ope.policy import (
+    Lists,
     Part,
     Policy,
     Pool,
@@ -53,11 +54,10 @@ def ranker_policy(logs: Table, scores: Table, how: Exploration, eligible: Table 
     if how.epsilon < 1 and how.temperature:
         parts.append(replace(_drawn(logs, ranked, how.temperature), pool=scored))
     elif how.epsilon < 1:
-        top, fills = _top(logs, ranked), _fills_lists(logs, ranked)
-        parts.append(
-            Part(top, deterministic=True, prefix=fixed_prefix, never_repeats=fills, pool=scored)
-        )
-        ranker, lists = Policy((parts[0],), reused=True), top if fills else None
+        top = _top(logs, ranked)
+        lists = _lists(logs, ranked) if _fills_lists(logs, ranked) else None
+        parts.append(Part(top, deterministic=True, prefix=fixed_prefix, lists=lists, pool=scored))
+        ranker = Policy((parts[0],), reused=True)
     parts = [replace(part, share=1 - how.epsilon) for part in parts]
     if how.epsilon:
         known = (sizes_in_one_pass(logs, scores, how), scored, lists) if pool is scores else ()
@@ -77,8 +77,8 @@ def sizes_in_one_pass(logs: Table, scores: Table, how: Exploration) -> Table | N
     """
     if (best := _leaders(logs, scores, how)) is None:
         return None
-    query = f"SELECT {sql.columns(scores.keys)}, peers FROM {best.view} WHERE place = 1"
-    return scores.derived(query, scores.types_of(scores.keys), scores.keys).stored()
+    query = f"SELECT {sql.columns(scores.keys)}, peers FROM {best.by_key}"
+    return scores.derived(query, scores.types_of(scores.keys), scores.keys)
 
 
 def _leaders(logs: Table, scores: Table, how: Exploration) -> Leaders | None:
@@ -87,7 +87,7 @@ def _leaders(logs: Table, scores: Table, how: Exploration) -> Leaders | None:
 
 
 def uniform_over(
-    items: Table, sizes: Table | None = None, pool: Pool | None = None, best: Table | None = None
+    items: Table, sizes: Table | None = None, pool: Pool | None = None, best: Lists | None = None
 ) -> Part:
     """`best` are lists of some of the `items`, which spares most rows a join to all of them."""
     keys, columns, engine = items.keys, [*items.keys, "item_id"], items.engine
@@ -102,7 +102,7 @@ def uniform_over(
         on = sql.join_on(keys, ("l", rows), (each, items))
         return Joined(f"coalesce(1 / {each}.peers, 0)", left_join(each, on))
 
-    def look_up(lists: Table, logs: Table) -> Joined:
+    def look_up(lists: Lists, logs: Table) -> Joined:
         among, chance = _is_among(logs, items, lists), share(logs)
         return Joined(f"({among.value} * {chance.value})", among.joins + chance.joins)
 
@@ -118,7 +118,7 @@ def uniform_over(
     )
 
 
-def _is_among(logs: Table, items: Table, best: Table) -> Joined:
+def _is_among(logs: Table, items: Table, best: Lists) -> Joined:
     """1 where the logged item is among those of its key. One in the `best` lists surely is."""
     engine, place, columns = logs.engine, place_in(logs, best), [*items.keys, "item_id"]
     by_key, by_item = (sql.join_on(c, ("l", logs), ("i", items)) for c in (items.keys, columns))
@@ -167,6 +167,25 @@ def _top(logs: Table, ranked: Table) -> Table:
         types["position"] = "BIGINT"
         selected += f", (place + {first_position(logs) - 1})::BIGINT AS position"
     return ranked.derived(f"SELECT {selected} FROM {_best(ranked, depth)}", types, keys)
+
+
+def _lists(logs: Table, ranked: Table) -> Lists:
+    depth = count_slots(logs)
+    best = leaders(ranked, depth)
+
+    def slot(rows: Table) -> Joined:
+        if best is None:
+            on = sql.join_on([*ranked.keys, "item_id"], ("l", rows), ("p", ranked))
+            return Joined("(p.place - 1)", left_join(f"{_best(ranked, depth)} p", on))
+        # A join by key alone is twice as quick, in a fraction of the memory.
+        items, item = f"item_id[:{depth}]", "l.item_id"
+        if rows.types["item_id"] != ranked.types["item_id"]:
+            items, item = f"{items}::VARCHAR[]", f"{item}::VARCHAR"
+        lists = f"(SELECT {sql.columns(ranked.keys)}, {items} AS items FROM {best.by_key}) p"
+        on = sql.join_on(ranked.keys, ("l", rows), ("p", ranked))
+        return Joined(f"(list_position(p.items, {item}) - 1)", left_join(lists, on))
+
+    return Lists(depth, slot)
 
 
 def _best(ranked: Table, depth: int) -> str:

@@ -50,9 +50,9 @@ def scan_log(
     """`estimators` are of the reward. `measures` are by metric."""
     rows, size, slots = weighted.rows, clusters.size, 1
     aliases = {metric: f"m{index}" for index, metric in enumerate(measures)}
-    columns = Pair.columns(weighted) | {
-        "probability": f"{weighted.weight('candidate')} * propensity"
-    }
+    columns = Pair.columns(weighted)
+    if any(estimator.formula.uses_probability for estimator in estimators):
+        columns["probability"] = f"{weighted.weight('candidate')} * propensity"
     columns |= {alias: sql.column(metric) for metric, alias in aliases.items()}
     columns |= {f"{aliases[m]}_usual": sql.column(e.usual) for m, e in measures.items() if e.usual}
     grouped = [(each, metric) for metric, measure in measures.items() for each in measure.groupings]
@@ -89,11 +89,11 @@ def scan_log(
                 terms = pair.on(batch[alias], batch.get(f"{alias}_usual")).terms(measure.decider)
                 found[alias].add(index, terms, batch.get("s"))
                 for grouping in measure.groupings:
-                    cells = index + batch[indexes[grouping]].astype(np.intp) * size
+                    cells = index.within(batch[indexes[grouping]], size)
                     found[grouping, metric].add(cells, terms, batch.get("s"))
         return found
 
-    found = clusters.summarise(rows.view, columns, sum_up)
+    found = clusters.summarise(rows.view, columns, sum_up, by=list(indexes.values()))
     return Scan(
         {"candidate": found["candidate"], "control": found["control"]},
         found["extremes"],

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evaluation.data.positions import count_slots, has_lists, is_sampled, request_of, slot_of
+from evaluation.data.positions import count_slots, distinct_requests, has_lists, is_sampled, slot_of
 from evaluation.data.tables import Table
 from evaluation.stats.clusters import cluster_label, group_of
 from evaluation.stats.groups import GROUPS, jackknife_error, tabulated, whole_and_left_out
@@ -48,7 +48,7 @@ def stopping_in(logs: Table) -> Stopping | None:
         SELECT visitor, part, visits,
             CASE WHEN visits > 1 THEN 'u' || visitor ELSE 'g' || part END AS pool
         FROM (SELECT {user} AS visitor, {group} AS part, count(*) AS visits
-            FROM (SELECT DISTINCT {request_of(logs)} FROM {logs.view}) GROUP BY visitor, part)""")
+            FROM {distinct_requests(logs)} GROUP BY visitor, part)""")
     clicks = engine.store(f"""
         SELECT pool, visitor, request_id, {slot_of(logs)} AS slot, item_id
         FROM {logs.view} JOIN {visitors} ON visitor = {user} WHERE reward > 0""")
@@ -57,7 +57,8 @@ def stopping_in(logs: Table) -> Stopping | None:
     signs[", visitor, request_id"] = 1, -1
     pairs = " UNION ALL ".join(
         f"SELECT pool, {seen} * count(*) * (count(*) - 1) AS seen, "
-        f"{apart} * count(*) * (count(*) - 1) AS apart FROM {clicks} GROUP BY pool{columns}"
+        f"{apart} * count(*) * (count(*) - 1) AS apart "
+        f"FROM {clicks} GROUP BY pool{columns} HAVING count(*) > 1"
         for columns, (seen, apart) in signs.items()
     )
     found = engine.rows(f"""

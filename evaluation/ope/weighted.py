@@ -9,7 +9,7 @@ from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.errors import Unavailable
-from evaluation.ope.contest import ROLES, Contest, Role
+from evaluation.ope.contest import ROLES, Contest, Role, Side
 from evaluation.ope.controls import FAVOURITE
 from evaluation.ope.curves import without_group
 from evaluation.ope.estimators import Weighting
@@ -28,18 +28,22 @@ def _name(role: Role, figure: str) -> str:
 
 @dataclass(frozen=True)
 class Weighted:
-    """`cells` has the sides that are weighted. Any other is the logged rows as they are."""
+    """`cells` has the sides that are weighted. Any other is the logged rows as they are.
+
+    `control_alone` is the same without the candidate, and so is the same for all candidates.
+    """
 
     rows: Table
     weighting: Weighting
     cells: Mapping[Role, Cells | None]
+    control_alone: "Weighted | None" = None
 
     def weight(self, role: Role) -> str:
         return self._figure(role, "weight")
 
     def mass(self, role: Role) -> str:
         """SQL for what stands in for the weight in measuring missing mass. Its mean should be 1."""
-        return self._figure(role, "mass")
+        return self._figure(role, "mass") if self.has(role, "mass") else self.weight(role)
 
     def times(self, role: Role) -> str:
         return self._figure(role, "times")
@@ -65,7 +69,8 @@ class Weighted:
 
     def as_control(self) -> "Weighted":
         """For a candidate that differs from its control only by rounding."""
-        same = {_name("candidate", f): self._figure("control", f) for f in ("weight", "mass")}
+        figures = {"weight": self.weight, "mass": self.mass}
+        same = {_name("candidate", figure): of("control") for figure, of in figures.items()}
         return replace(self, rows=self.rows.with_columns(same))
 
     def _figure(self, role: Role, figure: str) -> str:
@@ -88,6 +93,16 @@ def _weigh(contest: Contest, weighting: Weighting) -> Weighted | Unavailable:
             return weights
         if weights:
             found[role] = weights
+    weighted = _weighted_by(contest, weighting, found)
+    if "control" not in found:
+        return weighted
+    alone = replace(contest, candidate=Side())
+    return replace(
+        weighted, control_alone=_weighted_by(alone, weighting, {"control": found["control"]})
+    )
+
+
+def _weighted_by(contest: Contest, weighting: Weighting, found: Mapping[Role, Weights]) -> Weighted:
     weighted = Weighted(
         _with_weights(contest, found), weighting, {r: w.cells for r, w in found.items()}
     )
@@ -126,7 +141,11 @@ def _with_weights(contest: Contest, found: Mapping[Role, Weights]) -> Table:
         _name(role, "times"): times for role in ROLES if (times := contest.side(role).times)
     }
     joins = str(joins_of(each.weight for each in found.values()))
-    masses = {_name(r, "mass"): w.mass(sql.column(_name(r, "weight"))) for r, w in found.items()}
+    masses = {
+        _name(role, "mass"): each.mass(sql.column(_name(role, "weight")))
+        for role, each in found.items()
+        if each.mass
+    }
     return contest.logs.with_columns(weights, join=joins).with_columns(masses)
 
 

@@ -42,12 +42,13 @@ NEEDS_BOTH_LISTS = Unavailable(
 class Weights:
     """One policy's weight for log row `l`. `cells` tell its support, where they can.
 
-    `mass` turns the SQL of the weight into that of a value whose mean is 1 if there is support.
+    `mass` turns the SQL of the weight into that of a value whose mean is 1 if there is support,
+    where the weight itself is not that.
     """
 
     weight: Joined
     cells: Cells | None = None
-    mass: Callable[[str], str] = str
+    mass: Callable[[str], str] | None = None
 
 
 Weigher = Callable[[Contest, Policy, str], Weights | Unavailable]

@@ -13,10 +13,9 @@ from scipy import special
 from evaluation.data.positions import by_slot, is_cut_short, reach_of
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
-from evaluation.engines.sql import ROW
 from evaluation.ope.support import PROPENSITY_TOLERANCE
 from evaluation.profiles.observations import EXAMPLES, Observation
-from evaluation.stats.clusters import cluster_label, group_of
+from evaluation.stats.clusters import cluster_hash, group_of
 from evaluation.stats.groups import GROUPS, sign_flip_test, tabulated
 from evaluation.stats.intervals import Array
 
@@ -64,7 +63,7 @@ def _cells_by_unit(logs: Table, group: str) -> str:
     times = row_weight(logs)
     return f"""
         WITH seen AS (
-            SELECT {group} AS slot, hash({cluster_label(logs) or ROW}) AS unit, item_id,
+            SELECT {group} AS slot, {cluster_hash(logs)} AS unit, item_id,
                 sum(least({times} / propensity, 1e100)) AS s, sum({times}) AS n
             FROM {logs.view} GROUP BY ALL),
         units AS (SELECT slot, unit, sum(n) AS size FROM seen GROUP BY ALL),

@@ -48,7 +48,7 @@ def _by_age(logs: Table, metric: str) -> Array:
     found = logs.engine.rows(f"""
         SELECT {group_of(logs, GROUPS)} AS part,
             (timestamp + INTERVAL '{shift}' SECOND)::DATE AS day,
-            sum({times}), sum({times} * {column}), sum(pow({times} * {column}, 2))
+            sum({times}), sum({times} * {column}), sum({times} * {column} * ({times} * {column}))
         FROM {logs.view} WHERE timestamp IS NOT NULL GROUP BY part, day""")
     aged = [(part, (last.date() - day).days, *sums) for part, day, *sums in found]
     by_age = tabulated([row for row in aged if row[1] < _MOST_DAYS], GROUPS, _MOST_DAYS, 3)

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from heapq import nlargest
 
 import numpy as np
 from scipy import special
 
+from evaluation.data.joins import Joined
 from evaluation.data.positions import always_logged, count_requests, has_lists, is_sampled
 from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table
@@ -88,21 +90,25 @@ def _exploration_rate(logs: Table, logger: Policy, title: str) -> Observation:
 def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
     """SQL for how often each item was seen and was due, within `groups`."""
     ours, theirs = (f"{sql.columns(groups, alias)}, " if groups else "" for alias in ("l.", "k."))
-    counts = [f"SELECT {ours}l.item_id, count(*) AS seen, 0 AS due FROM {logs.view} l GROUP BY ALL"]
+    # Where the logged item is a ranker's own, no join need say which item was due.
+    rankers = tuple(part for part in logger.parts if part.lists)
+    own = probability(logs, replace(logger, parts=rankers), "m") if rankers else Joined("0")
+    counts = [
+        f"SELECT {ours}l.item_id, count(*) AS seen, sum({own.value}) AS due "
+        f"FROM {logs.view} l {own.joins} GROUP BY ALL"
+    ]
     for part, table in zip(logger.parts, logger.tables, strict=True):
-        keys, rows = list(dict.fromkeys([*table.keys, *groups])), logs
-        if part.never_repeats:
-            # Where the logged item is the ranker's own, no join need say which item was due.
-            own = probability(logs, replace(logger, parts=(part,)), "m")
-            rows = with_value(logs, _CHANCE, own)
-            counts.append(f"""
-                SELECT {ours}l.item_id, 0 AS seen, sum({sql.column(_CHANCE)}) AS due
-                FROM {rows.view} l GROUP BY ALL""")
-            rows = rows.where(f"{sql.column(_CHANCE)} = 0")
+        keys = list(dict.fromkeys([*table.keys, *groups]))
+        logged = logged_keys(logs, keys)
+        if part.lists:
+            chance = probability(logs, replace(logger, parts=(part,)), "m")
+            rows = with_value(logs, _CHANCE, chance).where(f"{sql.column(_CHANCE)} = 0")
+            # Stored, so that the join is planned on how few they are.
+            logged = logs.engine.store(f"FROM {logged_keys(rows, keys)}")
         counts.append(f"""
             SELECT {theirs}m.item_id, 0 AS seen,
                 sum(k.abgate_count * {part.weighted(chance_in(table, "m"))}) AS due
-            FROM {logged_keys(rows, keys)} k
+            FROM {logged} k
             JOIN {table.view} m ON {sql.join_on(table.keys, ("k", logs), ("m", table))}
             GROUP BY ALL""")
     by = f"{sql.columns(groups)}, " if groups else ""
@@ -130,8 +136,8 @@ def _item_counts(logs: Table, logger: Policy, title: str) -> Observation:
     p_value = min(1.0, min(p_values) * len(p_values))
     if p_value < _NOTHING_TO_SEE:
         p_value = max(p_value, _by_user(logs, logger, groups))
-    worst = sorted(
-        cells, key=lambda c: -round((float(c[-2]) - float(c[-1])) ** 2 / (float(c[-1]) + 1), 6)
+    worst = nlargest(
+        EXAMPLES, cells, lambda c: round((float(c[-2]) - float(c[-1])) ** 2 / (float(c[-1]) + 1), 6)
     )
     return Observation(
         "item_frequencies",
@@ -139,7 +145,7 @@ def _item_counts(logs: Table, logger: Policy, title: str) -> Observation:
         f"{logs.title}: item counts against {title} give p = {p_value:.2g}.",
         tuple(
             f"{described([*groups, 'item'], cell)}: shown {seen:,} times, expected {due:,.0f}"
-            for *cell, seen, due in worst[:EXAMPLES]
+            for *cell, seen, due in worst
         ),
     )
 

@@ -71,7 +71,7 @@ def _several_models(lists: Table, twice: Observation) -> Observation | None:
 def profile_overlap(lists: Table, ratings: Table, as_ratings: bool) -> list[Observation]:
     """How recommendations meet the ratings. `as_ratings` says that scores must predict them."""
     best = leaders(replace(lists, keys=("user_id",)))
-    listed = replace(lists, view=best.view).where("place = 1") if best else lists
+    listed = replace(lists, view=best.by_key) if best else lists
     unserved, unrated = _users_beyond(ratings, listed), _users_beyond(listed, ratings)
     users = lists.engine.value(f"SELECT count(DISTINCT user_id) FROM {ratings.view}")
     served = users - unserved.count()

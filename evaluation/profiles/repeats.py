@@ -58,6 +58,10 @@ def _fading(logs: Table) -> float | None:
     Only items that were shown again count, each against itself. A reward is taken relative to its
     day and slot, so that a slow week or a lower slot is not mistaken for it.
     """
+    read = ["user_id", "request_id", "item_id", "position", "timestamp", "reward"]
+    types = logs.types_of(filter(logs.has, [*read, "sampling_weight"]))
+    # Stored, since the query reads these few rows three times.
+    logs = logs.derived(f"SELECT {sql.columns(types)} FROM {logs.view}", types).stored()
     times, cell = row_weight(logs), f"timestamp::DATE AS day, {slot_of(logs)} AS slot"
     found = logs.engine.rows(f"""
         WITH levels AS (

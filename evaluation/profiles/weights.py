@@ -53,10 +53,15 @@ def profile_weights(
     contest: Contest, weighted: Weighted, role: Role, title: str
 ) -> list[Observation]:
     """Each statement begins with `title`, which says whose weights they are."""
+    if role == "control" and weighted.control_alone:
+        weighted = weighted.control_alone
     rows, weight = weighted.rows_of(role), weighted.weight(role)
     clusters = Clusters(contest.logs if rows is weighted.rows else rows)
     columns = {"w": weight, "m": weighted.mass(role), "r": "reward", "row": ROW}
-    found = clusters.summarise(rows.view, columns, partial(_sum_up, clusters.size))
+    found = rows.engine.once(
+        ("weights", rows.view, role),
+        lambda: clusters.summarise(rows.view, columns, partial(_sum_up, clusters.size)),
+    )
     summary, sums = found["summary"], found["sums"].sums()
     mean = Jackknife.of(lambda totals: totals["w"] / totals["n"], sums)
     units = weighted.units(role, summary.rows)
@@ -187,6 +192,9 @@ class _Top:
         if len(self.rows) == self.count:
             least, its_row = self.rows[-1]
             ahead = (values > least) | ((values == least) & (rows < its_row))
+            values, rows = values[ahead], rows[ahead]
+        elif len(values) > self.count:
+            ahead = values >= np.partition(values, -self.count)[-self.count]
             values, rows = values[ahead], rows[ahead]
         best = np.lexsort((rows, -values))[: self.count]
         found = zip(values[best].tolist(), rows[best].tolist(), strict=True)

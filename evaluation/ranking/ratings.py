@@ -47,7 +47,7 @@ def with_places(lists: Table, depth: int | None = None, keys: Sequence[str] = ("
 def _lengths(lists: Table, depth: int | None) -> str:
     """SQL for the `length` of each user's list."""
     if best := leaders(replace(lists, keys=("user_id",)), depth):
-        return f"(SELECT user_id, peers AS length FROM {best.view} WHERE place = 1)"
+        return f"(SELECT user_id, peers AS length FROM {best.by_key})"
     return f"(SELECT user_id, count(*) AS length FROM {lists.view} GROUP BY ALL)"
 
 

@@ -1,9 +1,9 @@
 """Sums per user, so that memory does not grow with rows and errors allow for repeat visits."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,40 @@ from evaluation.stats.intervals import Array
 
 # Beyond this many, clusters share buckets by hash. Merging independent clusters is harmless.
 MAX_CLUSTERS = 65_536
+_WORTH_A_RUN = 3
 
-Indexed = Iterator[tuple[NDArray[np.intp], Arrays]]
+
+class Index(NamedTuple):
+    """The cluster of each row of a batch, or of each run of rows from its `starts`."""
+
+    clusters: NDArray[np.intp]
+    starts: NDArray[np.intp] | None
+    rows: int
+
+    @classmethod
+    def of(cls, hashes: NDArray[Any], find: Callable[[Any], Any], also: Sequence[Any]) -> Self:
+        """The rows of a list lie together and have one user, so they are summed first."""
+        differs = np.logical_or.reduce([each[1:] != each[:-1] for each in (hashes, *also)])
+        if np.count_nonzero(differs) * _WORTH_A_RUN >= len(differs):
+            return cls(find(hashes).astype(np.intp), None, len(hashes))
+        starts = np.r_[0, np.flatnonzero(differs) + 1]
+        return cls(find(hashes[starts]).astype(np.intp), starts, len(hashes))
+
+    def within(self, groups: NDArray[Any], clusters: int) -> Self:
+        """The same for an accumulator with groups. They must be among the columns of `by`."""
+        firsts = groups if self.starts is None else groups[self.starts]
+        return self._replace(clusters=self.clusters + firsts.astype(np.intp) * clusters)
+
+    def totals(self, values: Any) -> Any:
+        values = np.asarray(values, np.float64)
+        if self.starts is None:
+            return values
+        if values.ndim:
+            return np.add.reduceat(values, self.starts)
+        return values * np.diff(self.starts, append=self.rows)
+
+
+Indexed = Iterator[tuple[Index, Arrays]]
 Summaries = dict[Any, Any]
 
 
@@ -34,9 +66,18 @@ def cluster_label(logs: Table) -> str | None:
     return f"coalesce({', '.join(parts)}, 'without id')" if parts else None
 
 
+def cluster_hash(logs: Table) -> str:
+    """SQL for the hash of a row's label, or of its number if it has none."""
+    hashed = f"hash({cluster_label(logs) or ROW})"
+    if not logs.has("user_id"):
+        return hashed
+    # The same value. But alone, a column that Parquet keeps as a dictionary is hashed once an id.
+    return f"CASE WHEN user_id IS NULL THEN {hashed} ELSE hash(user_id::VARCHAR) END"
+
+
 def group_of(logs: Table, groups: int) -> str:
     """SQL for a row's group of clusters, from 0."""
-    return f"(hash({cluster_label(logs) or ROW}) % {groups})::BIGINT"
+    return f"({cluster_hash(logs)} % {groups})::BIGINT"
 
 
 class Clusters:
@@ -46,7 +87,7 @@ class Clusters:
         self.logs, self._engine, self._sampled = logs, logs.engine, logs.has("sampling_weight")
         self._known: NDArray[np.uint64] | None = None
         if label := cluster_label(logs):
-            self._hash = f"hash({label})"
+            self._hash = cluster_hash(logs)
             self._known = self._engine.once(
                 ("clusters", logs.view, label), partial(_few_hashes, logs, label)
             )
@@ -70,21 +111,31 @@ class Clusters:
         self.size = MAX_CLUSTERS if self._known is None else len(self._known)
 
     def summarise(
-        self, view: str, columns: Mapping[str, str], function: Callable[[Indexed], Summaries]
+        self,
+        view: str,
+        columns: Mapping[str, str],
+        function: Callable[[Indexed], Summaries],
+        by: Sequence[str] = (),
     ) -> Summaries:
         """`function` gets batches of `columns` (name: SQL) from a view of the log.
 
         It may get any part of the rows, so each of its results must merge with another by `+`.
         A log that was sampled also gives "s", the number of impressions that each row stands for.
+        `by` are the columns that it groups by.
         """
         columns = {**columns, **({"s": "sampling_weight"} if self._sampled else {})}
-        selected = "".join(f", {expression} AS {key}" for key, expression in columns.items())
+        # Two columns with the same SQL are read once.
+        names = {expression: key for key, expression in columns.items()}
+        selected = "".join(f", {expression} AS {key}" for expression, key in names.items())
         known, size = self._known, self.size
 
-        def indexed(batch: Any) -> tuple[NDArray[np.intp], Arrays]:
-            arrays = as_arrays(batch)
-            index = arrays["h"] % size if known is None else np.searchsorted(known, arrays["h"])
-            return index.astype(np.intp), arrays
+        def find(hashes: NDArray[np.uint64]) -> NDArray[Any]:
+            return hashes % size if known is None else np.searchsorted(known, hashes)
+
+        def indexed(batch: Any) -> tuple[Index, Arrays]:
+            read = as_arrays(batch)
+            arrays = {key: read[names[expression]] for key, expression in columns.items()}
+            return Index.of(read["h"], find, [arrays[key] for key in by]), arrays
 
         return self._engine.reduce(
             f"SELECT {self._hash} AS h{selected} FROM {view}",
@@ -112,13 +163,10 @@ class Accumulator:
         self._clusters, self._size = clusters, clusters * groups
         self._sums: dict[str, Array] = defaultdict(partial(np.zeros, self._size))
 
-    def add(
-        self, clusters: NDArray[np.intp], terms: Mapping[str, Any], times: Array | None
-    ) -> None:
-        np.add.at(self._sums["n"], clusters, 1.0 if times is None else times)
-        for key, values in terms.items():
+    def add(self, index: Index, terms: Mapping[str, Any], times: Array | None) -> None:
+        for key, values in {"n": 1.0, **terms}.items():
             repeated = values if times is None else values * times
-            np.add.at(self._sums[key], clusters, np.asarray(repeated, np.float64))
+            np.add.at(self._sums[key], index.clusters, index.totals(repeated))
 
     def __add__(self, other: "Accumulator") -> "Accumulator":
         both = Accumulator(self._clusters, self._size // self._clusters)

@@ -19,6 +19,7 @@ REQUESTS = 3000
 def tables(monkeypatch):
     # Seven is no multiple of any key's rows, so that keys straddle batches.
     monkeypatch.setattr(duck, "BATCH_ROWS", 7)
+    monkeypatch.setattr("evaluation.data.runs._ROWS_AT_ONCE", 10)
     monkeypatch.setattr(grouped, "_STRETCH", 5)
 
     def opened(log, policy):

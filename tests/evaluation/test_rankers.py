@@ -23,6 +23,7 @@ REQUESTS, SLOTS, EPSILON, ATTENTION = 60, 3, 0.2, [0.5, 0.3, 0.2]
 def opened(monkeypatch):
     # Keys straddle batches, and the log is joined in slices.
     monkeypatch.setattr(duck, "BATCH_ROWS", 97)
+    monkeypatch.setattr("evaluation.data.runs._ROWS_AT_ONCE", 150)
     monkeypatch.setattr(duck, "_JOINED_AT_ONCE", 100)
     monkeypatch.setattr(duck, "_BLOCK_BITS", 4)
 
