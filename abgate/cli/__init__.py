@@ -20,6 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # By default, looking for garbage takes a quarter of the time for imports, and delays the exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Threads that hash and check files would otherwise wait 5 ms for an import after each block.
+    sys.setswitchinterval(0.0005)
     try:
         code: int = getattr(import_module(f"abgate.cli.{module}"), function)(**options)
     except DataError as error:

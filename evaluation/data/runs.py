@@ -116,7 +116,7 @@ def _gathered(batches: Iterator[Any]) -> Iterator[list[Any]]:
 def mixed(numbers: Hashes) -> Hashes:
     """Sums of these differ where sums of the numbers themselves may not."""
     spread = (numbers + _ODD) * _ODD
-    return (spread ^ spread >> 32) * _ODD
+    return np.asarray((spread ^ spread >> 32) * _ODD)
 
 
 def repeats(ordered: Hashes) -> bool:

@@ -1,6 +1,6 @@
 """Lists that are drawn in turn by softmax: each item's chance in each slot, and each prefix's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
@@ -13,7 +13,9 @@ from evaluation.data.positions import count_slots, first_position, request_of, s
 from evaluation.data.runs import Runs
 from evaluation.data.tables import Table
 from evaluation.engines import sql
+from evaluation.engines.base import Engine
 from evaluation.engines.sql import ROW
+from evaluation.engines.threads import side_by_side
 from evaluation.ope.policy import Part
 from evaluation.serving import Array, prefix_chances, slot_chances
 
@@ -32,11 +34,9 @@ def part_of(logs: Table, scores: Table, temperature: float) -> Part:
     keys = "".join(f"{sql.column(key)}, " for key in scores.keys)
     positions = first_position(logs) + np.arange(count_slots(logs))
     query = f"SELECT {keys}items, scores FROM {_by_key(scores)}"
+    by_slot = partial(_by_slot, schema, positions, temperature)
     chances = logs.engine.once(
-        (query, *positions, temperature),
-        lambda: logs.engine.transform(
-            query, partial(_by_slot, schema, positions, temperature), schema
-        ),
+        (query, *positions, temperature), lambda: _by_chunk(logs.engine, query, by_slot, schema)
     )
     named = "".join(f"{n} AS {sql.column(c)}, " for n, c in zip(names, columns, strict=True))
     table = scores.derived(
@@ -63,9 +63,15 @@ def _by_key(scores: Table) -> str:
             FROM {scores.view} GROUP BY ALL))"""
 
 
-def _in_chunks(batches: Iterator[Any]) -> Iterator[Any]:
-    for batch in batches:
-        yield from (batch.slice(n, _KEYS_AT_ONCE) for n in range(0, len(batch), _KEYS_AT_ONCE))
+def _by_chunk(engine: Engine, query: str, function: Callable[[Any], Any], schema: Any) -> str:
+    return engine.transform(query, partial(_of_chunks, function, engine.threads), schema)
+
+
+def _of_chunks(
+    function: Callable[[Any], Any], threads: int, batches: Iterator[Any]
+) -> Iterator[Any]:
+    chunks = (b.slice(n, _KEYS_AT_ONCE) for b in batches for n in range(0, len(b), _KEYS_AT_ONCE))
+    return side_by_side(function, chunks, threads)
 
 
 def _best_first(chunk: Any) -> tuple[Runs, Any, Array]:
@@ -76,23 +82,20 @@ def _best_first(chunk: Any) -> tuple[Runs, Any, Array]:
     return runs, chunk["items"].flatten().take(order), scores[order]
 
 
-def _by_slot(
-    schema: Any, positions: Any, temperature: float, batches: Iterator[Any]
-) -> Iterator[Any]:
-    for chunk in _in_chunks(batches):
-        runs, items, scores = _best_first(chunk)
-        slots = len(positions)
-        chances = np.empty((len(scores), slots))
-        for some, ranked in runs.grids(scores):
-            # Keys often share their scores, as when those stand for ranks.
-            alike = ranked[:1] if (ranked == ranked[0]).all() else ranked
-            rows = runs.starts[some, None] + np.arange(ranked.shape[1])
-            chances[rows] = slot_chances(alike, slots, temperature)
-        key = np.repeat(np.arange(len(chunk)), runs.sizes * slots)
-        columns = [column.take(key) for column in chunk.columns[:-2]]
-        columns += [items.take(np.repeat(np.arange(len(items)), slots))]
-        columns += [np.tile(positions, len(items)), chances.ravel()]
-        yield pa.record_batch(columns, schema=schema)
+def _by_slot(schema: Any, positions: Any, temperature: float, chunk: Any) -> Any:
+    runs, items, scores = _best_first(chunk)
+    slots = len(positions)
+    chances = np.empty((len(scores), slots))
+    for some, ranked in runs.grids(scores):
+        # Keys often share their scores, as when those stand for ranks.
+        alike = ranked[:1] if (ranked == ranked[0]).all() else ranked
+        rows = runs.starts[some, None] + np.arange(ranked.shape[1])
+        chances[rows] = slot_chances(alike, slots, temperature)
+    key = np.repeat(np.arange(len(chunk)), runs.sizes * slots)
+    columns = [column.take(key) for column in chunk.columns[:-2]]
+    columns += [items.take(np.repeat(np.arange(len(items)), slots))]
+    columns += [np.tile(positions, len(items)), chances.ravel()]
+    return pa.record_batch(columns, schema=schema)
 
 
 def _prefixes(logs: Table, scores: Table, temperature: float) -> str:
@@ -103,15 +106,10 @@ def _prefixes(logs: Table, scores: Table, temperature: float) -> str:
                 list(item_id::VARCHAR) AS shown
             FROM {logs.view} GROUP BY {keys}{request_of(logs)}) l
         JOIN {_by_key(scores)} s ON {sql.join_on(scores.keys, ("l", logs), ("s", scores))}"""
-
-    def of_batches(batches: Iterator[Any]) -> Iterator[Any]:
-        for chunk in _in_chunks(batches):
-            yield _of_requests(chunk, temperature)
-
-    return logs.engine.transform(requests, of_batches, _PREFIXES)
+    return _by_chunk(logs.engine, requests, partial(_of_requests, temperature), _PREFIXES)
 
 
-def _of_requests(chunk: Any, temperature: float) -> Any:
+def _of_requests(temperature: float, chunk: Any) -> Any:
     """Each list's rows down to the first item that cannot be drawn: a repeat, or one unscored."""
     runs, items, scores = _best_first(chunk)
     sizes = pc.list_value_length(chunk["slots"]).to_numpy().astype(np.intp)

@@ -35,10 +35,14 @@ class Pool(NamedTuple):
 
 
 class Lists(NamedTuple):
-    """Of up to `depth` items, none twice. `slot` gives that of a log's item, or NULL."""
+    """Of up to `depth` items, none twice.
+
+    For a log's row, they give the `slot` of its item and the `item` in its slot, or else NULL.
+    """
 
     depth: int
     slot: Callable[[Table], Joined]
+    item: Callable[[Table], Joined]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from evaluation.data.joins import Joined, left_join, together
+from evaluation.data.joins import Joined, Joins, left_join, together
 from evaluation.data.leaders import Leaders, leaders
 from evaluation.data.positions import count_slots, first_position, slot_of
 from evaluation.data.tables import Table
@@ -170,22 +170,32 @@ def _top(logs: Table, ranked: Table) -> Table:
 
 
 def _lists(logs: Table, ranked: Table) -> Lists:
-    depth = count_slots(logs)
-    best = leaders(ranked, depth)
+    depth, keys = count_slots(logs), ranked.keys
+    place = f"{slot_of(logs, 'l.position')} + 1"
+
+    def on(rows: Table, *also: str) -> str:
+        return sql.join_on([*keys, *also], ("l", rows), ("p", ranked))
+
+    if (best := leaders(ranked, depth)) is None:
+        top = f"{_best(ranked, depth)} p"
+        return Lists(
+            depth,
+            lambda rows: Joined("(p.place - 1)", left_join(top, on(rows, "item_id"))),
+            lambda rows: Joined("p.item_id", left_join(top, f"{on(rows)} AND p.place = {place}")),
+        )
+
+    def join(rows: Table, cast: str = "") -> Joins:
+        """By key alone, which is twice as quick and takes a fraction of the memory."""
+        lists = f"SELECT {sql.columns(keys)}, item_id[:{depth}]{cast} AS items FROM {best.by_key}"
+        return left_join(f"({lists}) p", on(rows))
 
     def slot(rows: Table) -> Joined:
-        if best is None:
-            on = sql.join_on([*ranked.keys, "item_id"], ("l", rows), ("p", ranked))
-            return Joined("(p.place - 1)", left_join(f"{_best(ranked, depth)} p", on))
-        # A join by key alone is twice as quick, in a fraction of the memory.
-        items, item = f"item_id[:{depth}]", "l.item_id"
-        if rows.types["item_id"] != ranked.types["item_id"]:
-            items, item = f"{items}::VARCHAR[]", f"{item}::VARCHAR"
-        lists = f"(SELECT {sql.columns(ranked.keys)}, {items} AS items FROM {best.by_key}) p"
-        on = sql.join_on(ranked.keys, ("l", rows), ("p", ranked))
-        return Joined(f"(list_position(p.items, {item}) - 1)", left_join(lists, on))
+        if rows.types["item_id"] == ranked.types["item_id"]:
+            return Joined("(list_position(p.items, l.item_id) - 1)", join(rows))
+        return Joined("(list_position(p.items, l.item_id::VARCHAR) - 1)", join(rows, "::VARCHAR[]"))
 
-    return Lists(depth, slot)
+    item = f"CASE WHEN {place} > 0 THEN p.items[{place}] END"
+    return Lists(depth, slot, lambda rows: Joined(item, join(rows)))
 
 
 def _best(ranked: Table, depth: int) -> str:

@@ -89,8 +89,8 @@ def scan_log(
                 terms = pair.on(batch[alias], batch.get(f"{alias}_usual")).terms(measure.decider)
                 found[alias].add(index, terms, batch.get("s"))
                 for grouping in measure.groupings:
-                    cells = index.within(batch[indexes[grouping]], size)
-                    found[grouping, metric].add(cells, terms, batch.get("s"))
+                    groups = batch[indexes[grouping]]
+                    found[grouping, metric].add(index, terms, batch.get("s"), groups)
         return found
 
     found = clusters.summarise(rows.view, columns, sum_up, by=list(indexes.values()))

@@ -99,16 +99,23 @@ def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
     ]
     for part, table in zip(logger.parts, logger.tables, strict=True):
         keys = list(dict.fromkeys([*table.keys, *groups]))
-        logged = logged_keys(logs, keys)
         if part.lists:
             chance = probability(logs, replace(logger, parts=(part,)), "m")
-            rows = with_value(logs, _CHANCE, chance).where(f"{sql.column(_CHANCE)} = 0")
+            missed = with_value(logs, _CHANCE, chance).where(f"{sql.column(_CHANCE)} = 0")
             # Stored, so that the join is planned on how few they are.
-            logged = logs.engine.store(f"FROM {logged_keys(rows, keys)}")
+            logged, due = (
+                logs.engine.store(f"FROM {logged_keys(missed, keys)}"),
+                part.lists.item(logs),
+            )
+            counts.append(f"""
+                SELECT {ours}{due.value} AS item_id, 0 AS seen,
+                    sum({part.weighted("l.abgate_count")}) AS due
+                FROM {logged} l {due.joins} WHERE {due.value} IS NOT NULL GROUP BY ALL""")
+            continue
         counts.append(f"""
             SELECT {theirs}m.item_id, 0 AS seen,
                 sum(k.abgate_count * {part.weighted(chance_in(table, "m"))}) AS due
-            FROM {logged} k
+            FROM {logged_keys(logs, keys)} k
             JOIN {table.view} m ON {sql.join_on(table.keys, ("k", logs), ("m", table))}
             GROUP BY ALL""")
     by = f"{sql.columns(groups)}, " if groups else ""

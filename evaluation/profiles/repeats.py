@@ -93,7 +93,7 @@ def _further_repeats(contest: Contest, role: Role) -> float:
     """The chance that a side shows an item in two visits, less that the log has it in the other."""
     if contest.side(role).policy is None:
         return 0.0
-    logs = _some_users(contest.logs, _ROWS_FOR_REPEATS)
+    logs = _some_users(contest.logs, _ROWS_FOR_REPEATS).stored()
     visit = f"l.{'request_id' if logs.has('request_id') else ROW}"
     logged = f"""
         SELECT l.user_id AS visitor, {visit} AS visit, l.item_id::VARCHAR AS item,

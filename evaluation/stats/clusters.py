@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,34 +20,34 @@ MAX_CLUSTERS = 65_536
 _WORTH_A_RUN = 3
 
 
-class Index(NamedTuple):
-    """The cluster of each row of a batch, or of each run of rows from its `starts`."""
+class Index:
+    """The cluster of each row of a batch, or of each run of its rows.
 
-    clusters: NDArray[np.intp]
-    starts: NDArray[np.intp] | None
-    rows: int
+    The rows of a list lie together and have one user, so they are summed first.
+    """
 
-    @classmethod
-    def of(cls, hashes: NDArray[Any], find: Callable[[Any], Any], also: Sequence[Any]) -> Self:
-        """The rows of a list lie together and have one user, so they are summed first."""
-        differs = np.logical_or.reduce([each[1:] != each[:-1] for each in (hashes, *also)])
-        if np.count_nonzero(differs) * _WORTH_A_RUN >= len(differs):
-            return cls(find(hashes).astype(np.intp), None, len(hashes))
-        starts = np.r_[0, np.flatnonzero(differs) + 1]
-        return cls(find(hashes[starts]).astype(np.intp), starts, len(hashes))
+    def __init__(self, hashes: NDArray[Any], find: Callable[[Any], Any], by: Sequence[Any]) -> None:
+        differs = np.logical_or.reduce([each[1:] != each[:-1] for each in (hashes, *by)])
+        self._starts: slice | NDArray[np.intp] = slice(None)
+        if np.count_nonzero(differs) * _WORTH_A_RUN < len(differs):
+            self._starts = np.r_[0, np.flatnonzero(differs) + 1]
+        self.clusters: NDArray[np.intp] = find(self.of_runs(hashes)).astype(np.intp)
+        self._rows = len(hashes)
+        self._totals: dict[int, tuple[Any, Array]] = {}
 
-    def within(self, groups: NDArray[Any], clusters: int) -> Self:
-        """The same for an accumulator with groups. They must be among the columns of `by`."""
-        firsts = groups if self.starts is None else groups[self.starts]
-        return self._replace(clusters=self.clusters + firsts.astype(np.intp) * clusters)
+    def of_runs(self, values: NDArray[Any]) -> NDArray[Any]:
+        """For a column that it was made `by`."""
+        return values[self._starts]
 
-    def totals(self, values: Any) -> Any:
-        values = np.asarray(values, np.float64)
-        if self.starts is None:
-            return values
-        if values.ndim:
-            return np.add.reduceat(values, self.starts)
-        return values * np.diff(self.starts, append=self.rows)
+    def totals(self, values: Any) -> Array:
+        """Several sums often have a term in common, which is then added up once."""
+        if isinstance(self._starts, slice):
+            return np.asarray(values, np.float64)
+        if id(values) not in self._totals:
+            by_row = np.broadcast_to(np.asarray(values, np.float64), self._rows)
+            # Kept with its totals, so that no other array can take its id.
+            self._totals[id(values)] = values, np.add.reduceat(by_row, self._starts)
+        return self._totals[id(values)][1]
 
 
 Indexed = Iterator[tuple[Index, Arrays]]
@@ -135,7 +135,7 @@ class Clusters:
         def indexed(batch: Any) -> tuple[Index, Arrays]:
             read = as_arrays(batch)
             arrays = {key: read[names[expression]] for key, expression in columns.items()}
-            return Index.of(read["h"], find, [arrays[key] for key in by]), arrays
+            return Index(read["h"], find, [arrays[key] for key in by]), arrays
 
         return self._engine.reduce(
             f"SELECT {self._hash} AS h{selected} FROM {view}",
@@ -163,10 +163,15 @@ class Accumulator:
         self._clusters, self._size = clusters, clusters * groups
         self._sums: dict[str, Array] = defaultdict(partial(np.zeros, self._size))
 
-    def add(self, index: Index, terms: Mapping[str, Any], times: Array | None) -> None:
+    def add(
+        self, index: Index, terms: Mapping[str, Any], times: Array | None, groups: Any = None
+    ) -> None:
+        cells = index.clusters
+        if groups is not None:
+            cells = cells + index.of_runs(groups).astype(np.intp) * self._clusters
         for key, values in {"n": 1.0, **terms}.items():
             repeated = values if times is None else values * times
-            np.add.at(self._sums[key], index.clusters, index.totals(repeated))
+            np.add.at(self._sums[key], cells, index.totals(repeated))
 
     def __add__(self, other: "Accumulator") -> "Accumulator":
         both = Accumulator(self._clusters, self._size // self._clusters)

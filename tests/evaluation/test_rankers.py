@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evaluation.data import schemas
+from evaluation.data import runs, schemas
 from evaluation.data.leaders import leaders
 from evaluation.engines import duck
 from evaluation.ope import policy as policies
@@ -23,7 +23,7 @@ REQUESTS, SLOTS, EPSILON, ATTENTION = 60, 3, 0.2, [0.5, 0.3, 0.2]
 def opened(monkeypatch):
     # Keys straddle batches, and the log is joined in slices.
     monkeypatch.setattr(duck, "BATCH_ROWS", 97)
-    monkeypatch.setattr("evaluation.data.runs._ROWS_AT_ONCE", 150)
+    monkeypatch.setattr(runs, "_ROWS_AT_ONCE", 150)
     monkeypatch.setattr(duck, "_JOINED_AT_ONCE", 100)
     monkeypatch.setattr(duck, "_BLOCK_BITS", 4)
 
@@ -69,10 +69,27 @@ def values(logs, joined):
 def test_the_best_items_are_those_of_a_sort(opened, depth):
     log, scores = data(sizes=(1, 4, 14, 20))
     _, table = opened(log, scores)
-    found = table.engine.rows(f"""
-        SELECT list(item_id ORDER BY place), min(peers) FROM {leaders(table, depth).view}
-        GROUP BY request_id ORDER BY request_id""")
+    best, rows = leaders(table, depth), table.engine.rows
+    found = rows(f"SELECT item_id, peers FROM {best.by_key} ORDER BY request_id")
     assert found == [(items[:depth], len(items)) for items in ranked(scores)]
+    listed = [row for items, _ in found for row in enumerate(items, 1)]
+    numbered = rows(f"SELECT abgate_row, place, item_id FROM {best.view} ORDER BY abgate_row")
+    assert numbered == [(number, *row) for number, row in enumerate(listed, 1)]
+
+
+def test_scores_that_differ_only_in_late_digits_or_are_huge_keep_their_order(opened):
+    log, scores = data()
+    for values in (1 + scores.score * 1e-12, abs(scores.score) * 1e300):
+        _, table = opened(log, close := scores.assign(score=values))
+        found = table.engine.rows(f"SELECT item_id FROM {leaders(table).by_key}")
+        assert [items for (items,) in found] == [items[:10] for items in ranked(close)]
+
+
+def test_ids_whose_short_hashes_clash_are_no_repeat(opened):
+    log, _ = data()
+    twin = pow(int(runs._ODD), -1, 2**64) - 2**64
+    _, table = opened(log, pd.DataFrame({"request_id": 0, "item_id": [0, twin], "score": [1, 2]}))
+    assert table.engine.rows(f"SELECT item_id FROM {leaders(table).by_key}") == [([twin, 0],)]
 
 
 def test_a_repeat_a_blank_or_a_key_in_two_places_is_left_to_the_queries(opened):
