@@ -82,23 +82,11 @@ def packed(logs: Table, number: Joined, most: int) -> Joined:
     engine, width = logs.engine, most.bit_length()
     in_word = _WORD_BITS // width
     word, offset = f"l.{ROW} // {in_word}", f"(l.{ROW} % {in_word} * {width})::INT"
-
-    def words() -> str | None:
-        parts = [
-            engine.keep(f"""
-                SELECT {word} AS word, bit_or(own::BIGINT << {offset}) AS bits
-                FROM (SELECT l.{ROW}, {number.value} AS own FROM {rows} l {number.joins}) l
-                GROUP BY word HAVING bits > 0""")
-            for rows in engine.slices(logs.view)
-        ]
-        if (found := together(engine, parts)) and len(parts) > 1:
-            # A word may lie across two slices.
-            found = engine.keep(f"SELECT word, bit_or(bits) AS bits FROM {found} GROUP BY word")
-            for part in parts:
-                engine.release(part)
-        return found
-
-    if (found := engine.once((logs.view, number, most), words)) is None:
+    words = engine.store(f"""
+        SELECT {word} AS word, bit_or(own::BIGINT << {offset}) AS bits
+        FROM (SELECT l.{ROW}, {number.value} AS own FROM {logs.view} l {number.joins}) l
+        GROUP BY word HAVING bits > 0""")
+    if (found := together(engine, [words])) is None:
         return Joined("0")
     value = f"coalesce(({found}.bits >> {offset}) & {2**width - 1}, 0)"
     return Joined(value, left_join(found, f"{found}.word = {word}"))

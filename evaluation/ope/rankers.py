@@ -122,14 +122,14 @@ def _is_among(logs: Table, items: Table, best: Lists) -> Joined:
     """1 where the logged item is among those of its key. One in the `best` lists surely is."""
     engine, place, columns = logs.engine, place_in(logs, best), [*items.keys, "item_id"]
     by_key, by_item = (sql.join_on(c, ("l", logs), ("i", items)) for c in (items.keys, columns))
+    unlisted = engine.store(f"""
+        SELECT {sql.columns([ROW, *columns], "l.")} FROM {logs.view} l {place.joins}
+        WHERE {place.value} < 0""")
     outside = []
-    for rows in engine.slices(logs.view):
-        unlisted = engine.store(f"""
-            SELECT {sql.columns([ROW, *columns], "l.")} FROM {rows} l {place.joins}
-            WHERE {place.value} < 0""")
+    for rows in engine.slices(unlisted):
         # Narrowing by key alone comes first, since it is far the quicker.
-        near = f"(SELECT i.* FROM {items.view} i SEMI JOIN {unlisted} l ON {by_key})"
-        absent = f"SELECT l.{ROW} AS outside FROM {unlisted} l ANTI JOIN {near} i ON {by_item}"
+        near = f"(SELECT i.* FROM {items.view} i SEMI JOIN {rows} l ON {by_key})"
+        absent = f"SELECT l.{ROW} AS outside FROM {rows} l ANTI JOIN {near} i ON {by_item}"
         outside.append(engine.store(absent))
     if (found := together(engine, outside)) is None:
         return Joined("1::DOUBLE")
