@@ -20,11 +20,15 @@ def scratch_file(folder: Path) -> Iterator[Path]:
         path.unlink(missing_ok=True)
 
 
+def sync(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
 def publish(scratch: Path, target: Path, durable: bool = True) -> None:
     """What is not `durable` may be left in part by a power cut."""
     if durable:
-        with scratch.open("rb") as file:
-            os.fsync(file.fileno())
+        sync(scratch)
     mirror.upload(scratch, target)
     scratch.replace(target)
 

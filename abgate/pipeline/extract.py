@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
 
 from abgate import home
@@ -19,7 +20,7 @@ from abgate.pipeline.tracking import step
 from abgate.sources.frozen import FrozenFile
 from abgate.sources.paths import Bounds
 from abgate.sources.snapshot import LeftOut, freeze_source
-from abgate.sources.store import freeze_file, local
+from abgate.sources.store import freeze_file, local, make_durable
 from abgate.sources.versions import frozen_version, model_files
 from abgate.study.logs import ListColumn
 from abgate.study.model import Study
@@ -83,6 +84,7 @@ def _freeze_inputs(run: Run, request: Request, meanwhile: Chore | None) -> None:
         snapshot.versions.append(frozen_version(candidate, own))
         if isinstance(candidate.policy, CallablePolicy) and request.study.logs:
             _score(run, owner, f"{owner}/policy", candidate.policy, candidate.version)
+    make_durable(chain.from_iterable(snapshot.files.values()))
 
 
 def freeze_again(request: Request) -> None:
@@ -91,7 +93,7 @@ def freeze_again(request: Request) -> None:
         for role, source in _sources(request).items():
             with suppress(DataError):
                 if source.path:
-                    _freeze(engine, request, role, source)
+                    make_durable(_freeze(engine, request, role, source)[0])
 
 
 def _freeze_all(engine: Engine, request: Request, meanwhile: Chore | None) -> dict[str, Frozen]:

@@ -38,7 +38,8 @@ def guess_lists(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -
     if all(map(_is_list, items)):
         lists = [ours for ours, some in cells.items() if some and all(map(_is_list, some))]
         return {"explode": [columns[ours] for ours in lists]}
-    for mark in "|;, ":
+    text = "".join(map(str, items))
+    for mark in filter(text.__contains__, "|;, "):
         marks = {ours: [str(c).strip().count(mark) for c in some] for ours, some in cells.items()}
         alike = [ours for ours in _NUMBERS if marks.get(ours) == marks["item_id"]]
         # An item's own name may have a mark, and a number one comma, so a column must agree.
@@ -51,9 +52,8 @@ def _is_list(cell: Any) -> bool:
     return isinstance(cell, list) or bool(isinstance(cell, str) and _LIST.fullmatch(cell))
 
 
-def refuse_unexploded(table: Path, file: RawFile) -> None:
+def refuse_unexploded(table: Path, schema: Any, file: RawFile) -> None:
     """Lists of numbers beside a list of items can be read in no other way."""
-    schema = pq.read_schema(table)
     source, headers = file.source, schema.names
     found = {c: find_header(source.columns.get(c, c), headers) for c in ("item_id", *_NUMBERS)}
     columns = {ours: header for ours, header in found.items() if header}

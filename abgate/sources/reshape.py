@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
-import pyarrow.parquet as pq
 
 from abgate.sources.raw import RawFile, find_header
 from evaluation.data.schemas import plain
@@ -23,8 +22,8 @@ class _Field(NamedTuple):
     keys: list[str]
 
 
-def needs_reshaping(table: Path, file: RawFile) -> bool:
-    return bool(file.source.explode or _fields(file.named, pq.read_schema(table).names))
+def needs_reshaping(headers: list[str], file: RawFile) -> bool:
+    return bool(file.source.explode or _fields(file.named, headers))
 
 
 def reshape(table: Path, file: RawFile, kind: str, target: Path) -> int:

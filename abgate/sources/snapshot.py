@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,7 @@ from evaluation.errors import DataError
 _LANDMARKS = ("item_id", "request_id", "user_id")
 _KINDS: dict[str, Kind] = {"logs": "log", "logging_policy": "logging policy", "": "unknown"}
 _LISTS = ("policy", "recommendations", "retrieved", "scores")
+_SMALL_FILE = 500_000
 
 
 class LeftOut(BaseModel):
@@ -79,12 +81,19 @@ def freeze_source(
 
     listing = find_files(source.path, folder)
     files = within(listing.files, bounds) if bounds else listing.files
-    return engine.each(home.carried(freeze), files), LeftOut(
+    return engine.each(home.carried(freeze), files, all(map(_is_small, files))), LeftOut(
         outside_window=sorted({file.name for file in listing.files} - {f.name for f in files}),
         hidden=[file.name for file in listing.hidden],
         links=[file.name for file in listing.links],
         doubtful=[file.name for file in listing.hidden if _is_like_data(file)],
     )
+
+
+def _is_small(file: File) -> bool:
+    """One that cannot be read is reported when it is frozen."""
+    with suppress(OSError):
+        return not file.store and Path(file.path).stat().st_size < _SMALL_FILE
+    return True
 
 
 def _is_like_data(file: File) -> bool:
@@ -143,7 +152,8 @@ def frozen_rows(
 def _verify(engine: Engine, files: Sequence[FrozenFile]) -> None:
     """A step may run in another process, long after the files were frozen."""
     doubted = [file for file in files if not is_trusted(file.stored)]
-    sound = engine.each(home.carried(is_sound), [f.stored for f in doubted]) if doubted else []
+    names, brief = [file.stored for file in doubted], all(f.size < _SMALL_FILE for f in doubted)
+    sound = engine.each(home.carried(is_sound), names, brief) if doubted else []
     for file in (file for file, is_whole in zip(doubted, sound, strict=True) if not is_whole):
         raise DataError(
             f"The snapshot of {file.name} is damaged or gone. A new run makes it again."

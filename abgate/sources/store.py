@@ -4,7 +4,8 @@ import hashlib
 import os
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +13,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from abgate import home, mirror
-from abgate.files import publish, scratch_file, write_atomically
+from abgate.files import publish, scratch_file, sync, write_atomically
 from abgate.sources.frozen import FrozenFile
 from abgate.sources.paths import File
 from evaluation.errors import DataError
@@ -21,6 +22,7 @@ Note = TypeVar("Note", bound=BaseModel)
 
 # Large, so that a thread seldom waits for the interpreter.
 _BLOCK_BYTES = 1 << 23
+_SYNCED_AT_ONCE = 16
 # When each verified file was last changed.
 _TRUSTED: dict[Path, int] = {}
 
@@ -70,6 +72,19 @@ def adopt(scratch: Path) -> str:
     return _publish(scratch, content_hash(local(scratch)))
 
 
+def make_durable(files: Iterable[FrozenFile]) -> None:
+    """Before a run relies on them. Until then a power cut may damage one, which its hash shows.
+
+    A disk takes many files together far sooner than one after another.
+    """
+    names, folder = (
+        {name for file in files for name in (file.sha256, file.stored)},
+        home.snapshots(),
+    )
+    with ThreadPoolExecutor(_SYNCED_AT_ONCE) as pool:
+        list(pool.map(sync, filter(Path.exists, (folder / name for name in names))))
+
+
 def remembered(key: object, make: Callable[[], FrozenFile]) -> FrozenFile:
     """What `make` gave when it was last called for `key`, unless that is gone or damaged."""
     if known := recalled(key, FrozenFile):
@@ -113,7 +128,9 @@ def _trust(name: str) -> None:
 
 
 def _publish(scratch: Path, name: str) -> str:
-    publish(scratch, home.snapshots() / name)
+    # An earlier run may rely on a file that is replaced. A new one waits for `make_durable`.
+    target = home.snapshots() / name
+    publish(scratch, target, durable=target.exists())
     _trust(name)
     return name
 

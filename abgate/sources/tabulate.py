@@ -3,7 +3,7 @@
 import pkgutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -50,20 +50,28 @@ def _tabulated(frozen: FrozenFile, file: RawFile, format_name: str, kind: Kind) 
             table, lines = flat, _converted(file, format_name, kind, flat)
         else:
             _read_every_page(file)
-        if needs_reshaping(table, file):
+        schema, rows = _outline(table)
+        if needs_reshaping(schema.names, file):
             shape = "lists" if kind == "logging policy" else kind
             table, empty_lists = reshaped, reshape(table, file, shape, reshaped)
+            schema, rows = _outline(table)
         if kind != "unknown":
-            refuse_unexploded(table, file)
+            refuse_unexploded(table, schema, file)
         facts = {
             "format": format_name,
             "lines": dict(+lines),
             "skipped": sum(lines[fate] for fate in SKIPPED),
-            "rows": pq.read_metadata(table).num_rows,
+            "rows": rows,
             "empty_lists": empty_lists,
             "stored": frozen.stored if table == file.path else store.adopt(table),
         }
     return frozen.model_copy(update=facts)
+
+
+def _outline(table: Path) -> tuple[Any, int]:
+    """Its schema, and how many rows it has."""
+    with pq.ParquetFile(table) as parquet:
+        return parquet.schema_arrow, parquet.metadata.num_rows
 
 
 def _converted(file: RawFile, format_name: str, kind: Kind, target: Path) -> Lines:

@@ -108,7 +108,8 @@ class Engine(ABC):
         """A way to call a function on each part of the rows. Those equal in `by` stay together."""
 
     @abstractmethod
-    def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]: ...
+    def each(self, function: Callable[[T], R], items: Sequence[T], brief: bool = False) -> list[R]:
+        """Side by side. Threads would only hinder each other at calls that are `brief`."""
 
     @abstractmethod
     def progress(self) -> tuple[int, float] | None:

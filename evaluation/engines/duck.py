@@ -21,6 +21,7 @@ import pyarrow.parquet as pq
 from evaluation.engines import sql
 from evaluation.engines.base import BATCH_ROWS, Arrays, Engine, R, Stored, T, as_arrays
 from evaluation.engines.sql import ROW, ROW_BITS
+from evaluation.engines.threads import side_by_side
 
 _HASHES_AT_ONCE = 64_000_000
 _JOINED_AT_ONCE = 12_000_000
@@ -197,8 +198,10 @@ class DuckEngine(Engine):
         whole = prepare(self.arrays(query))
         return lambda function: [function(whole)]
 
-    def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        return list(map(function, items))
+    def each(self, function: Callable[[T], R], items: Sequence[T], brief: bool = False) -> list[R]:
+        if brief or len(items) == 1:
+            return list(map(function, items))
+        return list(side_by_side(function, items, self.threads))
 
     def progress(self) -> tuple[int, float] | None:
         with self._closing, suppress(duckdb.ConnectionException):

@@ -182,5 +182,5 @@ class Accumulator:
     def sums(self, group: int = 0) -> dict[str, Array]:
         """The sums of the clusters that have rows."""
         part = slice(group * self._clusters, (group + 1) * self._clusters)
-        used = self._sums["n"][part] > 0
+        used = np.flatnonzero(self._sums["n"][part] > 0)
         return {key: values[part][used] for key, values in self._sums.items()}

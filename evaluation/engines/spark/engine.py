@@ -120,7 +120,7 @@ class SparkEngine(Engine):
 
         return on_each
 
-    def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def each(self, function: Callable[[T], R], items: Sequence[T], brief: bool = False) -> list[R]:
         def run(batches: Iterator[Any]) -> list[R]:
             return [function(items[index]) for batch in batches for index in batch[0].to_pylist()]
 
