@@ -1,14 +1,30 @@
 """The headline workload: a ranker that fills ten slots from 100 scored items, and explores."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
 from benchmarks.workloads import write_study, write_table
-from evaluation.engines.duck import DuckEngine
+from evaluation.engines.duck import DuckEngine, read_parquet
 
 CATALOGUE, SCORED, SLOTS, EPSILON = 50_000, 100, 10, 0.05
 REQUESTS_PER_USER, DAYS = 5, 14
 CURVE = [round((1 + slot) ** -0.5, 4) for slot in range(SLOTS)]
+
+_AS_TEXT = "SELECT * REPLACE (md5(request_id::VARCHAR) AS request_id, 'sku-' || item_id AS item_id"
+_SHUFFLED = "FROM {} ORDER BY hash(request_id, item_id)"
+# Queries for the log, production's scores and the candidate's.
+SHAPES = {
+    "ids as text": (
+        _AS_TEXT + ", md5('user' || user_id) AS user_id) FROM {}",
+        *[_AS_TEXT + ") FROM {}"] * 2,
+    ),
+    "rows in no order": (_SHUFFLED,) * 3,
+    "the candidate scores fewer items": (
+        *["FROM {}"] * 2,
+        "FROM {} WHERE hash(request_id, item_id) % 5 > 0",
+    ),
+}
 
 
 def _draw(salt: int, of: str = "request_id * 100 + place") -> str:
@@ -47,6 +63,17 @@ def recommender_data(
         },
     }
     return write_study(folder / f"{name}-{candidates}.yaml", study | changes)
+
+
+def reshaped_data(folder: Path, requests: int, shape: str) -> Path:
+    """The same study, with its tables changed as `SHAPES` says."""
+    study = recommender_data(folder, requests)
+    (folder := folder / f"recommender-{requests}-{list(SHAPES).index(shape)}").mkdir(exist_ok=True)
+    with DuckEngine() as engine:
+        for name, query in zip(("log", "production", "candidate-0"), SHAPES[shape], strict=True):
+            rows = read_parquet([study.with_name(f"{name}.parquet")])
+            write_table(engine, query.format(rows), folder / f"{name}.parquet")
+    return Path(shutil.copy(study, folder))
 
 
 def _scores(requests: int, score: str) -> str:

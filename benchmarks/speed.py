@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed FOLDER [--peers PYTHON] [--repeats 3] [--only REGEX]
 
-FOLDER receives about 30 GB of data, and TMPDIR needs as much. PYTHON has the peers.
+FOLDER receives about 35 GB of data, and TMPDIR needs 20 GB. PYTHON has the peers.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks import awkward
-from benchmarks.recommender import CURVE, recommender_data
+from benchmarks.recommender import CURVE, SHAPES, recommender_data, reshaped_data
 from benchmarks.workloads import off_policy_data, ranking_data
 
 _CALLS = "benchmarks.calls"
@@ -77,6 +77,10 @@ def _recommender_cases(folder: Path) -> Iterator[tuple[str, Commands]]:
         study = partial(recommender_data, folder, requests)
         yield f"{size} requests: the bare query", _call("bare_recommender", study)
         yield f"{size} requests: `abgate evaluate`", _evaluate(study)
+    for shape in SHAPES:
+        study = partial(reshaped_data, folder, 1_000_000, shape)
+        yield f"1M requests, {shape}: the bare query", _call("bare_recommender", study)
+        yield f"1M requests, {shape}: `abgate evaluate`", _evaluate(study)
     study, by_curve = partial(recommender_data, folder, 100_000), {"estimator": "item_position"}
     yield "100,000 requests: `abgate evaluate`", _evaluate(study)
     drawn = partial(study, name="drawn", policy={"temperature": 1})

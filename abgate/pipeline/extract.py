@@ -54,7 +54,10 @@ def extracted(run: Run, request: Request, meanwhile: Chore | None = None) -> Ite
                 _freeze_inputs(run, request, meanwhile)
             inputs = held.enter_context(inputs_of(run))
             if is_new:
-                run.snapshot.looks = count_looks(run)
+                with ThreadPoolExecutor(1) as aside:
+                    synced = aside.submit(make_durable, chain(*run.snapshot.files.values()))
+                    run.snapshot.looks = count_looks(run)
+                synced.result()
                 run.snapshot_file.write(run.snapshot)
         yield inputs
 
@@ -84,7 +87,6 @@ def _freeze_inputs(run: Run, request: Request, meanwhile: Chore | None) -> None:
         snapshot.versions.append(frozen_version(candidate, own))
         if isinstance(candidate.policy, CallablePolicy) and request.study.logs:
             _score(run, owner, f"{owner}/policy", candidate.policy, candidate.version)
-    make_durable(chain.from_iterable(snapshot.files.values()))
 
 
 def freeze_again(request: Request) -> None:

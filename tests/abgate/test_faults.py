@@ -145,3 +145,19 @@ def test_notes_that_a_power_cut_left_in_part_are_made_again(work, home, left):
     for note in notes:
         note.write_bytes(note.read_bytes()[:left])
     assert work.judge()["lift"] == pytest.approx(before)
+
+
+def test_every_frozen_file_is_on_the_disk_before_the_run_names_it(work, home, monkeypatch):
+    synced, real_sync = [], os.fsync
+
+    def sync(descriptor):
+        real_sync(descriptor)
+        synced.append(os.fstat(descriptor).st_ino)
+
+    monkeypatch.setattr(os, "fsync", sync)
+    work.judge()
+    [snapshot] = home.glob("evaluations/*/snapshot.json")
+    frozen = {file.stat().st_ino for file in (home / "snapshots").iterdir() if not file.suffix}
+    # The log and the policy, each as it was given and as Parquet.
+    assert len(frozen) == 4
+    assert frozen <= set(synced[: len(synced) - synced[::-1].index(snapshot.stat().st_ino)])

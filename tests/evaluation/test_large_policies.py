@@ -1,5 +1,7 @@
 """The short cuts for a policy as long as its log must agree with the plain queries."""
 
+import threading
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,9 +9,11 @@ import pytest
 
 from evaluation.data import schemas
 from evaluation.engines import duck
+from evaluation.engines.threads import side_by_side
 from evaluation.ope.policy import Policy, of_table, probability, with_value
 from evaluation.profiles import grouped
 from evaluation.profiles.grouped import Proven, prove
+from evaluation.stats.clusters import Accumulator, Index
 from evaluation.workflow.frames import frame_input
 
 REQUESTS = 3000
@@ -130,3 +134,34 @@ def test_a_batch_that_cannot_be_written_is_never_left_out(broken):
     batches = [pa.record_batch({"n": ["text" if n == broken else n]}) for n in range(3)]
     with duck.DuckEngine() as engine, pytest.raises(ValueError, match="schema"):
         engine.transform("SELECT 1", lambda _: iter(batches), batches[1].schema)
+
+
+def test_work_side_by_side_keeps_its_order_and_takes_few_items_ahead():
+    items, second_is_done = iter(range(100)), threading.Event()
+
+    def work(n):
+        if n == 1:
+            second_is_done.set()
+        assert second_is_done.wait(10)
+        return 12 // (3 - n)
+
+    results = side_by_side(work, items, 2)
+    assert [next(results) for _ in range(3)] == [4, 6, 12]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+    assert next(items) == 6
+
+
+@pytest.mark.parametrize("run", [1, 10])
+@pytest.mark.parametrize("sampled", [False, True])
+def test_sums_by_user_and_group_are_the_same_where_a_user_s_rows_lie_together(run, sampled):
+    rng = np.random.default_rng(0)
+    users, values = rng.integers(5, size=600 // run).repeat(run), rng.normal(size=600)
+    # The groups change within a user's run.
+    groups, times = np.arange(600) // 25 % 2, rng.integers(1, 9, 600) if sampled else None
+    sums = Accumulator(5, 2)
+    sums.add(Index(users, np.asarray, [groups]), {"x": values, "y": -values}, times, groups)
+    for group in (0, 1):
+        counts = (groups == group) * (times if sampled else 1)
+        for key, terms in {"n": 1, "x": values, "y": -values}.items():
+            assert sums.sums(group)[key] == pytest.approx(np.bincount(users, counts * terms))

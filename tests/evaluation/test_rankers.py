@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 from evaluation.data import runs, schemas
+from evaluation.data.joins import Joined, packed
 from evaluation.data.leaders import leaders
 from evaluation.engines import duck
+from evaluation.engines.sql import ROW_BITS
 from evaluation.ope import policy as policies
 from evaluation.ope.cells import by_attention
 from evaluation.ope.rankers import Exploration, ranker_policy
@@ -128,6 +130,32 @@ def test_chances_of_items_prefixes_and_attention(opened, sizes, shuffled):
         assert (
             pytest.approx(np.array(expected)) == np.array([values(logs, each) for each in found]).T
         )
+
+
+@pytest.mark.parametrize("as_text", [[], ["item_id"], ["request_id", "item_id"]])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_the_slot_of_a_logged_item_and_the_item_in_a_logged_slot(opened, as_text, shuffled):
+    log, scores = data(sizes=(2, 14))
+    lists = ranked(scores).map(lambda items: dict(enumerate(items[:SLOTS])))
+    rows = log[["request_id", "position", "item_id"]].to_numpy()
+    slots = [{i: n for n, i in lists[request].items()}.get(item, -1) for request, _, item in rows]
+    due = [str(lists[request][position - 1]) for request, position, _ in rows]
+    scores = scores.astype(dict.fromkeys(as_text, str))
+    logs, table = opened(log, scores.sample(frac=1, random_state=0) if shuffled else scores)
+    [part] = ranker_policy(logs, table, Exploration(), None).parts
+    assert set(slots) == {-1, 0, 1, 2}
+    assert values(logs, policies.place_in(logs, part.lists)) == slots
+    assert list(map(str, values(logs, part.lists.item(logs)))) == due
+
+
+@pytest.mark.parametrize("most", [1, 7, 8, 2**40])
+def test_packed_numbers_come_back_whole_in_every_file(opened, most):
+    [logs] = opened(data()[0])
+    in_files = f"abgate_row + (abgate_row // 50 << {ROW_BITS}) AS abgate_row"
+    logs = logs.derived(f"SELECT * REPLACE ({in_files}) FROM {logs.view}", logs.types)
+    number = Joined(f"greatest({most} - l.item_id % 9, 0)")
+    assert most in values(logs, number)
+    assert values(logs, packed(logs, number, most)) == values(logs, number)
 
 
 def test_only_the_same_items_under_the_same_keys_are_taken_as_supported(opened):
