@@ -13,6 +13,7 @@ CURVE = [round((1 + slot) ** -0.5, 4) for slot in range(SLOTS)]
 
 _AS_TEXT = "SELECT * REPLACE (md5(request_id::VARCHAR) AS request_id, 'sku-' || item_id AS item_id"
 _SHUFFLED = "FROM {} ORDER BY hash(request_id, item_id)"
+FEWER = "the candidate scores fewer items"
 # Queries for the log, production's scores and the candidate's.
 SHAPES = {
     "ids as text": (
@@ -20,7 +21,7 @@ SHAPES = {
         *[_AS_TEXT + ") FROM {}"] * 2,
     ),
     "rows in no order": (_SHUFFLED,) * 3,
-    "the candidate scores fewer items": (
+    FEWER: (
         *["FROM {}"] * 2,
         "FROM {} WHERE hash(request_id, item_id) % 5 > 0",
     ),
@@ -65,9 +66,9 @@ def recommender_data(
     return write_study(folder / f"{name}-{candidates}.yaml", study | changes)
 
 
-def reshaped_data(folder: Path, requests: int, shape: str) -> Path:
+def reshaped_data(folder: Path, requests: int, shape: str, **changes: Any) -> Path:
     """The same study, with its tables changed as `SHAPES` says."""
-    study = recommender_data(folder, requests)
+    study = recommender_data(folder, requests, **changes)
     (folder := folder / f"recommender-{requests}-{list(SHAPES).index(shape)}").mkdir(exist_ok=True)
     with DuckEngine() as engine:
         for name, query in zip(("log", "production", "candidate-0"), SHAPES[shape], strict=True):

@@ -20,7 +20,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks import awkward
-from benchmarks.recommender import CURVE, SHAPES, recommender_data, reshaped_data
+from benchmarks.recommender import CURVE, EPSILON, FEWER, SHAPES, recommender_data, reshaped_data
 from benchmarks.workloads import off_policy_data, ranking_data
 
 _CALLS = "benchmarks.calls"
@@ -81,6 +81,9 @@ def _recommender_cases(folder: Path) -> Iterator[tuple[str, Commands]]:
         study = partial(reshaped_data, folder, 1_000_000, shape)
         yield f"1M requests, {shape}: the bare query", _call("bare_recommender", study)
         yield f"1M requests, {shape}: `abgate evaluate`", _evaluate(study)
+    explores = partial(reshaped_data, folder, 1_000_000, FEWER, name="explores")
+    explores = partial(explores, policy={"epsilon": EPSILON})
+    yield f"1M requests, {FEWER} and explores: `abgate evaluate`", _evaluate(explores)
     study, by_curve = partial(recommender_data, folder, 100_000), {"estimator": "item_position"}
     yield "100,000 requests: `abgate evaluate`", _evaluate(study)
     drawn = partial(study, name="drawn", policy={"temperature": 1})

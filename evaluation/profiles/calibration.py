@@ -46,12 +46,14 @@ def _cells_by_row(logs: Table, columns: Sequence[str], group: str) -> str:
     """The cells are named only once they are summed, since text is slow."""
     times, cell = row_weight(logs), sql.columns([*columns, "item_id"])
     s = f"least({times} / propensity, 1e100)"
+    # Equal sums are added up once.
+    product = f"{s} * {times}" if logs.has("sampling_weight") else s
     return f"""
         WITH cells AS (
             SELECT {group} AS slot, item_id::VARCHAR AS item, sum(n) AS n, sum(nn) AS nn,
                 sum(s) AS shown, sum(ss) AS squares, sum(sn) AS products
             FROM (SELECT {cell}, sum({times}) AS n, sum({times} * {times}) AS nn, sum({s}) AS s,
-                    sum({s} * {s}) AS ss, sum({s} * {times}) AS sn
+                    sum({s} * {s}) AS ss, sum({product}) AS sn
                 FROM {logs.view} GROUP BY {cell})
             GROUP BY slot, item)
         SELECT slot, item, total, sizes, shown, squares, products FROM cells

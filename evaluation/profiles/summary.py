@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from evaluation.data.positions import count_requests, has_lists
+from evaluation.data.positions import count_requests, distinct_requests, has_lists
 from evaluation.data.tables import Table, row_weight
 from evaluation.stats.clusters import cluster_unit
 
@@ -23,10 +23,12 @@ class LogSummary:
 def summarise_log(logs: Table) -> LogSummary:
     weight = row_weight(logs)
     times = "min(timestamp), max(timestamp)" if logs.has("timestamp") else "NULL, NULL"
-    people = "count(DISTINCT user_id)" if logs.has("user_id") else "NULL"
-    total, impressions, first, last, users = logs.engine.row(
-        f"SELECT fsum({weight} * reward), fsum({weight}), {times}, {people} FROM {logs.view}"
+    total, impressions, first, last = logs.engine.row(
+        f"SELECT fsum({weight} * reward), fsum({weight}), {times} FROM {logs.view}"
     )
+    users, visits = None, distinct_requests(logs) if has_lists(logs) else logs.view
+    if logs.has("user_id"):
+        users = logs.engine.value(f"SELECT count(DISTINCT user_id) FROM {visits}")
     return LogSummary(
         value=total / impressions,
         impressions=impressions,
