@@ -31,12 +31,13 @@ _PEERS = {
     "ranx": "ranx_ranking",
 }
 
+Figures = tuple[float, float, float]
 Data = Callable[[], Path]
 # The last of the commands is measured. Those before it have used the same home.
 Commands = Callable[[], list[list[str]]]
 
 
-def _measure(commands: list[list[str]]) -> tuple[float, float, float]:
+def _measure(commands: list[list[str]]) -> Figures:
     """Seconds and CPU seconds, as a timed call reports them or else in all, and the peak in GB."""
     with TemporaryDirectory() as home:
         environment = os.environ | {"ABGATE_HOME": home, "AIRFLOW_HOME": home}
@@ -139,13 +140,19 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", default="", help="the rows whose title matches this")
     options = parser.parse_args()
+    cases = dict(_cases(options.folder, options.peers))
+    runs: dict[str, list[Figures]] = {
+        title: [] for title in cases if re.search(options.only, title)
+    }
+    # In turns, so that a machine that is slow for a while is slow for all.
+    for title in [*runs] * options.repeats:
+        runs[title].append(figures := _measure(cases[title]()))
+        print(f"{title}: {figures[0]:.2f} s", file=sys.stderr)
     print("| Work | Seconds | CPU seconds | GB |\n|---|---:|---:|---:|")
-    for title, command in _cases(options.folder, options.peers):
-        if re.search(options.only, title):
-            runs = [_measure(command()) for _ in range(options.repeats)]
-            seconds, cpu, memory = zip(*runs, strict=True)
-            figures = median(seconds), median(cpu), max(memory)
-            print(f"| {title} | {' | '.join(f'{each:.2f}' for each in figures)} |", flush=True)
+    for title, measured in runs.items():
+        seconds, cpu, memory = zip(*measured, strict=True)
+        figures = median(seconds), median(cpu), max(memory)
+        print(f"| {title} | {' | '.join(f'{each:.2f}' for each in figures)} |")
 
 
 if __name__ == "__main__":
