@@ -78,6 +78,8 @@ def _recommender_cases(folder: Path) -> Iterator[tuple[str, Commands]]:
         study = partial(recommender_data, folder, requests)
         yield f"{size} requests: the bare query", _call("bare_recommender", study)
         yield f"{size} requests: `abgate evaluate`", _evaluate(study)
+    study = partial(recommender_data, folder, 1_000_000, 3)
+    yield "1M requests, three candidates: `abgate evaluate`", _evaluate(study)
     for shape in SHAPES:
         study = partial(reshaped_data, folder, 1_000_000, shape)
         yield f"1M requests, {shape}: the bare query", _call("bare_recommender", study)

@@ -34,7 +34,7 @@ from evaluation.errors import DataError
 
 Frozen = tuple[list[FrozenFile], LeftOut]
 Chore = Callable[[], object]
-_MOST_AT_ONCE, _WORTH_A_THREAD = 4, 20_000_000
+_MOST_AT_ONCE, _WORTH_A_THREAD = 4, 2_000_000
 
 
 def extract(run: Run, request: Request) -> None:
