@@ -94,7 +94,8 @@ class DuckEngine(Engine):
             SET perfect_ht_threshold = 20;
             SET enable_progress_bar = true; SET enable_progress_bar_print = false""")
         self._queries, self._closing = 0, Lock()
-        self.threads = min(self.value("SELECT current_setting('threads')"), _MOST_THREADS)
+        [(cores,)] = self.stream("SELECT current_setting('threads')")
+        self.threads = min(cores, _MOST_THREADS)
         self._kept: dict[str, str] = {}
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from heapq import nlargest
 import numpy as np
 from scipy import special
 
-from evaluation.data.joins import Joined
+from evaluation.data.joins import Joined, Joins
 from evaluation.data.positions import always_logged, count_requests, has_lists, is_sampled
 from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table
@@ -89,7 +89,7 @@ def _exploration_rate(logs: Table, logger: Policy, title: str) -> Observation:
 
 def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
     """SQL for how often each item was seen and was due, within `groups`."""
-    ours, theirs = (f"{sql.columns(groups, alias)}, " if groups else "" for alias in ("l.", "k."))
+    ours = f"{sql.columns(groups, 'l.')}, " if groups else ""
     # Where the logged item is a ranker's own, no join need say which item was due.
     rankers = tuple(part for part in logger.parts if part.lists)
     own = probability(logs, replace(logger, parts=rankers), "m") if rankers else Joined("0")
@@ -103,21 +103,18 @@ def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
             chance = probability(logs, replace(logger, parts=(part,)), "m")
             missed = with_value(logs, _CHANCE, chance).where(f"{sql.column(_CHANCE)} = 0")
             # Stored, so that the join is planned on how few they are.
-            logged, due = (
-                logs.engine.store(f"FROM {logged_keys(missed, keys)}"),
-                part.lists.item(logs),
-            )
-            counts.append(f"""
-                SELECT {ours}{due.value} AS item_id, 0 AS seen,
-                    sum({part.weighted("l.abgate_count")}) AS due
-                FROM {logged} l {due.joins} WHERE {due.value} IS NOT NULL GROUP BY ALL""")
-            continue
+            logged = logs.engine.store(f"FROM {logged_keys(missed, keys)}")
+            item, share = part.lists.item(logs), part.weighted("1::DOUBLE")
+        else:
+            on = sql.join_on(table.keys, ("l", logs), ("m", table))
+            logged, share = logged_keys(logs, keys), part.weighted(chance_in(table, "m"))
+            item = Joined("m.item_id", Joins((f"JOIN {table.view} m ON {on}",)))
         counts.append(f"""
-            SELECT {theirs}m.item_id, 0 AS seen,
-                sum(k.abgate_count * {part.weighted(chance_in(table, "m"))}) AS due
-            FROM {logged_keys(logs, keys)} k
-            JOIN {table.view} m ON {sql.join_on(table.keys, ("k", logs), ("m", table))}
-            GROUP BY ALL""")
+            SELECT * FROM (
+                SELECT {ours}{item.value} AS item_id, 0 AS seen,
+                    sum(l.abgate_count * {share}) AS due
+                FROM {logged} l {item.joins} GROUP BY ALL)
+            WHERE item_id IS NOT NULL""")
     by = f"{sql.columns(groups)}, " if groups else ""
     labelled = " UNION ALL ".join(
         f"SELECT {by}item_id::VARCHAR AS item, seen, due FROM ({each})" for each in counts

@@ -8,7 +8,7 @@ from abgate.study.tables import Source
 
 
 class _Here:
-    def each(self, function, items):
+    def each(self, function, items, brief=False):
         return list(map(function, items))
 
 
