@@ -38,6 +38,8 @@ class Engine(ABC):
 
     # Whether max(value, n) gives the n largest.
     has_top_n = False
+    # Whether a function of one column alone is worked out once for each value in its dictionary.
+    keeps_dictionaries = False
     # How many a function may use. An engine that gives each core its own part leaves it at 1.
     threads = 1
 

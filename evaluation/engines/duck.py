@@ -68,7 +68,7 @@ def text_or_null(value: str | None) -> str:
 class DuckEngine(Engine):
     """One in-memory database that spills to a temporary folder and never uses the network."""
 
-    has_top_n = True
+    has_top_n = keeps_dictionaries = True
 
     def __init__(self, threads: int | None = None) -> None:
         super().__init__()
