@@ -39,7 +39,7 @@ def guess_lists(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -
         lists = [ours for ours, some in cells.items() if some and all(map(_is_list, some))]
         return {"explode": [columns[ours] for ours in lists]}
     text = "".join(map(str, items))
-    for mark in filter(text.__contains__, "|;, "):
+    for mark in (mark for mark in "|;, " if mark in text):
         marks = {ours: [str(c).strip().count(mark) for c in some] for ours, some in cells.items()}
         alike = [ours for ours in _NUMBERS if marks.get(ours) == marks["item_id"]]
         # An item's own name may have a mark, and a number one comma, so a column must agree.

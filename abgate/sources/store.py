@@ -5,7 +5,6 @@ import os
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -16,6 +15,7 @@ from abgate import home, mirror
 from abgate.files import publish, scratch_file, sync, write_atomically
 from abgate.sources.frozen import FrozenFile
 from abgate.sources.paths import File
+from evaluation.engines.threads import side_by_side
 from evaluation.errors import DataError
 
 Note = TypeVar("Note", bound=BaseModel)
@@ -77,12 +77,10 @@ def make_durable(files: Iterable[FrozenFile]) -> None:
 
     A disk takes many files together far sooner than one after another.
     """
-    names, folder = (
-        {name for file in files for name in (file.sha256, file.stored)},
-        home.snapshots(),
-    )
-    with ThreadPoolExecutor(_SYNCED_AT_ONCE) as pool:
-        list(pool.map(sync, filter(Path.exists, (folder / name for name in names))))
+    names = {name for file in files for name in (file.sha256, file.stored)}
+    folder = home.snapshots()
+    kept = filter(Path.exists, (folder / name for name in names))
+    list(side_by_side(sync, kept, _SYNCED_AT_ONCE))
 
 
 def remembered(key: object, make: Callable[[], FrozenFile]) -> FrozenFile:

@@ -1,4 +1,4 @@
-"""Numpy lets go of the interpreter while it works, so several batches can be worked on at once."""
+"""Numpy and the disk let go of the interpreter while they work, so threads can share that work."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
