@@ -32,8 +32,8 @@ from evaluation.errors import Unavailable
 from evaluation.ope.contest import Contest, Setting, Side
 from evaluation.ope.estimators import IPS
 from evaluation.ope.evaluate import Answer, Question, evaluate_policy
-from evaluation.ope.policy import Policy, of_table
 from evaluation.ope.reward_model import Features
+from evaluation.policies.policy import Policy, of_table
 from evaluation.stats.looks import Attempt, shares
 from evaluation.workflow.frames import frame_input
 

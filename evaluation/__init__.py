@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from evaluation.notebook.results import Leaderboard, OfflineResult, OffPolicyResult
     from evaluation.notebook.split import split
     from evaluation.plugins import CustomEstimator, CustomMetric, LoggedRows, UserList
+    from evaluation.policies.explore import Shown, explore
     from evaluation.results import Coverage, Estimate, MetricResult
-    from evaluation.serving import Shown, explore
 
 __all__ = [
     "Coverage",
@@ -39,7 +39,7 @@ __all__ = [
 _MODULES = (
     "errors",
     "results",
-    "serving",
+    "policies.explore",
     "plugins",
     *(f"notebook.{each}" for each in ("results", "off_policy", "offline", "split")),
 )

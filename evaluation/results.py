@@ -62,7 +62,7 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RuleResult:
     """The evidence on a claim, in the claim's units. A lift is positive when it is better.
 
     `detectable` is how far beyond the threshold the truth must lie for data of this size to show

@@ -18,7 +18,7 @@ FORBIDDEN = {
 }
 # Each may import only those before it.
 LAYERS = {
-    "evaluation": "errors results charts serving plugins engines data stats ranking ope profiles "
+    "evaluation": "errors results charts plugins engines data stats ranking policies ope checks "
     "workflow notebook",
     "abgate": "hidden home mirror files connections study sources gate ledger report notify "
     "pipeline pages airflow cli",

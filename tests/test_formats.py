@@ -18,7 +18,7 @@ from abgate.pipeline.file_accounts import unread_file
 from abgate.pipeline.run import Run
 from abgate.study.folder import present_study
 from abgate.study.load import load_study
-from tests.abgate.test_controls import exploring, scores
+from tests.evaluation.policies.test_controls import exploring, scores
 from tests.fixtures import ROOT
 from tests.pipeline import recorded_run
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, ClassVar
 
-from evaluation.profiles.observations import Observation, usable
+from evaluation.checks.observations import Observation, usable
 from evaluation.results import finite
 from validations.library import great_expectations
 from validations.rules import RULES, Bounds, Thresholds

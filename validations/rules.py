@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from evaluation.checks.arrival import EXPORT_IDS
+from evaluation.checks.leaks import TOLERATED
+from evaluation.checks.observations import Observation
+from evaluation.checks.ranking import MIN_SERVED
 from evaluation.ope.coverage import SAME_POLICY_TOLERANCE
-from evaluation.profiles.arrival import EXPORT_IDS
-from evaluation.profiles.leaks import TOLERATED
-from evaluation.profiles.observations import Observation
-from evaluation.profiles.ranking import MIN_SERVED
 from validations.findings import Severity
 
 Bounds = tuple[float | None, float | None]

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from evaluation.profiles.observations import Observation, Profiles
+from evaluation.checks.observations import Observation, Profiles
 from validations.findings import Finding
 from validations.library import great_expectations, own_context, run_checkpoint
 from validations.rules import RULES, Bounds, Thresholds, severity_of

@@ -10,8 +10,8 @@ from evaluation.data.tables import Table
 from evaluation.data.times import as_time
 from evaluation.engines import sql
 from evaluation.engines.base import Engine, Stored
-from evaluation.ope.arms import CERTAIN, MAX_ARMS
-from evaluation.ope.controls import FAVOURITE, favourites_in
+from evaluation.policies.arms import CERTAIN, MAX_ARMS
+from evaluation.policies.controls import FAVOURITE, favourites_in
 
 # What teams call each column, the likeliest first.
 USUAL_NAMES = {

@@ -9,12 +9,12 @@ from abgate.files import scratch_file
 from abgate.sources.snapshot import freeze_source, frozen_rows
 from abgate.study.load import load_study
 from abgate.study.ratings import Ratings
+from evaluation.checks.observations import refuse_faults
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
-from evaluation.profiles.observations import refuse_faults
 from evaluation.ranking.training import TimeSplit
 from evaluation.workflow.held_out import HeldOut
 from evaluation.workflow.inputs import HoldoutInput, TableInput

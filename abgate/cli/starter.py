@@ -19,13 +19,13 @@ from abgate.study.gate import Validation
 from abgate.study.load import parse_section
 from abgate.study.schema import study_schema
 from abgate.study.tables import Source
+from evaluation.checks.log import log_faults
+from evaluation.checks.observations import all_usable, usable
 from evaluation.data.schemas import LABEL_STATE, LOGS, RATINGS
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
-from evaluation.profiles.log import log_faults
-from evaluation.profiles.observations import all_usable, usable
 from evaluation.ranking.training import TimeSplit
 from evaluation.workflow.held_out import HeldOut
 from evaluation.workflow.inputs import HoldoutInput, TableInput

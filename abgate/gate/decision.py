@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from abgate.study.request import Override, Split
 from evaluation.charts import interval_chart
 from evaluation.ranking.findings import Diagnosis
-from evaluation.results import Comparison, Estimate, MetricResult, MetricSlice, ModelQuality, Slice
+from evaluation.results import Estimate, MetricResult, MetricSlice, ModelQuality, RuleResult, Slice
 from validations.findings import Finding
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class CandidateDecision(BaseModel):
     lift: Estimate
     ope: dict[str, Estimate]
     offline: dict[str, MetricResult]
-    rules: list[Comparison]
+    rules: list[RuleResult]
     diagnosis: Diagnosis | None
     slices: list[Slice]
     reward_model: ModelQuality | None

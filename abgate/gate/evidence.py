@@ -10,16 +10,16 @@ from abgate.study.model import Candidate
 from abgate.study.request import Request
 from evaluation.ranking.findings import Diagnosis
 from evaluation.results import (
-    Comparison,
     Estimate,
     MetricResult,
     MetricSlice,
     ModelQuality,
     Option,
+    RuleResult,
     Slice,
     Traffic,
 )
-from evaluation.stats.footprints import Footprint
+from evaluation.stats.minhash import MinHashSketch
 from validations.findings import Finding
 
 
@@ -37,7 +37,7 @@ class SharedChecks(Checked):
 
 class OffPolicyEvidence(BaseModel):
     estimates: dict[str, Estimate]
-    comparisons: list[Comparison]
+    comparisons: list[RuleResult]
     coverage: WeightCoverage
     slices: list[Slice] = Field(default_factory=list)
     model: ModelQuality | None = None
@@ -49,7 +49,7 @@ class OffPolicyEvidence(BaseModel):
 class OfflineEvidence(BaseModel):
     metrics: dict[str, MetricResult]
     diagnosis: Diagnosis | None = None
-    comparisons: list[Comparison]
+    comparisons: list[RuleResult]
     slices: list[MetricSlice] = Field(default_factory=list)
 
 
@@ -64,7 +64,7 @@ class Snapshot(BaseModel):
 class Footprints(BaseModel):
     """The rows that each candidate is judged on."""
 
-    candidates: list[Footprint]
+    candidates: list[MinHashSketch]
 
 
 @dataclass(frozen=True)

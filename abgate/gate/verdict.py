@@ -7,7 +7,7 @@ from abgate.gate.decision import Baseline, Control, Verdict
 from abgate.study.methods import Methods
 from abgate.study.model import Study
 from evaluation.ranking.findings import Diagnosis
-from evaluation.results import Comparison, Option, Slice
+from evaluation.results import Option, RuleResult, Slice
 from validations.findings import Finding
 
 
@@ -16,7 +16,7 @@ class Case:
     """All the evidence on one candidate. `rules` answer the study's claims, in their order."""
 
     methods: Methods
-    rules: Sequence[Comparison]
+    rules: Sequence[RuleResult]
     findings: Sequence[Finding]
     slices: Sequence[Slice]
     baseline: Baseline
@@ -29,7 +29,7 @@ class Case:
         return self.methods.study
 
     @property
-    def goal(self) -> Comparison | None:
+    def goal(self) -> RuleResult | None:
         return self.rules[0] if self.study.goal() else None
 
     @property

@@ -13,7 +13,7 @@ from abgate.ledger.database import ledger_exists, transaction
 from abgate.ledger.news import note_state
 from abgate.ledger.schema import news, verdicts
 from evaluation.errors import DataError
-from evaluation.stats.footprints import Footprint
+from evaluation.stats.minhash import MinHashSketch
 
 _TOPIC = "look at "
 
@@ -31,7 +31,7 @@ class Try(BaseModel):
     verdict: str | None = None
 
     def overlaps(self, other: "Try") -> bool:
-        return Footprint(sample=self.sample).overlaps(Footprint(sample=other.sample))
+        return MinHashSketch(sample=self.sample).overlaps(MinHashSketch(sample=other.sample))
 
 
 def record_try(tried: Try, at: datetime) -> None:

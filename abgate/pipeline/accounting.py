@@ -8,11 +8,11 @@ from abgate.files import publish, scratch_file
 from abgate.gate.decision import Baseline
 from abgate.home import address
 from abgate.pipeline.run import Run
+from evaluation.checks.observations import Observation, counted
+from evaluation.checks.summary import summarise_log
 from evaluation.data.schemas import NUMBERING
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW, ROW_BITS
-from evaluation.profiles.observations import Observation, counted
-from evaluation.profiles.summary import summarise_log
 from evaluation.workflow.log import Log
 from evaluation.workflow.production import Production
 

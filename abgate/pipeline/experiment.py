@@ -8,7 +8,7 @@ from abgate.pipeline.run import Run
 from abgate.study.base import Section
 from abgate.study.model import Study
 from abgate.study.policies import CallablePolicy
-from evaluation.results import Comparison
+from evaluation.results import RuleResult
 
 # A query and its connection stay in the study, since the manifest goes to another system.
 _PRIVATE = {"connection", "query"}
@@ -36,7 +36,7 @@ def experiment_of(run: Run, index: int, decision: Decision) -> dict[str, Any]:
     }
 
 
-def _rule(rule: Comparison, study: Study) -> dict[str, Any]:
+def _rule(rule: RuleResult, study: Study) -> dict[str, Any]:
     claim = rule.claim
     columns = [study.metric_title(column) for column in claim.columns]
     return {

@@ -9,9 +9,9 @@ from abgate.pipeline.run import Document, Run
 from abgate.sources.dsjson import COST
 from abgate.sources.frozen import NO_EVENT, NO_LABEL, FrozenFile
 from abgate.sources.snapshot import LeftOut
+from evaluation.checks import files as profile
+from evaluation.checks.observations import Observation, counted
 from evaluation.data.schemas import plain
-from evaluation.profiles import files as profile
-from evaluation.profiles.observations import Observation, counted
 
 
 class Unread(BaseModel):

@@ -8,7 +8,7 @@ from abgate.notify.send import send_alert
 from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
-from evaluation.profiles.summary import items_explored
+from evaluation.checks.summary import items_explored
 from validations.findings import Finding
 
 HEALTHY = "healthy"

@@ -13,8 +13,8 @@ from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.run import Run
 from abgate.study.ratings import LogRatings
 from abgate.study.request import Request
-from evaluation.stats.footprints import Footprint, footprint_of
 from evaluation.stats.looks import Attempt, shares
+from evaluation.stats.minhash import MinHashSketch, minhash_sketch
 from evaluation.workflow.off_policy import after_training
 
 
@@ -64,25 +64,25 @@ def _tries_of(run: Run) -> list[Try]:
     ]
 
 
-def _footprints(run: Run) -> list[Footprint]:
+def _footprints(run: Run) -> list[MinHashSketch]:
     """Of the rows and values that decide, so that neither files nor the window's dates count."""
     study, goal = run.study, run.study.goal()
     on_log = goal is not None and not study.is_offline(goal.metric)
     with inputs_of(run) as inputs:
-        rated = Footprint()
+        rated = MinHashSketch()
         if not (on_log or isinstance(study.ratings, LogRatings)) and inputs.holdout:
-            rated = footprint_of(inputs.holdout.ratings, ["rating"])
+            rated = minhash_sketch(inputs.holdout.ratings, ["rating"])
         if not (study.logs and (production := inputs.production)):
             return [rated] * len(run.request.candidates)
         values = sorted({"reward", *study.logs.events, *(goal.columns if goal and on_log else ())})
         logs = production.log.sound
 
         @cache
-        def after(until: datetime | None) -> Footprint:
+        def after(until: datetime | None) -> MinHashSketch:
             if logs.missing:
                 return rated
-            logged = footprint_of(after_training(logs, until), values)
-            return Footprint((logged + rated).total, rated.sample or logged.sample)
+            logged = minhash_sketch(after_training(logs, until), values)
+            return MinHashSketch((logged + rated).total, rated.sample or logged.sample)
 
         return [after(study.candidates[name].training_end) for name in run.request.candidates]
 

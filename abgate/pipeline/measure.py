@@ -15,7 +15,7 @@ from evaluation.errors import Unavailable
 from evaluation.ope.contest import Contest
 from evaluation.ope.evaluate import Answer, Question
 from evaluation.ope.options import Limits, best_option
-from evaluation.results import Comparison, Estimate, MetricResult, Option
+from evaluation.results import Estimate, MetricResult, Option, RuleResult
 from evaluation.stats.traffic import traffic_of
 from evaluation.workflow.off_policy import NO_POLICY
 
@@ -48,7 +48,7 @@ def _off_policy(run: Run, candidate: CandidateRun, inputs: Inputs) -> OffPolicyE
         reason = answer.reason
         return OffPolicyEvidence(
             estimates={each.label: Estimate(reason=reason) for each in question.estimators},
-            comparisons=[Comparison(c, "no evidence", reason=reason) for c in question.claims],
+            comparisons=[RuleResult(c, "no evidence", reason=reason) for c in question.claims],
             coverage=WeightCoverage(reason=reason),
         )
     trial = inputs.trial(candidate)
@@ -102,7 +102,7 @@ def _offline(run: Run, candidate: CandidateRun, inputs: Inputs) -> OfflineEviden
         reason = _INVALID.reason if has_lists else "The candidate has no `recommendations`."
         return OfflineEvidence(
             metrics={metric.label: MetricResult(reason=reason) for metric in question.metrics},
-            comparisons=[Comparison(c, "no evidence", reason=reason) for c in question.claims],
+            comparisons=[RuleResult(c, "no evidence", reason=reason) for c in question.claims],
         )
     answer = inputs.holdout.answer(inputs.lists(candidate), question)
     write_atomically(candidate.per_user, answer.per_user.to_parquet())

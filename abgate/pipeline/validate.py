@@ -10,7 +10,7 @@ from abgate.pipeline.run import Run
 from abgate.pipeline.team_suite import validate_by_team
 from abgate.pipeline.tracking import step
 from abgate.study.ratings import LogRatings
-from evaluation.profiles.observations import Profiles, all_usable
+from evaluation.checks.observations import Profiles, all_usable
 from evaluation.workflow.off_policy import BESIDE
 from evaluation.workflow.offline import profile_lists
 from evaluation.workflow.production import CURVE_SUITE

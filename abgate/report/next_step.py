@@ -9,13 +9,13 @@ from abgate.report.wording import figure, percent
 from abgate.study.model import Study
 from evaluation.ope.estimators import FORMULAS
 from evaluation.ope.weightings import SCHEMES
-from evaluation.results import Comparison, Option
+from evaluation.results import Option, RuleResult
 from evaluation.stats.planning import plan_test, rounded_up, size_to_settle
 
 Plan = dict[str, float]
 
 
-def after_pass(goal: Comparison, given: Circumstances) -> tuple[str, Plan]:
+def after_pass(goal: RuleResult, given: Circumstances) -> tuple[str, Plan]:
     study, judged = given.request.study, given.request.share_of_users
     most = study.launch.traffic_share
     test = plan_test(goal, given.traffic, most / judged) if given.traffic else None
@@ -56,7 +56,7 @@ def after_pass(goal: Comparison, given: Circumstances) -> tuple[str, Plan]:
 
 
 def after_inconclusive(
-    rules: Sequence[Comparison], baseline: Baseline, given: Circumstances
+    rules: Sequence[RuleResult], baseline: Baseline, given: Circumstances
 ) -> tuple[str, Plan]:
     """Plan for whichever unsettled rule needs the most data, at the next look's share of alpha."""
     study, alphas = given.request.study, (given.alpha, given.next_alpha)

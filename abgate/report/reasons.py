@@ -13,7 +13,7 @@ from abgate.study.model import Study
 from abgate.study.ratings import BuiltinLists
 from evaluation.ope.evaluate import SAME_POLICY
 from evaluation.ranking.builtins import TITLES
-from evaluation.results import Comparison
+from evaluation.results import RuleResult
 from validations.findings import Finding
 
 _ESTIMATED = (
@@ -174,13 +174,13 @@ def _blocking_reason(finding: Finding) -> str:
     return finding.message + (f" For example: {'; '.join(shown)}." if shown else "")
 
 
-def _unbounded(rule: Comparison, study: Study) -> bool:
+def _unbounded(rule: RuleResult, study: Study) -> bool:
     claim = rule.claim
     known = study.knows_logger or claim.unlogged_bound is not None
     return not (claim.higher_is_better or known or study.is_offline(claim.metric) or rule.reason)
 
 
-def _needs_a_bound(rule: Comparison, study: Study) -> str:
+def _needs_a_bound(rule: RuleResult, study: Study) -> str:
     return (
         f"Items that the log never shows are assumed to have the worst possible "
         f"{study.metric_title(rule.claim.metric)}, which makes this rule hard to meet. Give the "

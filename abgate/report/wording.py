@@ -5,7 +5,7 @@ import math
 from abgate.gate.decision import Baseline, Versus
 from abgate.study.model import Study
 from abgate.study.request import Override
-from evaluation.results import Claim, Comparison, Estimate
+from evaluation.results import Claim, Estimate, RuleResult
 
 _OUTCOMES = {"met": "met", "missed": "missed", "unsettled": "not shown either way"}
 
@@ -26,7 +26,7 @@ def figure(value: float) -> str:
 
 
 def interval(
-    estimate: Estimate | Comparison | Versus, relative: bool = True, flip: bool = False
+    estimate: Estimate | RuleResult | Versus, relative: bool = True, flip: bool = False
 ) -> str:
     """Such as "+4.1% (+1.2% to +7%)". `flip` turns an improvement into the metric's own change."""
     if estimate.value is None:
@@ -53,12 +53,12 @@ def requirement(claim: Claim) -> str:
     )
 
 
-def measured(rule: Comparison) -> str:
+def measured(rule: RuleResult) -> str:
     claim = rule.claim
     return interval(rule, not claim.absolute, flip=not (claim.absolute or claim.higher_is_better))
 
 
-def rule_sentence(rule: Comparison, study: Study) -> str:
+def rule_sentence(rule: RuleResult, study: Study) -> str:
     title = study.metric_title(rule.claim.metric)
     role = "goal" if rule.claim.is_goal else "guardrail"
     if rule.value is None:
@@ -101,7 +101,7 @@ def change(override: Override) -> str:
     return f"{changed} {why}, so a pass needs a review."
 
 
-def shortfall(rule: Comparison) -> str:
+def shortfall(rule: RuleResult) -> str:
     """How far a missed rule's estimate is from its threshold."""
     gap = abs((rule.value or 0) - rule.claim.threshold)
     if rule.claim.absolute:

@@ -5,8 +5,8 @@ from itertools import chain
 from numbers import Real
 from typing import Any, TypeVar, cast
 
+from evaluation.checks.observations import Profiles, refuse_faults
 from evaluation.errors import DataError
-from evaluation.profiles.observations import Profiles, refuse_faults
 
 T = TypeVar("T")
 

@@ -8,11 +8,11 @@ from typing import Any
 import narwhals
 import numpy as np
 
+from evaluation.checks.observations import refuse_faults
 from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
 from evaluation.notebook.arguments import renames
-from evaluation.profiles.observations import refuse_faults
 from evaluation.ranking.training import TimeSplit
 from evaluation.workflow.frames import as_frame, frame_input
 from evaluation.workflow.held_out import HeldOut

@@ -14,11 +14,11 @@ from evaluation.data.positions import by_slot, count_slots, is_cut_short, slot_o
 from evaluation.data.tables import Table
 from evaluation.errors import Unavailable
 from evaluation.ope import curves
-from evaluation.ope.arms import CERTAIN
 from evaluation.ope.contest import Contest
-from evaluation.ope.controls import FAVOURITE
-from evaluation.ope.policy import Policy, at_every_slot
 from evaluation.ope.stopping import stopping_in
+from evaluation.policies.arms import CERTAIN
+from evaluation.policies.controls import FAVOURITE
+from evaluation.policies.policy import Policy, at_every_slot
 from evaluation.stats.clusters import group_of
 from evaluation.stats.groups import GROUPS, tabulated, whole_and_left_out
 from evaluation.stats.intervals import Array

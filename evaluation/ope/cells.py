@@ -11,7 +11,7 @@ from evaluation.data.joins import Joined
 from evaluation.data.positions import by_slot, first_position
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.ope.policy import Lists, Part, Policy, Pool, chance_in, place_in
+from evaluation.policies.policy import Lists, Part, Policy, Pool, chance_in, place_in
 
 
 def by_attention(logs: Table, policy: Policy, attention: Sequence[float]) -> Policy:

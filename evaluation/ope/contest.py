@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from evaluation.data.tables import Table
 from evaluation.ope.curves import Curve
-from evaluation.ope.policy import Policy
+from evaluation.policies.policy import Policy
 
 Role = Literal["candidate", "control"]
 ROLES: tuple[Role, ...] = ("candidate", "control")

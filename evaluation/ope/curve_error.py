@@ -15,7 +15,7 @@ from evaluation.ope.contest import Contest
 from evaluation.ope.estimators import Weighting
 from evaluation.ope.evaluate import Answer, Question, lack_of, possible_estimates
 from evaluation.ope.ratios import span_of
-from evaluation.results import Claim, Comparison, Estimate
+from evaluation.results import Claim, Estimate, RuleResult
 from evaluation.stats.intervals import (
     NO_SAMPLING_ERROR,
     TOO_FEW_USERS,
@@ -40,7 +40,7 @@ def widened(found: Interval, replicates: Sequence[Interval], alpha: float) -> In
     )
 
 
-def widened_rule(found: Comparison, replicates: Sequence[Comparison], alpha: float) -> Comparison:
+def widened_rule(found: RuleResult, replicates: Sequence[RuleResult], alpha: float) -> RuleResult:
     if found.lower is None or found.upper is None:
         return found
     wide = widened(found, replicates, alpha)
@@ -123,11 +123,11 @@ def _with_wide_rules(found: Answer, others: Sequence[Answer], question: Question
     return replace(found, comparisons=rules, slices=slices)
 
 
-def _figures(found: Estimate | Comparison) -> tuple[float | None, ...]:
+def _figures(found: Estimate | RuleResult) -> tuple[float | None, ...]:
     return found.value, found.lower, found.upper
 
 
-def _settles(claim: Claim, found: Estimate | Comparison) -> bool:
+def _settles(claim: Claim, found: Estimate | RuleResult) -> bool:
     if found.lower is None or found.upper is None:
         return False
     return not found.lower <= claim.threshold <= found.upper

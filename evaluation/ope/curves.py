@@ -14,7 +14,7 @@ from evaluation.data.positions import MAX_SLOTS, count_slots, slot_of
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
 from evaluation.errors import DataError, Unavailable
-from evaluation.ope.policy import Policy, at_every_slot
+from evaluation.policies.policy import Policy, at_every_slot
 from evaluation.stats.clusters import group_of
 from evaluation.stats.groups import GROUPS, jackknife_error, tabulated, whole_and_left_out
 from evaluation.stats.intervals import Array, critical_value

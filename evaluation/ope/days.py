@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from evaluation.ope.rule import Rule
-from evaluation.results import Comparison
+from evaluation.results import RuleResult
 from evaluation.stats.intervals import Jackknife, Statistic, Sums, critical_value, surplus
 
 # For all of a candidate's rules together.
@@ -19,8 +19,8 @@ _LEAST_PERIODS = 3
 
 
 def widened_by_days(
-    found: Comparison, rule: Rule, periods: Sequence[Sums], unit: str, false_alarms: float
-) -> Comparison:
+    found: RuleResult, rule: Rule, periods: Sequence[Sums], unit: str, false_alarms: float
+) -> RuleResult:
     """`periods` has the sums for each cluster in each day, or in each longer `unit`."""
     claim = found.claim
     if claim.absolute or found.value is None or found.lower is None or found.upper is None:

@@ -8,7 +8,7 @@ from evaluation.ope.estimators import Weighting
 from evaluation.ope.evaluate import Answer, Question
 from evaluation.ope.stopping import stopping_in
 from evaluation.ope.weightings import SCHEMES
-from evaluation.results import Comparison
+from evaluation.results import RuleResult
 from evaluation.stats.intervals import NO_SAMPLING_ERROR
 
 _SETTLED = ("met", "missed")
@@ -50,7 +50,7 @@ def _alternatives(contest: Contest, weighting: Weighting) -> dict[str, Contest]:
     return {description: contest.under(values) for description, values in doubts.items()}
 
 
-def _held_to(rule: Comparison, other: Comparison, description: str) -> Comparison:
+def _held_to(rule: RuleResult, other: RuleResult, description: str) -> RuleResult:
     """The interval moves with the estimate, and must stay on its side of the threshold."""
     if rule.outcome not in _SETTLED or rule.value is None:
         return rule
@@ -64,5 +64,5 @@ def _held_to(rule: Comparison, other: Comparison, description: str) -> Compariso
     return _unsettled(rule, reason)
 
 
-def _unsettled(rule: Comparison, reason: str) -> Comparison:
+def _unsettled(rule: RuleResult, reason: str) -> RuleResult:
     return replace(rule, outcome="unsettled", detectable=None, reason=reason)

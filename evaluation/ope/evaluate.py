@@ -19,7 +19,6 @@ from evaluation.ope.estimators import IPS, Estimator, Weighting
 from evaluation.ope.groupings import NO_TIME, Grouping, by_period, by_segment
 from evaluation.ope.modelled import Model, model_of
 from evaluation.ope.pairs import centred_total, logged_mean, side_of
-from evaluation.ope.policy import with_value
 from evaluation.ope.reward_model import Features
 from evaluation.ope.rule import Evidence, Support
 from evaluation.ope.scan import Measure, Scan, scan_log
@@ -28,7 +27,8 @@ from evaluation.ope.unseen import Supports
 from evaluation.ope.usual import Usual, is_dense, usual_value
 from evaluation.ope.weighted import Weighted, weigh
 from evaluation.ope.weightings import NO_LISTS, SCHEMES
-from evaluation.results import Claim, Comparison, Coverage, Estimate, ModelQuality, Slice, Span
+from evaluation.policies.policy import with_value
+from evaluation.results import Claim, Coverage, Estimate, ModelQuality, RuleResult, Slice, Span
 from evaluation.stats.clusters import Clusters
 from evaluation.stats.intervals import Jackknife, Sums, possible_range, within
 
@@ -65,7 +65,7 @@ class Answer:
     control: float | None
     rows: int
     estimates: dict[str, Estimate]
-    comparisons: list[Comparison]
+    comparisons: list[RuleResult]
     coverage: Coverage
     weight_bins: tuple[int, ...]
     slices: list[Slice]
@@ -267,13 +267,13 @@ class _Evaluation:
     def _evidences(self, claim: Claim) -> lift.Evidences:
         return {column: self._evidence(column) for column in claim.columns}
 
-    def _compare(self, claim: Claim) -> Comparison:
+    def _compare(self, claim: Claim) -> RuleResult:
         question, evidences = self._question, self._evidences(claim)
         if "reward" in claim.columns and (lack := self._lack(question.deciding)):
-            return Comparison(claim, "no evidence", reason=lack.reason)
+            return RuleResult(claim, "no evidence", reason=lack.reason)
         found = lift.compare(claim, evidences, question.alpha)
         if self._same_policy and not claim.absolute and found.value is not None:
-            return Comparison(claim, "unsettled", 0, 0, 0, found.baseline, reason=SAME_POLICY)
+            return RuleResult(claim, "unsettled", 0, 0, 0, found.baseline, reason=SAME_POLICY)
         if self._like:
             return found
         rule = lift.rule_for(claim, evidences, question.alpha)

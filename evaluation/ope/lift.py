@@ -7,7 +7,7 @@ import numpy as np
 
 from evaluation.ope.ratios import RatioRule
 from evaluation.ope.rule import Evidence, Rule
-from evaluation.results import Claim, Comparison, Spread, finite
+from evaluation.results import Claim, RuleResult, Spread, finite
 from evaluation.stats.intervals import Jackknife, judge, possible_range, within
 from evaluation.stats.planning import detectable
 
@@ -20,22 +20,22 @@ def rule_for(claim: Claim, evidences: Evidences, alpha: float) -> Rule:
     return RatioRule(claim, first, alpha, per[0]) if per else Rule(claim, first, alpha)
 
 
-def compare(claim: Claim, evidences: Evidences, alpha: float) -> Comparison:
+def compare(claim: Claim, evidences: Evidences, alpha: float) -> RuleResult:
     rule = rule_for(claim, evidences, alpha)
     sums, (low, high) = rule.sums, rule.span
     rows, logged = round(sums["n"].sum()), Jackknife.of(rule.logged, sums)
     if low == high and claim.absolute:
         reason = f"{claim.metric} is {low:g} in every row: declare its range in `logs.ranges`."
-        return Comparison(claim, "unsettled", baseline=low, size=rows, reason=reason)
+        return RuleResult(claim, "unsettled", baseline=low, size=rows, reason=reason)
     if claim.ratio and (evidences[per := claim.ratio[1]].values[0] < 0 or np.isnan(logged.value)):
         reason = f"To divide by {per}, it must be above 0 in some rows and below 0 in none."
-        return Comparison(claim, "no evidence", size=rows, reason=reason)
+        return RuleResult(claim, "no evidence", size=rows, reason=reason)
     centre = Jackknife.of(rule.centre, sums)
     if not np.isfinite(centre.value):
         role = "candidate" if np.isfinite(rule.control) else "control"
         counting = f" that has any {claim.ratio[1]}" if claim.ratio else ""
         reason = f"The {role} agrees with no logged row{counting}."
-        return Comparison(claim, "unsettled", baseline=logged.value, size=rows, reason=reason)
+        return RuleResult(claim, "unsettled", baseline=logged.value, size=rows, reason=reason)
     # An A/B test will observe the control directly, so the log's own error is what sizes it.
     control = replace(logged, value=rule.control)
     comparison = judge(claim, centre, rule.bounds(), control, rows, alpha)
@@ -46,7 +46,7 @@ def compare(claim: Claim, evidences: Evidences, alpha: float) -> Comparison:
     return comparison
 
 
-def with_spread(found: Comparison, rule: Rule) -> Comparison:
+def with_spread(found: RuleResult, rule: Rule) -> RuleResult:
     """What the data could show, by the deciding bound's own error and not the estimate's."""
     if found.detectable is None:
         return found

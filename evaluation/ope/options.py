@@ -21,8 +21,8 @@ from evaluation.ope.estimators import FORMULAS, Weighting
 from evaluation.ope.evaluate import Answer, Question
 from evaluation.ope.rule import OPTIMISM
 from evaluation.ope.weighted import Weighted, weigh
-from evaluation.results import Comparison, Option
-from evaluation.stats.intervals import PADDING_ROWS
+from evaluation.results import Option, RuleResult
+from evaluation.stats.intervals import PSEUDO_OBSERVATIONS
 
 # An option is worth a change, or one more input, if it leaves at most this much of the width.
 _WORTHWHILE = 0.75
@@ -78,7 +78,7 @@ def _options(
     contest: Contest,
     question: Question,
     answer: Answer,
-    rule: Comparison,
+    rule: RuleResult,
     limits: Limits,
     stuck: bool,
 ) -> Iterator[Option]:
@@ -145,7 +145,7 @@ def _other_weightings(
 
 
 def _outlook(
-    weighted: Weighted, rule: Comparison, answer: Answer, alpha: float, limits: Limits
+    weighted: Weighted, rule: RuleResult, answer: Answer, alpha: float, limits: Limits
 ) -> _Outlook:
     rows, claim, times = weighted.rows, rule.claim, row_weight(weighted.rows)
     own = f"{times} * {weighted.times('candidate')}"
@@ -168,7 +168,7 @@ def _outlook(
     mean, square, (low, high) = mean / size, square / size, answer.spans[claim.metric]
     anchor = min(high, low + OPTIMISM * (mean - low)) if claim.higher_is_better else high
     # Padding costs the bound on one side only, where the weights are large on one side only.
-    z, padding = NormalDist().inv_cdf(1 - alpha), PADDING_ROWS * widest * (high - low) / 2
+    z, padding = NormalDist().inv_cdf(1 - alpha), PSEUDO_OBSERVATIONS * widest * (high - low) / 2
 
     def reach(variance: float) -> float:
         return float((z * math.sqrt(max(variance, 0)) + padding) / size)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.ope.policy import chance_in, has_key, logged_keys
+from evaluation.policies.policy import chance_in, has_key, logged_keys
 
 
 def with_predictions(weighted: Table, logs: Table, policy: Table, predictions: Table) -> Table:

@@ -14,7 +14,7 @@ from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
 from evaluation.engines.base import Engine, as_arrays
 from evaluation.engines.sql import ROW
-from evaluation.ope.policy import chance_in
+from evaluation.policies.policy import chance_in
 from evaluation.results import ModelQuality
 from evaluation.stats.clusters import cluster_label
 from evaluation.stats.intervals import Array

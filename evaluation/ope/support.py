@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
-from evaluation.ope.policy import Part, Policy, chance_in, logged_keys, probability, with_value
+from evaluation.policies.policy import Part, Policy, chance_in, logged_keys, probability, with_value
 
 # How far a logged propensity may lie from the logging policy's probability, relatively.
 PROPENSITY_TOLERANCE = 0.005

@@ -10,12 +10,12 @@ from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.errors import Unavailable
 from evaluation.ope.contest import ROLES, Contest, Role, Side
-from evaluation.ope.controls import FAVOURITE
 from evaluation.ope.curves import without_group
 from evaluation.ope.estimators import Weighting
-from evaluation.ope.policy import Policy, chance_in, probability, with_value
 from evaluation.ope.support import Cells
 from evaluation.ope.weightings import NEEDS_BOTH_LISTS, SCHEMES, Weights, by_item
+from evaluation.policies.controls import FAVOURITE
+from evaluation.policies.policy import Policy, chance_in, probability, with_value
 
 # Keeps a squared weight finite. Any weight near it is blocked on effective sample size.
 MAX_WEIGHT = 1e100

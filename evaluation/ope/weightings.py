@@ -21,13 +21,13 @@ from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.errors import Unavailable
-from evaluation.ope.arms import CERTAIN
 from evaluation.ope.cascade import fit_cascade
 from evaluation.ope.cells import by_attention, by_category, with_categories
 from evaluation.ope.contest import Contest
 from evaluation.ope.estimators import Weighting
-from evaluation.ope.policy import Policy, prefix_probability, probability
 from evaluation.ope.support import Cells
+from evaluation.policies.arms import CERTAIN
+from evaluation.policies.policy import Policy, prefix_probability, probability
 
 NO_LISTS = Unavailable(
     f"It needs a request_id and a position from 1 to {MAX_SLOTS} in every row of the log."

@@ -25,7 +25,7 @@ from evaluation.ranking.names import Metric
 from evaluation.ranking.ratings import Ratings
 from evaluation.ranking.scores import Census, Scores, closed
 from evaluation.ranking.shards import Shard
-from evaluation.results import Claim, Comparison, MetricResult
+from evaluation.results import Claim, MetricResult, RuleResult
 
 # A model's tables by stage: "recommendations", "retrieved" or both.
 Model = Mapping[str, Table]
@@ -162,9 +162,9 @@ def result_of(metric: Metric, measured: Measured, alpha: float) -> MetricResult:
     return measured.result(metric, alpha)
 
 
-def comparison_of(claim: Claim, measured: Measured, alpha: float) -> Comparison:
+def comparison_of(claim: Claim, measured: Measured, alpha: float) -> RuleResult:
     if isinstance(measured, Unavailable):
-        return Comparison(claim, "no evidence", reason=measured.reason)
+        return RuleResult(claim, "no evidence", reason=measured.reason)
     return measured.compare(claim, alpha)
 
 

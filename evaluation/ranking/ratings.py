@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-from evaluation.data.leaders import leaders
 from evaluation.data.schemas import PAIR
 from evaluation.data.tables import Table
+from evaluation.data.top_k import top_k
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
@@ -28,7 +28,7 @@ def with_places(lists: Table, depth: int | None = None, keys: Sequence[str] = ("
     rows, key = lists.view, sql.columns(keys)
     within_depth = f"place <= {depth}" if depth else "true"
     columns = sql.columns([*keys, "item_id", ROW, *filter(lists.has, ["score"])])
-    if best := leaders(replace(lists, keys=tuple(keys)), depth):
+    if best := top_k(replace(lists, keys=tuple(keys)), depth):
         return f"(SELECT {columns}, place FROM {best.view} WHERE {within_depth})"
     if keys and depth and depth <= _MOST_PRESELECTED and lists.engine.has_top_n:
         # Finding each key's cut-off first leaves far fewer rows to sort.
@@ -46,7 +46,7 @@ def with_places(lists: Table, depth: int | None = None, keys: Sequence[str] = ("
 
 def _lengths(lists: Table, depth: int | None) -> str:
     """SQL for the `length` of each user's list."""
-    if best := leaders(replace(lists, keys=("user_id",)), depth):
+    if best := top_k(replace(lists, keys=("user_id",)), depth):
         return f"(SELECT user_id, peers AS length FROM {best.by_key})"
     return f"(SELECT user_id, count(*) AS length FROM {lists.view} GROUP BY ALL)"
 

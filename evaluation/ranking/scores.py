@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from evaluation.ranking.names import Metric
-from evaluation.results import Claim, Comparison, Counts, MetricResult, Span, finite
+from evaluation.results import Claim, Counts, MetricResult, RuleResult, Span, finite
 from evaluation.stats import significance
 from evaluation.stats.intervals import (
     Array,
@@ -99,10 +99,10 @@ class Scores:
             counts=counts,
         )
 
-    def compare(self, claim: Claim, alpha: float) -> Comparison:
+    def compare(self, claim: Claim, alpha: float) -> RuleResult:
         paired = self.value("baseline") is not None
         if self.value("candidate") is None or not (paired or claim.absolute):
-            return Comparison(claim, "no evidence", reason=self._lack())
+            return RuleResult(claim, "no evidence", reason=self._lack())
         statistic = surplus(claim, self.mean("candidate"), self.mean("baseline"))
         ours, theirs = self.heaviest * np.array(list(itertools.product(self.span, repeat=2))).T
         possible = {key: np.full(4, self.heaviest) for key in self.sums}
@@ -149,9 +149,9 @@ class Census:
         reason = "It is exact for these lists, so there is no test."
         return MetricResult(self.candidate, self.baseline, users=self.size, reason=reason)
 
-    def compare(self, claim: Claim, alpha: float) -> Comparison:
+    def compare(self, claim: Claim, alpha: float) -> RuleResult:
         if self.baseline is None and not claim.absolute:
-            return Comparison(claim, "no evidence", reason=NO_BASELINE)
+            return RuleResult(claim, "no evidence", reason=NO_BASELINE)
         margin = surplus(claim, lambda _: self.candidate, lambda _: self.baseline)({})
         baseline = None if self.baseline is None else Jackknife(self.baseline, 0, np.inf)
         exact = Jackknife(margin, 0, np.inf)

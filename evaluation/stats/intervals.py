@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from evaluation.results import Claim, Comparison, Estimate, Span, finite
+from evaluation.results import Claim, Estimate, RuleResult, Span, finite
 
 Array = NDArray[np.float64]
 # Named sums: one value per cluster, or one total. "n" counts rows, and so does "control n"
@@ -16,10 +16,10 @@ Array = NDArray[np.float64]
 Sums = Mapping[str, Any]
 Statistic = Callable[[Sums], Any]
 
-Interval = TypeVar("Interval", Estimate, Comparison)
+Interval = TypeVar("Interval", Estimate, RuleResult)
 
 POWER = 0.8
-PADDING_ROWS = 2
+PSEUDO_OBSERVATIONS = 2
 # At this alpha a bound has no sampling error in it, only the padding and the missing mass.
 NO_SAMPLING_ERROR = 0.5
 TOO_FEW_USERS = "Too few users carry weight for an interval."
@@ -76,13 +76,16 @@ def padded_bound(
     """
     with np.errstate(all="ignore"):
         outcomes = statistic(
-            {key: sums.sum() + PADDING_ROWS * possible_rows[key] for key, sums in clusters.items()}
+            {
+                key: sums.sum() + PSEUDO_OBSERVATIONS * possible_rows[key]
+                for key, sums in clusters.items()
+            }
         )
     adverse = int(np.argmax(side * outcomes))
     padded = Jackknife.of(
         statistic,
         {
-            key: np.append(sums, [possible_rows[key][adverse]] * PADDING_ROWS)
+            key: np.append(sums, [possible_rows[key][adverse]] * PSEUDO_OBSERVATIONS)
             for key, sums in clusters.items()
         },
     )
@@ -106,17 +109,17 @@ def judge(
     baseline: Jackknife | None,
     size: int,
     alpha: float,
-) -> Comparison:
+) -> RuleResult:
     """Turn a surplus and its bounds into an outcome, restated as a lift or as the metric."""
     lower, upper = min(bounds[0], centre.value), max(bounds[1], centre.value)
     level = abs(baseline.value) if baseline else 0.0
     if not claim.absolute and level == 0:
         reason = f"The baseline's {claim.metric} is 0, so a relative change has no meaning."
-        return Comparison(claim, "unsettled", baseline=0.0, size=size, reason=reason)
+        return RuleResult(claim, "unsettled", baseline=0.0, size=size, reason=reason)
     scale = claim.sign if claim.absolute else 1 / level
     low, high = sorted(claim.threshold + scale * bound for bound in (lower, upper))
     detectable = centre.value - lower + float(special.ndtri(POWER)) * centre.error
-    return Comparison(
+    return RuleResult(
         claim,
         "met" if lower > 0 else "missed" if upper < 0 else "unsettled",
         finite(claim.threshold + scale * centre.value),

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
-from evaluation.results import Comparison, Spread, Traffic
-from evaluation.stats.intervals import PADDING_ROWS, POWER
+from evaluation.results import RuleResult, Spread, Traffic
+from evaluation.stats.intervals import POWER, PSEUDO_OBSERVATIONS
 
 _ROUND_LIFTS = (0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
 _TEST_ALPHA = 0.05
@@ -19,12 +19,12 @@ _MOST_LASTING = 0.75
 def detectable(spread: Spread, alpha: float, growth: float = 1) -> float:
     """How far beyond the threshold the truth must lie, for `growth` times the data to show it."""
     error, padding = spread.error / math.sqrt(growth), spread.padding / growth
-    padded_error = math.hypot(error, padding / math.sqrt(PADDING_ROWS))
+    padded_error = math.hypot(error, padding / math.sqrt(PSEUDO_OBSERVATIONS))
     return spread.doubt + padding + _z(1 - alpha) * padded_error + _z(POWER) * error
 
 
 def size_to_settle(
-    comparison: Comparison, alpha: float, next_alpha: float
+    comparison: RuleResult, alpha: float, next_alpha: float
 ) -> tuple[float, int] | None:
     """A round distance from the threshold that this data is too small for, and the size for it."""
     claim, now = comparison.claim, comparison.detectable
@@ -60,7 +60,7 @@ class Experiment:
     hoped_for: float | None = None
 
 
-def plan_test(comparison: Comparison, traffic: Traffic, share: float) -> Experiment | None:
+def plan_test(comparison: RuleResult, traffic: Traffic, share: float) -> Experiment | None:
     """`share` is the most that an arm may have, of the users that `traffic` describes.
 
     An estimate that passed a gate is an overestimate on average, so the plan is for the lift

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
+from evaluation.checks.observations import Profiles
+from evaluation.checks.policy import profile_items
 from evaluation.data import schemas
 from evaluation.data.tables import Table
-from evaluation.profiles.observations import Profiles
-from evaluation.profiles.policy import profile_items
 from evaluation.workflow.inputs import ItemsInput
 
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from evaluation.checks.observations import Observation
 from evaluation.data.tables import Table
 from evaluation.ope.contest import Side
-from evaluation.ope.controls import favourites_in, ranker_of
-from evaluation.ope.policy import Policy
-from evaluation.profiles.observations import Observation
+from evaluation.policies.controls import favourites_in, ranker_of
+from evaluation.policies.policy import Policy
 from evaluation.workflow.production import Production
 
 _LOGGED = "production as logged"

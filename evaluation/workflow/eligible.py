@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from evaluation.checks.arrival import profile_arrival
+from evaluation.checks.observations import usable
 from evaluation.data import schemas
 from evaluation.data.schemas import LOGGED_REQUEST
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-from evaluation.profiles.arrival import profile_arrival
-from evaluation.profiles.observations import usable
 from evaluation.workflow.inputs import LogInput
 
 

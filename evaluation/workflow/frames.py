@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from evaluation.checks.observations import Observation, all_usable
 from evaluation.data.schemas import LOGS, POLICY, PREDICTIONS, RATINGS
 from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
 from evaluation.ope.evaluate import Question
-from evaluation.profiles.observations import Observation, all_usable
 from evaluation.results import Claim
 from evaluation.workflow.catalogue import Items
 from evaluation.workflow.inputs import CandidateInput, ColumnInput, LogInput, TableInput

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import cached_property
 
+from evaluation.checks.arrival import profile_arrival
+from evaluation.checks.leaks import profile_split, profile_times, profile_training
+from evaluation.checks.observations import Observation, Profiles, all_usable, usable
+from evaluation.checks.ranking import profile_ratings
 from evaluation.data import schemas
 from evaluation.data.tables import Table
-from evaluation.ope.log_ratings import ratings_from
-from evaluation.profiles.arrival import profile_arrival
-from evaluation.profiles.leaks import profile_split, profile_times, profile_training
-from evaluation.profiles.observations import Observation, Profiles, all_usable, usable
-from evaluation.profiles.ranking import profile_ratings
+from evaluation.ranking.log_ratings import ratings_from
 from evaluation.ranking.training import not_in, same_event
 from evaluation.workflow.inputs import HoldoutInput
 from evaluation.workflow.production import Production

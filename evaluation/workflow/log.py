@@ -3,15 +3,15 @@
 from dataclasses import replace
 from functools import cached_property
 
+from evaluation.checks.events import profile_events
+from evaluation.checks.log import fault_of_row
+from evaluation.checks.observations import Profiles, usable
 from evaluation.data import schemas
 from evaluation.data.attribution import attribute, last_event
 from evaluation.data.positions import first_position, over_request
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-from evaluation.profiles.events import profile_events
-from evaluation.profiles.log import fault_of_row
-from evaluation.profiles.observations import Profiles, usable
 from evaluation.workflow.inputs import LogInput
 
 

@@ -4,6 +4,18 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
+from evaluation.checks.arms import shared_days
+from evaluation.checks.estimated import as_estimated
+from evaluation.checks.observations import (
+    Profiles,
+    all_usable,
+    lacking,
+    shape,
+    usable,
+)
+from evaluation.checks.policy import profile_predictions
+from evaluation.checks.repeats import profile_repeats
+from evaluation.checks.weights import profile_weights
 from evaluation.data import schemas
 from evaluation.data.tables import Table
 from evaluation.engines import sql
@@ -12,21 +24,9 @@ from evaluation.ope.contest import Contest, Setting
 from evaluation.ope.curve_error import widened_answer
 from evaluation.ope.doubts import doubted_answer
 from evaluation.ope.evaluate import Answer, Question, evaluate_policy, lack_of
-from evaluation.ope.rankers import Exploration
 from evaluation.ope.reward_model import Features
 from evaluation.ope.weighted import Weighted, weigh
-from evaluation.profiles.arms import shared_days
-from evaluation.profiles.estimated import as_estimated
-from evaluation.profiles.observations import (
-    Profiles,
-    all_usable,
-    lacking,
-    shape,
-    usable,
-)
-from evaluation.profiles.policy import profile_predictions
-from evaluation.profiles.repeats import profile_repeats
-from evaluation.profiles.weights import profile_weights
+from evaluation.policies.rankers import Exploration
 from evaluation.workflow import control
 from evaluation.workflow.catalogue import Items
 from evaluation.workflow.control import Contender

@@ -6,15 +6,9 @@ from functools import cached_property
 
 import pandas as pd
 
-from evaluation.data import schemas
-from evaluation.data.tables import Table
-from evaluation.errors import Unavailable
-from evaluation.ope.curve_error import widened_rule
-from evaluation.ope.curves import without_group
-from evaluation.ope.log_ratings import ratings_from
-from evaluation.profiles import leaks
-from evaluation.profiles.arrival import padding_in
-from evaluation.profiles.observations import (
+from evaluation.checks import leaks
+from evaluation.checks.arrival import padding_in
+from evaluation.checks.observations import (
     Observation,
     Profiles,
     all_usable,
@@ -22,26 +16,32 @@ from evaluation.profiles.observations import (
     shape,
     usable,
 )
-from evaluation.profiles.policy import shared_ids
-from evaluation.profiles.ranking import (
+from evaluation.checks.policy import shared_ids
+from evaluation.checks.ranking import (
     profile_overlap,
     profile_recommendations,
     scored_pairs,
     ties_in,
     users_left_out,
 )
+from evaluation.data import schemas
+from evaluation.data.tables import Table
+from evaluation.errors import Unavailable
+from evaluation.ope.curve_error import widened_rule
+from evaluation.ope.curves import without_group
 from evaluation.ranking.builtins import builtin_lists, is_builtin
 from evaluation.ranking.diagnosis import diagnose
 from evaluation.ranking.evaluate import Scorer, comparison_of, per_user_frame, result_of
 from evaluation.ranking.findings import Diagnosis
 from evaluation.ranking.kinds import ContentKind, ErrorKind, PairKind, RankingKind
 from evaluation.ranking.lists import Unrated
+from evaluation.ranking.log_ratings import ratings_from
 from evaluation.ranking.names import Metric, depth_needed
 from evaluation.ranking.ratings import Ratings
 from evaluation.ranking.scores import NO_BASELINE
 from evaluation.ranking.slices import parts_of, slices_of
 from evaluation.ranking.training import not_in
-from evaluation.results import Claim, Comparison, MetricResult, MetricSlice
+from evaluation.results import Claim, MetricResult, MetricSlice, RuleResult
 from evaluation.stats.intervals import NO_SAMPLING_ERROR
 from evaluation.workflow.catalogue import Items
 from evaluation.workflow.held_out import HeldOut
@@ -69,7 +69,7 @@ class OfflineQuestion:
 class OfflineAnswer:
     metrics: dict[str, MetricResult]
     per_user: pd.DataFrame
-    comparisons: list[Comparison]
+    comparisons: list[RuleResult]
     diagnosis: Diagnosis | None
     slices: list[MetricSlice]
 
@@ -214,9 +214,9 @@ class Holdout:
         return Scorer(numbered, ours, theirs, self._items.table, depth, training)
 
     def _with_curve_error(
-        self, rules: list[Comparison], lists: Mapping[str, Table], question: OfflineQuestion
-    ) -> list[Comparison]:
-        replicated: dict[Claim, list[Comparison]] = {
+        self, rules: list[RuleResult], lists: Mapping[str, Table], question: OfflineQuestion
+    ) -> list[RuleResult]:
+        replicated: dict[Claim, list[RuleResult]] = {
             rule.claim: []
             for rule in rules
             if question.metric_of(rule.claim).kind.weighted and rule.value is not None

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from evaluation.checks.observations import Observation, usable
+from evaluation.checks.policy import covered_keys, profile_column, profile_policy, profile_scores
 from evaluation.data import schemas
 from evaluation.data.joins import Joined
 from evaluation.data.positions import has_lists
@@ -10,10 +12,8 @@ from evaluation.data.schemas import LOGGED_REQUEST, LOGGED_ROW
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-from evaluation.ope.policy import Part, Policy, fixed_prefix, has_key, of_table
-from evaluation.ope.rankers import Exploration, logarithms, ranker_policy
-from evaluation.profiles.observations import Observation, usable
-from evaluation.profiles.policy import covered_keys, profile_column, profile_policy, profile_scores
+from evaluation.policies.policy import Part, Policy, fixed_prefix, has_key, of_table
+from evaluation.policies.rankers import Exploration, logarithms, ranker_policy
 from evaluation.workflow.inputs import ColumnInput, KeyedInput, PolicyInput
 
 

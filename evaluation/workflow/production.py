@@ -3,20 +3,20 @@
 from dataclasses import replace
 from functools import cached_property
 
+from evaluation.checks.arms import arm_balance, arm_faults
+from evaluation.checks.estimated import as_estimated
+from evaluation.checks.lists import profile_curve, profile_reading
+from evaluation.checks.log import log_faults, profile_log
+from evaluation.checks.maturity import profile_maturity
+from evaluation.checks.observations import Observation, Profiles, all_usable, not_finite, usable
+from evaluation.checks.policy import profile_eligible
+from evaluation.checks.production import count_tests, disagreements, impossible_rows
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.ope.arms import Arms
 from evaluation.ope.curves import Curve, position_curve
-from evaluation.ope.estimated import with_estimated_propensities
-from evaluation.ope.policy import Policy, probability, with_value
-from evaluation.profiles.arms import arm_balance, arm_faults
-from evaluation.profiles.estimated import as_estimated
-from evaluation.profiles.lists import profile_curve, profile_reading
-from evaluation.profiles.log import log_faults, profile_log
-from evaluation.profiles.maturity import profile_maturity
-from evaluation.profiles.observations import Observation, Profiles, all_usable, not_finite, usable
-from evaluation.profiles.policy import profile_eligible
-from evaluation.profiles.production import count_tests, disagreements, impossible_rows
+from evaluation.policies.arms import Arms
+from evaluation.policies.estimated import with_estimated_propensities
+from evaluation.policies.policy import Policy, probability, with_value
 from evaluation.workflow.eligible import read_eligible
 from evaluation.workflow.log import Log
 from evaluation.workflow.policies import Context, PolicySource, policy_source

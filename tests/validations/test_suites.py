@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from evaluation.profiles.observations import Observation
+from evaluation.checks.observations import Observation
 from validations import library, suites
 from validations.rules import Thresholds
 

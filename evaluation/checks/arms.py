@@ -1,0 +1,72 @@
+"""The profile of a log's arms."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from evaluation.checks.observations import Observation, filled
+from evaluation.data.tables import Table, row_weight
+from evaluation.engines import sql
+from evaluation.errors import choices
+from evaluation.policies.arms import MAX_ARMS, Arms
+from evaluation.stats.clusters import group_of
+from evaluation.stats.groups import GROUPS, sign_flip_test, tabulated
+
+_BUCKETS = 200
+
+
+def arm_faults(arms: Arms, policies: Collection[str], control: str | None) -> list[Observation]:
+    title, names = arms.rows.title, arms.names
+    problems = [f"has over {MAX_ARMS} arms in {arms.column}"] if len(names) > MAX_ARMS else []
+    problems += [
+        f"has the arm {name!r}, which `arms.policies` lacks"
+        for name in names
+        if policies and name not in policies
+    ]
+    if control is not None and control not in names:
+        problems.append(
+            f"has no arm {control!r} for `baseline.arm`. {choices(control, names)}".rstrip(".")
+        )
+    statement = (
+        f"{title} {problems[0]}." if problems else f"{title} has the arms {', '.join(names)}."
+    )
+    return [
+        *filled(arms.rows, [arms.column]),
+        Observation("known_arms", len(problems), statement, fault=True),
+    ]
+
+
+def arm_balance(arms: Arms, logs: Table, segment: str) -> Observation:
+    """Whether every value of a segment has the arms in the same shares, as chance would give."""
+    times, value = row_weight(logs), f"coalesce({sql.column(segment)}::VARCHAR, '')"
+    gaps = "".join(
+        f", sum({times} * (({arms.holds(name)})::DOUBLE - {arms.share_of(name)}))"
+        for name in arms.names
+    )
+    found = logs.engine.rows(f"""
+        SELECT {group_of(logs, GROUPS)} AS part,
+            (hash({value}) % {_BUCKETS})::BIGINT AS bucket{gaps}
+        FROM {logs.view} GROUP BY part, bucket""")
+    residuals = tabulated(found, GROUPS, _BUCKETS, len(arms.names)).reshape(GROUPS, -1)
+    scale = np.sqrt(np.square(residuals).sum(axis=0))
+    p_value = sign_flip_test(
+        residuals[:, scale > 1e-6] / scale[scale > 1e-6],
+        lambda totals: np.square(totals).sum(axis=1),
+    )
+    statement = (
+        f"{logs.title}: the arms' shares across the values of {segment} give p = {p_value:.2g}."
+    )
+    return Observation("balanced_arms", p_value, statement)
+
+
+def shared_days(arms: Arms, logs: Table, sides: Sequence[list[str]]) -> list[Observation]:
+    """For sides that are each estimated on arms of their own."""
+    kept = logs.count(arms.on_shared_days(*sides)) / logs.count()
+    both = " and ".join(", ".join(names) for names in sides)
+    statement = (
+        f"{logs.title}: {1 - kept:.1%} of the rows are on days that lack one of the arms {both}."
+    )
+    return [
+        Observation("arms_overlap", not kept, statement, fault=True),
+        Observation("arm_days", 1 - kept, statement),
+    ]

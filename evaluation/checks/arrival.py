@@ -1,0 +1,111 @@
+"""Whether a table arrived whole: in every file, with its header, and with exact ids.
+
+Each of these is observed only where it occurs.
+"""
+
+from collections.abc import Iterator
+
+from evaluation.checks.advice import NAME_THE_COLUMNS, headers_are_values
+from evaluation.checks.observations import EXAMPLES, Observation, counted, shape, usable
+from evaluation.data.schemas import APPRENTICE, IDS, LABEL_STATE, UNLABELLED
+from evaluation.data.tables import Origin, Table
+from evaluation.engines import sql
+from evaluation.engines.sql import ROW
+
+EXPORT_IDS = (
+    "Export the ids again from their source, as integers or text. Converting these numbers cannot "
+    "bring the digits back."
+)
+
+
+def profile_arrival(table: Table) -> list[Observation]:
+    """What every table's profile begins with."""
+    profile = list(shape(table))
+    if table.missing or not table.origin:
+        return profile
+    # A column that `where` lacks can be the cause of an empty table.
+    profile = [*_partial_columns(table, table.origin), *profile]
+    if usable(profile):
+        profile += [*_header(table, table.origin), *_rounded_ids(table), *_labels(table)]
+    return [*profile, *padding_in(table)]
+
+
+def padding_in(table: Table) -> Iterator[Observation]:
+    if table.padding:
+        statement = f"{table.title}: {counted(table.padding, 'row')} left out as padding."
+        yield Observation("padded_scores", table.padding, statement)
+
+
+def _partial_columns(table: Table, origin: Origin) -> Iterator[Observation]:
+    files, others = origin.stored.file_types, []
+    ours = {header: column for column, header in origin.headers.items()}
+    for header in table.headers:
+        lacking = [n for n, own in enumerate(files) if own and header.lower() not in own]
+        if lacking and header not in origin.filters:
+            lacking = sorted({*lacking} & {*table.files_with_rows()})
+        if not lacking:
+            continue
+        names = [table.files[n] for n in lacking]
+        # Times that no rule needs only put the plans in days.
+        idle = ours.get(header) == "timestamp" and "timestamp" not in origin.schema.required
+        if idle or not (header in ours or header in origin.filters):
+            others.append(f"{names[0]} has no {header!r}")
+            continue
+        statement = (
+            f"{table.title}: the column {header!r} is missing from {len(names):,} of its "
+            f"{counted(len(files), 'file')}."
+        )
+        examples = tuple(f"{name} has no {header!r}" for name in names[:EXAMPLES])
+        yield Observation("partial_columns", len(names), statement, examples, fault=True)
+    if others:
+        statement = (
+            f"{table.title} has {counted(len(others), 'other column')} that some files lack."
+        )
+        yield Observation("partial_unused_columns", len(others), statement, (*others[:EXAMPLES],))
+
+
+def _header(table: Table, origin: Origin) -> Iterator[Observation]:
+    mapped = {origin.headers.get(column) for column in (*IDS, "rating", "propensity")}
+    if values := [header for header in headers_are_values(table) if header in mapped]:
+        statement = f"{table.title}: the header {values[0]} is a number, so a row seems to be lost."
+        yield Observation("header_row", 1, statement, fault=True, fix=NAME_THE_COLUMNS)
+
+
+def _rounded_ids(table: Table) -> Iterator[Observation]:
+    stored = table.engine.types(table.view)
+    for column in (column for column in table.types if f"rounded {column}" in stored):
+        written = sql.as_rounded(column)
+        if count := table.count(f"{written} IS NOT NULL"):
+            rows = table.engine.rows(
+                f"SELECT {ROW}, {written} FROM {table.view} WHERE {written} IS NOT NULL "
+                f"ORDER BY {ROW} LIMIT {EXAMPLES}"
+            )
+            statement = (
+                f"{table.title}: in {counted(count, 'row')}, {column} was stored as a "
+                "floating-point number, and its last digits are lost."
+            )
+            examples = tuple(f"{table.place(row)}: {column} is {value}" for row, value in rows)
+            yield Observation("exact_ids", count, statement, examples, fault=True, fix=EXPORT_IDS)
+
+
+def _labels(table: Table) -> Iterator[Observation]:
+    """Of a Vowpal Wabbit log."""
+    if LABEL_STATE not in table.engine.types(table.view):
+        return
+    if count := table.count(apprentice := f"{LABEL_STATE} = '{APPRENTICE}'"):
+        last = table.engine.value(f"SELECT max({ROW}) FROM {table.view} WHERE {apprentice}")
+        statement = (
+            f"{table.title} was logged in apprentice mode: in {counted(count, 'row')}, "
+            "`_label_cost` is not `_original_label_cost`. Users saw the application's own action, "
+            "and the cost only says whether the model agreed."
+        )
+        example = f"the last is {table.place(last)}"
+        yield Observation("apprentice_mode", count, statement, (example,), fault=True)
+    count = table.count(f"{LABEL_STATE} = '{UNLABELLED}'")
+    if count and table.origin and "reward" in table.origin.headers:
+        if count == table.count():
+            statement = f"No event in {table.title} has a label, so it records no reward."
+            yield Observation("labelled_events", count, statement, fault=True)
+        else:
+            statement = f"{table.title}: {counted(count, 'row')} with no label count as no reward."
+            yield Observation("unlabelled_events", count, statement)

@@ -1,0 +1,146 @@
+"""Whether the ratings are really held out, and whether lists repeat what users have seen."""
+
+from collections.abc import Iterator, Sequence
+
+from evaluation.checks.arrival import profile_arrival
+from evaluation.checks.observations import (
+    Observation,
+    counted,
+    filled,
+    numeric,
+    offending,
+    sample,
+    usable,
+)
+from evaluation.checks.policy import shared_ids
+from evaluation.data.schemas import PAIR
+from evaluation.data.tables import Table
+from evaluation.ranking.builtins import builtin_lists, lists_of
+from evaluation.ranking.evaluate import Scorer
+from evaluation.ranking.ratings import with_places
+from evaluation.ranking.shards import Shard
+from evaluation.ranking.training import also_in, not_in, same_event
+
+# From each share of the possible hits on, the most times the popular items' hits that is plausible.
+# docs/offline.md has the honest and leaked models that these were set by.
+_PLAUSIBLE = {0.25: 3, 0.5: 2}
+# The share of slots that may go to seen items, or of lists that may fall short, without a word.
+TOLERATED = 0.05
+# With fewer hits than this at stake, luck could explain any rate.
+_ENOUGH_HITS = 30
+
+
+def profile_times(ratings: Table) -> list[Observation]:
+    """Whether the ratings can be split."""
+    if usable(profile := profile_arrival(ratings)):
+        problem = "is not a time such as 2026-01-31 09:30"
+        profile += [*filled(ratings, PAIR), *numeric(ratings, ["rating"])]
+        profile.append(
+            offending("window_times", ratings, "timestamp", "timestamp IS NULL", problem)
+        )
+    return profile
+
+
+def profile_split(whole: Table, before: Table, after: Table) -> Observation:
+    first, last = whole.engine.row(f"SELECT min(timestamp), max(timestamp) FROM {whole.view}")
+    statement = (
+        f"{whole.title} runs from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC. The split "
+        f"leaves {counted(before.count(), 'row')} to train on, and holds out {after.count():,}."
+    )
+    empty = not (before.count() and after.count())
+    return Observation("split_parts", empty, statement, fault=True)
+
+
+def profile_training(training: Table, ratings: Table, is_baseline: bool) -> list[Observation]:
+    """`ratings` are sound, and still have any rows that the training set has too.
+
+    Every held-out item may be new, as in news, unless the baseline is made from the training set.
+    """
+    if usable(profile := profile_arrival(training)):
+        profile += filled(training, PAIR)
+    if usable(profile):
+        users, items = (shared_ids(training, ratings, column) for column in PAIR)
+        profile.append(items if is_baseline or users.value else users)
+    if not usable(profile):
+        return profile
+    leaked, rows = also_in(ratings, training, same_event(ratings, training)), ratings.count()
+    statement = (
+        f"{leaked.count():,} of the {counted(rows, 'row')} in {ratings.title} are also in "
+        f"{training.title}"
+    )
+    examples = (sample(leaked, PAIR),) if leaked.count() else ()
+    if leaked.count() > rows / 2:
+        return [*profile, Observation("held_out", leaked.count(), f"{statement}.", examples, True)]
+    statement += ", and are left out." if examples else "."
+    return [*profile, Observation("leaked_pairs", leaked.count(), statement, examples)]
+
+
+def seen_items(lists: Table, ratings: Table, training: Table, k: int) -> Observation:
+    """Items that a user has had are wasted slots, but for as often as users return to them."""
+    top = lists.derived(f"FROM {with_places(lists, k)}", lists.types_of(PAIR))
+    top = also_in(top, ratings, ["user_id"])
+    seen = also_in(top, training).count() / max(top.count(), 1)
+    repeats = also_in(ratings, training).count() / ratings.count()
+    statement = (
+        f"{lists.title}: {seen:.0%} of the top {k} are items that the user already has in the "
+        f"training set, against {repeats:.0%} of the held-out ratings."
+    )
+    return Observation("seen_items", max(seen - repeats, 0), statement)
+
+
+def shortened_lists(lists: Table, training: Table, k: int) -> Observation:
+    def users_with_k(table: Table) -> int:
+        full = f"SELECT user_id FROM {table.view} GROUP BY user_id HAVING count(*) >= {k}"
+        return int(table.engine.value(f"SELECT count(*) FROM ({full})"))
+
+    short = (before := users_with_k(lists)) - users_with_k(not_in(lists, training))
+    statement = f"{lists.title}: without seen items, {counted(short, 'list')} fall short of {k}."
+    return Observation("shortened_lists", short / max(before, 1), statement)
+
+
+def plausible_hits(scorer: Scorer, training: Table | None, k: int) -> Iterator[Observation]:
+    """A model that learnt from the held-out rows finds too many of them. One that took them for
+    seen, and so left them out, finds none."""
+    ratings, lists = scorer.ratings.table, scorer.tables("recommendations")["candidate"]
+    hits, possible = _hits(scorer, k)
+    if possible < _ENOUGH_HITS:
+        return
+    statement = f"{lists.title} has {hits:,} of the {possible:,} hits that its top {k} could have."
+    # Ratings of what production showed are easy to hit, and the baseline's hits tell how easy.
+    has_baseline = "baseline" in scorer.tables("recommendations")
+    matched = has_baseline and hits <= _hits(scorer, k, "baseline")[0]
+    if hits and (matched or hits < min(_PLAUSIBLE) * possible):
+        yield Observation("plausible_hits", 0, statement)
+        return
+    popular = (
+        builtin_lists("popular", ratings, training, k)
+        if training
+        else lists_of("popular", ratings, ratings, k, skips_seen=False)
+    )
+    usual, _ = _hits(Scorer(scorer.ratings, {"recommendations": popular}, {}, depth=k), k)
+    statement += f" The most popular items have {usual:,}."
+    if hits:
+        most = min(times for share, times in _PLAUSIBLE.items() if hits >= share * possible)
+        suspect = hits >= _ENOUGH_HITS and hits > most * usual
+        statement += (
+            " Few models come near that on rows that they have not seen." if suspect else ""
+        )
+        yield Observation("plausible_hits", suspect, statement)
+    else:
+        yield Observation("some_hits", usual >= _ENOUGH_HITS, statement)
+
+
+def _hits(scorer: Scorer, k: int, role: str = "candidate") -> Sequence[int]:
+    def count(shard: Shard) -> tuple[int, int]:
+        lists = shard.lists[role, "recommendations"]
+        return int(lists.hits(k).sum()), int(lists.relevant.clip(0, k).sum())
+
+    return [sum(each) for each in zip(*scorer.on_shards(count), strict=True)]
+
+
+def popularity_of_holdout(labels: Sequence[str]) -> Observation:
+    statement = (
+        f"With no training set, {' and '.join(labels)} take each item's popularity from the "
+        "held-out ratings."
+    )
+    return Observation("training_popularity", len(labels), statement)

@@ -1,0 +1,31 @@
+"""What the log says of how users read its lists."""
+
+from collections.abc import Iterator
+
+from evaluation.checks.observations import Observation
+from evaluation.data.tables import Table
+from evaluation.ope.curves import Curve
+from evaluation.ope.stopping import stopping_in
+
+
+def profile_reading(logs: Table) -> Iterator[Observation]:
+    if stopping := stopping_in(logs):
+        statement = (
+            f"{logs.title}: about {stopping.chances()[0]:.0%} of users stop at a click, so a "
+            "slot's reward depends on the items above it."
+            if stopping.is_shown
+            else f"{logs.title}: a click is not shown to make others in its list rarer."
+        )
+        yield Observation("users_read_on", stopping.is_shown, statement)
+
+
+def profile_curve(logs: Table, curve: Curve) -> Iterator[Observation]:
+    """Only a curve that was given can be wrong."""
+    if curve.observed:
+        observed = ", ".join(f"{value:.2g}" for value in curve.observed)
+        fit = "contradict" if curve.refuted else "fit"
+        statement = f"{logs.title}: its random choices {fit} `position_bias`. They give {observed}."
+        yield Observation("position_curve", curve.refuted, statement)
+    elif not curve.replicates:
+        statement = f"{logs.title} cannot test `position_bias`."
+        yield Observation("curve_tested", bool(curve.doubts), statement)

@@ -1,0 +1,173 @@
+"""The profile of a log, whatever the candidate."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from evaluation.checks.arrival import profile_arrival
+from evaluation.checks.calibration import propensity_calibration
+from evaluation.checks.observations import (
+    Observation,
+    chances,
+    counted,
+    filled,
+    not_a_chance,
+    not_finite,
+    numeric,
+    offending,
+    repeated,
+    usable,
+)
+from evaluation.data.schemas import NUMBERING
+from evaluation.data.tables import Table
+from evaluation.engines import sql
+from evaluation.results import Span
+
+# With this many different rows, chance does not make every count a multiple of one number.
+_DISTINCT_ROWS_TO_TELL = 30
+
+
+def profile_log(
+    logs: Table, metrics: Sequence[str], ranges: Mapping[str, Span], segments: Sequence[str]
+) -> list[Observation]:
+    """For a log in which `log_faults` found none."""
+    return [
+        *_exploration(logs),
+        *_identity(logs),
+        propensity_calibration(logs, segments),
+        *(_tail(logs, metric, ranges.get(metric)) for metric in metrics),
+    ]
+
+
+def log_faults(
+    logs: Table, metrics: Sequence[str] = ("reward",), windowed: bool = False
+) -> list[Observation]:
+    """The part of the profile that says whether anything can be computed."""
+    profile = profile_arrival(logs)
+    if not usable(profile):
+        return profile
+    profile += [
+        *filled(logs, ["item_id", "position"]),
+        *numeric(logs, metrics),
+        *_propensity_range(logs),
+        *chances(logs, ["prefix_propensity", "slate_propensity", "category_propensity"]),
+        *_sampling_weights(logs),
+        _duplicates(logs),
+    ]
+    if logs.has("timestamp"):
+        check = "window_times" if windowed else "readable_times"
+        problem = "is not a time such as 2026-01-31 09:30"
+        profile.append(offending(check, logs, "timestamp", "timestamp IS NULL", problem, windowed))
+    return profile
+
+
+def fault_of_row(logs: Table, metrics: Sequence[str], dated: bool) -> str:
+    """SQL for what makes a row unusable, or NULL if nothing does."""
+    keys = ["item_id", "position", "timestamp"] if dated else ["item_id", "position"]
+    faults = {
+        f"{sql.column(c)} IS NULL": f"{c} is empty or unreadable" for c in keys if logs.has(c)
+    }
+    faults |= {not_finite(metric): f"{metric} is not a finite number" for metric in metrics}
+    if logs.has("propensity"):
+        faults[not_a_chance("propensity")] = "propensity is not in (0, 1]"
+    cases = " ".join(f"WHEN {bad} THEN {sql.literal(why)}" for bad, why in faults.items())
+    return f"(CASE {cases} END)"
+
+
+def _sampling_weights(logs: Table) -> Iterator[Observation]:
+    if logs.has("sampling_weight"):
+        bad = "NOT coalesce(sampling_weight BETWEEN 1 - 1e-6 AND 1e9, false)"
+        yield offending("sampling_weights", logs, "sampling_weight", bad, "is not 1 or more")
+
+
+def _propensity_range(logs: Table) -> list[Observation]:
+    profile = list(chances(logs, ["propensity"]))
+    if usable(profile):
+        return profile
+    negative, percent, zero = logs.engine.row(
+        "SELECT bool_or(propensity < 0), bool_or(propensity > 1 AND propensity <= 100), "
+        f"bool_or(propensity = 0) FROM {logs.view}"
+    )
+    hints = [
+        (negative, "Is the column a log-probability?"),
+        (percent, "Is the column a percentage, or a weight?"),
+        (zero, "An item that was shown had a chance above 0: was it rounded?"),
+    ]
+    statement = " ".join([profile[0].statement, *(hint for applies, hint in hints if applies)])
+    return [replace(profile[0], statement=statement)]
+
+
+def _duplicates(logs: Table) -> Observation:
+    if logs.has("request_id"):
+        slot = "position" if logs.has("position") else "item_id"
+        key = [column for column in ("user_id", "request_id", slot) if logs.has(column)]
+        return repeated("duplicate_rows", logs, key, having="request_id IS NOT NULL")
+    # Without request ids equal rows are natural, but a log in which every row repeats is not.
+    copies, distinct = 1, 0
+    if logs.has("user_id") or logs.has("timestamp"):
+        content = sql.columns(column for column in logs.types if column not in NUMBERING)
+        counts = f"SELECT count(*) AS n FROM {logs.view} GROUP BY {content}"
+        distinct, multiples = logs.engine.row(f"SELECT count(*), list(DISTINCT n) FROM ({counts})")
+        copies = math.gcd(*multiples)
+    doubled = copies > 1 and distinct >= _DISTINCT_ROWS_TO_TELL
+    return Observation(
+        "duplicate_rows",
+        logs.count() * (copies - 1) // copies if doubled else 0,
+        f"{logs.title} holds every row {copies} times."
+        if doubled
+        else f"{logs.title} is not a repeated delivery, as far as a log without request_id shows.",
+        fault=True,
+    )
+
+
+def _exploration(logs: Table) -> Iterator[Observation]:
+    rows = logs.count()
+    certain, rounded, least = logs.engine.row(f"""
+        SELECT count(*) FILTER (propensity > 1 - 1e-6),
+            bool_and(abs(propensity * 1000 - round(propensity * 1000)) < 1e-4), min(propensity)
+        FROM {logs.view}""")
+    yield Observation(
+        "stochastic_logger",
+        rows - certain,
+        f"{logs.title}: the propensity is below 1 in {counted(rows - certain, 'row')}."
+        if rows > certain
+        else f"{logs.title}: every propensity is 1, so production never explored.",
+    )
+    # A few round values, such as 0.5 and 0.25, are more likely exact than rounded.
+    values = rounded and logs.engine.value(f"SELECT count(DISTINCT propensity) FROM {logs.view}")
+    doubt = 0.0005 / least if values > 3 else 0.0
+    yield Observation(
+        "propensity_precision",
+        doubt,
+        f"{logs.title}: every propensity has three decimals or fewer. If they were rounded, "
+        f"weights may be off by {doubt:.1%} or more."
+        if doubt
+        else f"{logs.title}: propensities do not look rounded.",
+    )
+
+
+def _identity(logs: Table) -> Iterator[Observation]:
+    if logs.has("user_id"):
+        yield offending("known_users", logs, "user_id", "user_id IS NULL", "is empty", fault=False)
+    else:
+        unit = "request" if logs.has("request_id") else "row"
+        statement = f"{logs.title} has no user_id, so each {unit} is taken as independent."
+        yield Observation("known_users", logs.count(), statement)
+
+
+def _tail(logs: Table, metric: str, declared: tuple[float, float] | None) -> Observation:
+    column = sql.column(metric)
+    if declared:
+        outside = f"{column} NOT BETWEEN {sql.number(declared[0])} AND {sql.number(declared[1])}"
+        problem = f"was capped to its range, {declared[0]:g} to {declared[1]:g},"
+        return offending("within_range", logs, metric, outside, problem, fault=False)
+    most, typical, least = logs.engine.row(f"""
+        SELECT max(abs({column})), avg(abs({column})), min({column})
+        FROM {logs.view} WHERE {column} != 0""")
+    ratio = most / typical if typical else 1.0
+    statement = f"{logs.title}: the largest {metric} is {ratio:,.3g} times the mean that is not 0."
+    cap = float(f"{5 * (typical or 0):.2g}")
+    # A range from 0 would erase refunds, or any other negative reward.
+    floor = -cap if (least or 0) < 0 else 0
+    examples = [f"try `ranges: {{{metric}: [{floor:g}, {cap:g}]}}`"] if ratio > 5 else []
+    return Observation("light_tail", ratio, statement, tuple(examples))

@@ -1,0 +1,205 @@
+"""The profile of a table that is keyed to the log: a policy, or reward predictions."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from evaluation.checks.advice import fix_for_list_cells
+from evaluation.checks.arrival import profile_arrival
+from evaluation.checks.grouped import SUM_TOLERANCE, Proven, prove
+from evaluation.checks.observations import (
+    EXAMPLES,
+    Observation,
+    counted,
+    described,
+    filled,
+    numeric,
+    offending,
+    repeated,
+    sample,
+    usable,
+)
+from evaluation.data import casts
+from evaluation.data.tables import Table
+from evaluation.engines import sql
+from evaluation.engines.sql import ROW
+from evaluation.policies.policy import chance_in, has_key
+from evaluation.policies.rankers import Exploration, sizes_in_one_pass
+
+_RENUMBER = "Number the positions as the log does, and cover each one that it has."
+
+
+def profile_policy(logs: Table, table: Table, falls_back: bool = False) -> list[Observation]:
+    readable = usable([*profile_arrival(table), *key_columns(logs, table)])
+    proven = prove(logs, table) if readable else Proven()
+    profile = profile_keyed(logs, table, proven.sound)
+    if usable(profile) and table.has("probability"):
+        profile.append(_probability_range(table, "probability"))
+    if usable(profile):
+        profile += [_sums(table, proven.sound), shared_ids(table, logs, "item_id")]
+        profile.append(covered_keys(logs, table, falls_back, proven.covers))
+    return profile
+
+
+def profile_predictions(logs: Table, predictions: Table) -> list[Observation]:
+    profile = profile_keyed(logs, predictions)
+    if usable(profile):
+        profile += numeric(predictions, ["predicted_reward"])
+    return profile
+
+
+def profile_scores(
+    logs: Table, scores: Table, how: Exploration, falls_back: bool = False
+) -> list[Observation]:
+    readable = usable([*profile_arrival(scores), *key_columns(logs, scores)])
+    sizes = sizes_in_one_pass(logs, scores, how) if readable else None
+    profile = profile_keyed(logs, scores, cleared=sizes is not None)
+    if usable(profile):
+        profile += [*numeric(scores, ["score", "rank"]), shared_ids(scores, logs, "item_id")]
+        profile.append(covered_keys(logs, sizes or scores, falls_back))
+    return profile
+
+
+def profile_eligible(logs: Table, eligible: Table) -> list[Observation]:
+    profile = profile_keyed(logs, eligible)
+    if usable(profile):
+        profile.append(covered_keys(logs, eligible, falls_back=False))
+    if usable(profile):
+        on = sql.join_on([*eligible.keys, "item_id"], ("l", logs), ("e", eligible))
+        outside = logs.derived(
+            f"SELECT l.* FROM {logs.view} l ANTI JOIN {eligible.view} e ON {on}", logs.types
+        )
+        profile.append(offending("eligible_items", outside, "item_id", "true", "is not eligible"))
+    return profile
+
+
+def profile_items(items: Table) -> list[Observation]:
+    profile = profile_arrival(items)
+    if usable(profile):
+        twice = repeated("duplicate_items", items, ["item_id"])
+        profile += [*filled(items, ["item_id"]), replace(twice, fix="Keep one row for each item.")]
+    return profile
+
+
+def shared_ids(table: Table, other: Table, column: str) -> Observation:
+    on = sql.join_on([column], ("a", table), ("b", other))
+
+    def meet(ours: str, theirs: str) -> bool:
+        return bool(
+            table.engine.rows(f"SELECT 1 FROM {ours} a SEMI JOIN {theirs} b ON {on} LIMIT 1")
+        )
+
+    shared = meet(table.head().view, other.head().view) or meet(
+        table.distinct(column), other.distinct(column)
+    )
+    return Observation(
+        "shared_ids",
+        not shared,
+        f"{table.title} and {other.title} have {'some' if shared else 'no'} {column} in common.",
+        () if shared else _both_sides(table, other, [column]),
+        fault=True,
+        fix=_list_fix(table, other) if column == "item_id" and not shared else None,
+    )
+
+
+def _list_fix(*tables: Table) -> str | None:
+    fixes = (f"{table.title}: {fix}" for table in tables if (fix := fix_for_list_cells(table)))
+    return next((f"{fix} If not, use the same ids in both tables." for fix in fixes), None)
+
+
+def _both_sides(table: Table, other: Table, columns: list[str]) -> tuple[str, ...]:
+    return tuple(f"{side.title} has {sample(side, columns)}" for side in (other, table))
+
+
+def profile_keyed(logs: Table, table: Table, cleared: bool = False) -> list[Observation]:
+    profile = [*profile_arrival(table), *key_columns(logs, table)]
+    if usable(profile):
+        columns = [*table.keys, "item_id"]
+        profile += filled(table, columns)
+        profile.append(repeated("duplicate_items", table, columns, cleared=cleared))
+    return profile
+
+
+def key_columns(logs: Table, table: Table) -> Iterator[Observation]:
+    absent = [key for key in table.keys if not logs.has(key)]
+    keys = ", ".join(table.keys)
+    statement = f"{table.title} is keyed by {keys}" if keys else f"{table.title} has no key"
+    lack = f", but {logs.title} has no {' or '.join(absent)}" if absent else ""
+    yield Observation("keys_in_log", len(absent), f"{statement}{lack}.", fault=True)
+
+
+def _probability_range(table: Table, column: str, unless: str = "false") -> Observation:
+    bad = (
+        f"NOT ({unless} OR coalesce({sql.column(column)} BETWEEN 0 AND 1 + {SUM_TOLERANCE}, false))"
+    )
+    return offending("probability_range", table, column, bad, "is not in [0, 1]")
+
+
+def profile_column(logs: Table, column: str, falls_back: bool) -> list[Observation]:
+    if not logs.has(column):
+        statement = f"{logs.title} has no column {column!r} for the policy's probability."
+        return [Observation("required_columns", 1, statement, fault=True)]
+    if not falls_back:
+        return [_probability_range(logs, column)]
+    spellings = ", ".join(map(sql.literal, casts.NULLS))
+    blank = f"coalesce(trim({sql.as_written(column)}::VARCHAR) IN ({spellings}), true)"
+    return [_probability_range(logs, column, blank), _fallback(logs, logs.count(blank))]
+
+
+def _sums(table: Table, cleared: bool) -> Observation:
+    keys = f", {sql.columns(table.keys)}" if table.keys else ""
+    wrong = (
+        f"SELECT sum({chance_in(table, 'p')}) AS total, min({ROW}) AS one{keys} "
+        f"FROM {table.view} p GROUP BY ALL HAVING abs(total - 1) > {SUM_TOLERANCE}"
+    )
+    count = 0 if cleared else table.engine.value(f"SELECT count(*) FROM ({wrong})")
+    shown = table.engine.rows(f"{wrong} ORDER BY one LIMIT {EXAMPLES}") if count else []
+    problem = (
+        "probabilities do not sum to 1"
+        if table.has("probability")
+        else "there is no probability column, yet more than one item,"
+    )
+    ignored = f" Columns not used: {', '.join(table.ignored)}." if count and table.ignored else ""
+    return Observation(
+        "sums_to_one",
+        count,
+        f"{table.title}: {problem} for {counted(count, 'key')}.{ignored}",
+        tuple(
+            f"{table.place(one)}: {described(table.keys, key)} sums to {total:.6g}"
+            for total, one, *key in shown
+        ),
+        fault=True,
+    )
+
+
+def covered_keys(logs: Table, table: Table, falls_back: bool, cleared: bool = False) -> Observation:
+    lacking = f"FROM {logs.view} l WHERE NOT {has_key(logs, table)}"
+    count = 0 if cleared else logs.engine.value(f"SELECT count(*) {lacking}")
+    # Positions counted from 0 on one side would still match in part, slot against wrong slot.
+    shifted = count and "position" in table.keys and _first(logs) != _first(table)
+    if falls_back and not shifted:
+        return _fallback(logs, count)
+    examples: tuple[str, ...] = ()
+    if count:
+        rows = logs.engine.rows(
+            f"SELECT {ROW}, {sql.columns(table.keys)} {lacking} ORDER BY {ROW} LIMIT 3"
+        )
+        examples = tuple(side for key in table.keys for side in _both_sides(table, logs, [key]))
+        examples += tuple(f"{logs.place(row)}: {described(table.keys, key)}" for row, *key in rows)
+    statement = f"{table.title} has no distribution for {counted(count, 'logged row')}."
+    if shifted:
+        statement += " {} but {}.".format(*_both_sides(table, logs, ["position"]))
+    fix = _RENUMBER if shifted else None
+    return Observation("keys_covered", count, statement, examples, fault=True, fix=fix)
+
+
+def _first(table: Table) -> int | None:
+    first: int | None = table.engine.value(
+        f"SELECT min(TRY_CAST(position AS BIGINT)) FROM {table.view}"
+    )
+    return first
+
+
+def _fallback(logs: Table, rows: int) -> Observation:
+    share = rows / logs.count()
+    statement = f"The candidate falls back on production in {share:.1%} of the logged rows."
+    return Observation("fallback_share", share, statement)

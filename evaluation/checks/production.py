@@ -1,0 +1,184 @@
+"""Tests the log against the policy that is said to have made it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from heapq import nlargest
+
+import numpy as np
+from scipy import special
+
+from evaluation.checks.observations import EXAMPLES, Observation, counted, described, offending
+from evaluation.data.joins import Joined, Joins
+from evaluation.data.positions import always_logged, count_requests, has_lists, is_sampled
+from evaluation.data.schemas import NUMBERING
+from evaluation.data.tables import Table
+from evaluation.engines import sql
+from evaluation.engines.sql import ROW
+from evaluation.ope.support import PROPENSITY_TOLERANCE
+from evaluation.policies.policy import Policy, chance_in, logged_keys, probability, with_value
+from evaluation.stats.clusters import group_of
+from evaluation.stats.groups import (
+    GROUPS,
+    jackknife_error,
+    sign_flip_test,
+    tabulated,
+    whole_and_left_out,
+)
+from evaluation.stats.intervals import critical_value
+
+# Below this expected count, a cell is pooled: the chi-square law would not hold for it.
+_LEAST_EXPECTED = 10
+_NOTHING_TO_SEE = 0.01
+_BUCKETS = 1000
+_ALPHA = 0.0005
+_CHANCE, _GROUP = "abgate: chance", "abgate: group"
+
+
+def impossible_rows(logs: Table, logger: Policy, title: str) -> Observation:
+    rows = with_value(logs, _CHANCE, probability(logs, logger, "m"))
+    problem = f"could not have been shown by {title}"
+    return offending("possible_items", rows, "item_id", f"NOT {sql.column(_CHANCE)} > 0", problem)
+
+
+def disagreements(logs: Table, logger: Policy, title: str, unless: str = "false") -> Observation:
+    rows, chance = with_value(logs, _CHANCE, probability(logs, logger, "m")), sql.column(_CHANCE)
+    differs = f"abs({chance} / propensity - 1) > {PROPENSITY_TOLERANCE} AND NOT ({unless})"
+    count = rows.count(differs)
+    query = f"SELECT {ROW}, propensity, {chance} FROM {rows.view} WHERE {differs} ORDER BY {ROW}"
+    shown = logs.engine.rows(f"{query} LIMIT {EXAMPLES}") if count else []
+    return Observation(
+        "propensities_match",
+        count,
+        f"{logs.title}: the propensity differs from {title} in {counted(count, 'row')}.",
+        tuple(f"{logs.place(row)}: {ours:.6g} against {theirs:.6g}" for row, ours, theirs in shown),
+    )
+
+
+def count_tests(logs: Table, logger: Policy, title: str) -> Iterator[Observation]:
+    # Sampling by reward changes the counts and their spread, so the tests would not hold.
+    if not logger.tables or is_sampled(logs):
+        return
+    logs = always_logged(logs)
+    yield _item_counts(logs, logger, title)
+    if len(logger.parts) > 1:
+        yield _exploration_rate(logs, logger, title)
+
+
+def _exploration_rate(logs: Table, logger: Policy, title: str) -> Observation:
+    """The chance that a row came from the last part, given its item, averages to its share."""
+    explorer, whole = logger.parts[-1], probability(logs, logger, "m")
+    own = probability(logs, replace(logger, parts=(explorer,)), "e")
+    found = logs.engine.rows(f"""
+        SELECT part, sum(chance), count(*) FROM (
+            SELECT {group_of(logs, GROUPS)} AS part, chance FROM (
+                SELECT l.*, coalesce({own.value} / nullif({whole.value}, 0), 0) AS chance
+                FROM {logs.view} l {own.joins + whole.joins}) l)
+        GROUP BY part""")
+    explored, rows = whole_and_left_out(tabulated(found, GROUPS, 2)).T
+    rates = np.divide(explored, rows, out=np.zeros_like(rows), where=rows > 0) / explorer.share
+    draws = count_requests(logs) if has_lists(logs) else logs.count()
+    error = max(float(jackknife_error(rates)), np.sqrt((1 / explorer.share - 1) / draws))
+    statement = (
+        f"{logs.title}: production explored {rates[0]:.3g} times as often as the epsilon of "
+        f"{title}, {explorer.share:g}, says."
+    )
+    noise = critical_value(GROUPS - 1, _ALPHA) * error
+    return Observation("exploration_rate", float(rates[0]), statement, noise=noise)
+
+
+def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
+    """SQL for how often each item was seen and was due, within `groups`."""
+    ours = f"{sql.columns(groups, 'l.')}, " if groups else ""
+    # Where the logged item is a ranker's own, no join need say which item was due.
+    rankers = tuple(part for part in logger.parts if part.lists)
+    own = probability(logs, replace(logger, parts=rankers), "m") if rankers else Joined("0")
+    counts = [
+        f"SELECT {ours}l.item_id, count(*) AS seen, sum({own.value}) AS due "
+        f"FROM {logs.view} l {own.joins} GROUP BY ALL"
+    ]
+    for part, table in zip(logger.parts, logger.tables, strict=True):
+        keys = list(dict.fromkeys([*table.keys, *groups]))
+        if part.lists:
+            chance = probability(logs, replace(logger, parts=(part,)), "m")
+            missed = with_value(logs, _CHANCE, chance).where(f"{sql.column(_CHANCE)} = 0")
+            # Stored, so that the join is planned on how few they are.
+            logged = logs.engine.store(f"FROM {logged_keys(missed, keys)}")
+            item, share = part.lists.item(logs), part.weighted("1::DOUBLE")
+        else:
+            on = sql.join_on(table.keys, ("l", logs), ("m", table))
+            logged, share = logged_keys(logs, keys), part.weighted(chance_in(table, "m"))
+            item = Joined("m.item_id", Joins((f"JOIN {table.view} m ON {on}",)))
+        counts.append(f"""
+            SELECT * FROM (
+                SELECT {ours}{item.value} AS item_id, 0 AS seen,
+                    sum(l.abgate_count * {share}) AS due
+                FROM {logged} l {item.joins} GROUP BY ALL)
+            WHERE item_id IS NOT NULL""")
+    by = f"{sql.columns(groups)}, " if groups else ""
+    labelled = " UNION ALL ".join(
+        f"SELECT {by}item_id::VARCHAR AS item, seen, due FROM ({each})" for each in counts
+    )
+    return f"SELECT {by}item, sum(seen) AS seen, sum(due) AS due FROM ({labelled}) GROUP BY ALL"
+
+
+def _item_counts(logs: Table, logger: Policy, title: str) -> Observation:
+    """Pearson's test per key, with Bonferroni's correction. Requests and users are pooled."""
+    groups = [
+        key
+        for key in logger.keys
+        if key not in ("request_id", "user_id", *NUMBERING)
+        and all(key in table.keys for table in logger.tables)
+    ]
+    cells, by_group = (
+        logs.engine.rows(f"{_cells(logs, logger, groups)} ORDER BY ALL"),
+        defaultdict(list),
+    )
+    for *group, _, seen, due in cells:
+        by_group[tuple(group)].append((float(seen), float(due)))
+    p_values = [_pearson(*np.array(counts).T) for counts in by_group.values()]
+    p_value = min(1.0, min(p_values) * len(p_values))
+    if p_value < _NOTHING_TO_SEE:
+        p_value = max(p_value, _by_user(logs, logger, groups))
+    worst = nlargest(
+        EXAMPLES, cells, lambda c: round((float(c[-2]) - float(c[-1])) ** 2 / (float(c[-1]) + 1), 6)
+    )
+    return Observation(
+        "item_frequencies",
+        p_value,
+        f"{logs.title}: item counts against {title} give p = {p_value:.2g}.",
+        tuple(
+            f"{described([*groups, 'item'], cell)}: shown {seen:,} times, expected {due:,.0f}"
+            for *cell, seen, due in worst
+        ),
+    )
+
+
+def _by_user(logs: Table, logger: Policy, groups: list[str]) -> float:
+    """Pearson's test takes rows as independent. They are not where a user keeps one arm."""
+    grouped = logs.with_columns({_GROUP: group_of(logs, GROUPS)}, "BIGINT")
+    cell = ", ".join([*(f"{sql.column(key)}::VARCHAR" for key in groups), "item"])
+    found = logs.engine.rows(f"""
+        SELECT {sql.column(_GROUP)} AS part, (hash({cell}) % {_BUCKETS})::BIGINT AS bucket,
+            sum(seen), sum(due)
+        FROM ({_cells(grouped, logger, [_GROUP, *groups])}) GROUP BY part, bucket""")
+    seen, due = np.moveaxis(tabulated(found, GROUPS, _BUCKETS, 2), -1, 0)
+    residuals = (seen - due) / np.sqrt(due.sum(axis=0) + 1)
+    return sign_flip_test(
+        residuals[:, due.any(axis=0)], lambda totals: np.square(totals).sum(axis=1)
+    )
+
+
+def _pearson(seen: np.ndarray, due: np.ndarray) -> float:
+    order = np.argsort(due, kind="stable")
+    cells, pooled = [], (0.0, 0.0)
+    for shown, expected in zip(seen[order].tolist(), due[order].tolist(), strict=True):
+        pooled = pooled[0] + shown, pooled[1] + expected
+        if pooled[1] >= _LEAST_EXPECTED:
+            cells.append(pooled)
+            pooled = 0.0, 0.0
+    if len(cells) < 2:
+        return 1.0
+    cells[-1] = cells[-1][0] + pooled[0], cells[-1][1] + pooled[1]
+    statistic = sum((observed - expected) ** 2 / expected for observed, expected in cells)
+    return float(special.chdtrc(len(cells) - 1, statistic))

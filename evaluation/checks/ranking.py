@@ -1,0 +1,164 @@
+"""The profiles of held-out ratings and of a model's recommendations."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from evaluation.checks.advice import fix_for_list_cells
+from evaluation.checks.arrival import profile_arrival
+from evaluation.checks.models import several_models
+from evaluation.checks.observations import (
+    Observation,
+    chances,
+    counted,
+    filled,
+    numeric,
+    repeated,
+    sample,
+    usable,
+)
+from evaluation.data.schemas import PAIR
+from evaluation.data.tables import Table
+from evaluation.data.top_k import top_k
+from evaluation.engines import sql
+
+MIN_SERVED = 0.95
+_ONE_ROW_A_PAIR = (
+    "Keep each user's best row for an item. If the file has several models' lists, choose one "
+    "with `where`."
+)
+
+
+def profile_ratings(ratings: Table) -> list[Observation]:
+    profile = profile_arrival(ratings)
+    if usable(profile):
+        profile += [*filled(ratings, PAIR), *numeric(ratings, ["rating"])]
+        profile += chances(ratings, ["propensity"])
+    if usable(profile) and ratings.has("rating"):
+        profile.append(repeated("conflicting_ratings", ratings, PAIR, "min(rating) < max(rating)"))
+    elif usable(profile):
+        others = ", ".join(header for header in ratings.ignored if header)
+        statement = f"{ratings.title} has no rating column, so every row counts as relevant."
+        unused = (f"columns not used: {others}",) if others else ()
+        profile.append(Observation("implicit_ratings", len(unused), statement, unused))
+    return profile
+
+
+def profile_recommendations(lists: Table) -> list[Observation]:
+    profile = profile_arrival(lists)
+    ordered = lists.has("score") or lists.has("rank")
+    statement = f"{lists.title} has {'a' if ordered else 'no'} score or rank column."
+    fix = None if ordered else fix_for_list_cells(lists)
+    profile.append(Observation("required_columns", not ordered, statement, fault=True, fix=fix))
+    if usable(profile):
+        profile += [*filled(lists, PAIR), *numeric(lists, ["score", "rank"])]
+        cleared = top_k(replace(lists, keys=("user_id",))) is not None
+        twice = repeated("duplicate_items", lists, PAIR, cleared=cleared)
+        profile.append(_several_models(lists, twice) or replace(twice, fix=_ONE_ROW_A_PAIR))
+    return profile
+
+
+def _several_models(lists: Table, twice: Observation) -> Observation | None:
+    """Their lists clash on an item, or else on the first rank."""
+    if twice.value:
+        return several_models(lists, PAIR)
+    if not (lists.ignored and lists.has("rank")):
+        return None
+    firsts = lists.where(f"rank = (SELECT min(rank) FROM {lists.view})")
+    users = lists.engine.value(f"SELECT count(DISTINCT user_id) FROM {firsts.view}")
+    return several_models(firsts, ["user_id"]) if firsts.count() >= 1.5 * users else None
+
+
+def profile_overlap(lists: Table, ratings: Table, as_ratings: bool) -> list[Observation]:
+    """How recommendations meet the ratings. `as_ratings` says that scores must predict them."""
+    best = top_k(replace(lists, keys=("user_id",)))
+    listed = replace(lists, view=best.by_key) if best else lists
+    unserved, unrated = _users_beyond(ratings, listed), _users_beyond(listed, ratings)
+    users = lists.engine.value(f"SELECT count(DISTINCT user_id) FROM {ratings.view}")
+    served = users - unserved.count()
+    statement = f"{lists.title} has a list for {served:,} of {counted(users, 'rated user')}."
+    examples = tuple(
+        f"only {side.title} has {sample(side, ['user_id'])}"
+        for side in (unserved, unrated)
+        if served < users and side.count()
+    )
+    if examples and served < MIN_SERVED * users:
+        statement += f" For example, {', and '.join(examples)}."
+    profile = [Observation("users_served", served / users, statement, examples)]
+    if as_ratings and lists.has("score") and ratings.has("rating"):
+        profile.append(_scale(lists, ratings))
+    return profile
+
+
+def _users_beyond(table: Table, other: Table) -> Table:
+    on = sql.join_on(["user_id"], ("a", table), ("b", other))
+    ours, theirs = (f"(SELECT DISTINCT user_id FROM {each.view})" for each in (table, other))
+    query = f"SELECT a.user_id FROM {ours} a ANTI JOIN {theirs} b ON {on}"
+    return table.derived(query, table.types_of(["user_id"]))
+
+
+def scored_pairs(models: Mapping[str, Table], ratings: Table, decides: bool) -> Observation:
+    """An error metric uses the pairs that every model scored, so a model could choose them.
+
+    It is still a fair comparison if they are most of the rated pairs, and the candidate has scored
+    those that the baseline has.
+    """
+    pairs = f"(SELECT DISTINCT user_id, item_id FROM {ratings.view}) r"
+    joins = "".join(
+        f" LEFT JOIN {lists.view} {role} ON {sql.join_on(PAIR, ('r', ratings), (role, lists))}"
+        for role, lists in models.items()
+    )
+    scored = [f"{role}.score IS NOT NULL" for role in models]
+    rated, by_all, by_baseline = ratings.engine.row(f"""
+        SELECT count(*), count(*) FILTER ({" AND ".join(scored)}),
+            count(*) FILTER ({scored[-1]}) FROM {pairs}{joins}""")
+    titles = " and ".join(dict.fromkeys(lists.title for lists in models.values()))
+    statement = (
+        f"Errors are measured on the {by_all:,} of {counted(rated, 'rated pair')} "
+        f"({by_all / rated:.1%}) that have a score in {titles}."
+    )
+    fair = "baseline" in models and by_all >= max(rated / 2, MIN_SERVED * by_baseline)
+    check = "scored_pairs" if decides and not fair else "unscored_pairs"
+    return Observation(check, by_all / rated, statement)
+
+
+def users_left_out(ratings: Table, relevant_from: float) -> Observation:
+    rating = "rating" if ratings.has("rating") else "1"
+    users, none = ratings.engine.row(f"""
+        SELECT count(*), count(*) FILTER (best < {sql.number(relevant_from)})
+        FROM (SELECT max({rating}) AS best FROM {ratings.view} GROUP BY user_id)""")
+    statement = (
+        f"{ratings.title}: ranking metrics leave out the {none:,} of {counted(users, 'user')} "
+        f"with no rating of {relevant_from:g} or more."
+    )
+    fix = (
+        "trec_eval counts them as 0. To compare with its figures, multiply those here by "
+        f"{users - none}/{users}."
+    )
+    return Observation("nothing_relevant", none, statement, fix=fix)
+
+
+def ties_in(lists: Table) -> Iterator[Observation]:
+    order = "rank" if lists.has("rank") else "score"
+    ties, constant, users = lists.engine.row(f"""
+        SELECT sum(items - values), count(*) FILTER (items > 1 AND values = 1), count(*)
+        FROM (SELECT count(*) AS items, count(DISTINCT {order}) AS values
+            FROM {lists.view} GROUP BY user_id)""")
+    statement = f"{lists.title} has {counted(ties, 'tie')} in {order}, broken by item id."
+    yield Observation("ties", ties, statement)
+    statement = f"{lists.title}: every {order} is equal for {constant:,} of {users:,} users."
+    yield Observation("constant_scores", constant / users, statement)
+
+
+def _scale(lists: Table, ratings: Table) -> Observation:
+    low, high, mean = lists.engine.row(
+        f"SELECT min(score), max(score), avg(score) FROM {lists.view}"
+    )
+    least, most = ratings.engine.row(f"SELECT min(rating), max(rating) FROM {ratings.view}")
+    width = most - least
+    unlike = not least <= mean <= most or low < least - width or high > most + width
+    probabilities = 0 <= low <= high <= 1 < most / 2
+    statement = (
+        f"{lists.title}: scores run from {low:.3g} to {high:.3g}, "
+        f"and ratings from {least:g} to {most:g}."
+    )
+    return Observation("score_scale", unlike or probabilities, statement)

@@ -1,0 +1,43 @@
+"""The checks of ids, times, amounts and lists find the same on both engines."""
+
+import numpy as np
+import pandas as pd
+
+from tests import shop
+from tests.evaluation.engines.test_spark import light_spark, on_both, pytestmark, verdicts  # noqa: F401
+
+LOG = shop.log(300)
+
+
+def failed(decision):
+    findings = (
+        f for each in (decision, *decision["candidates"].values()) for f in each["findings"]
+    )
+    return {finding["check"] for finding in findings if not finding["passed"]}
+
+
+def test_a_log_its_events_and_a_column_of_lists(work):
+    log = LOG.assign(timestamp=LOG.timestamp.dt.strftime("%Y%m%d%H"), shortlist="0|1|2|3|1.2E+11")
+    work.save("logs/a.parquet", log[:150])
+    work.save("logs/b.parquet", log[150:].astype({"user_id": "float32"}))
+    orders = LOG[["request_id"]].assign(amount=5)
+    orders["timestamp"] = LOG.timestamp.dt.strftime("%Y-%m-%d %I:%M %p")
+    events = {"reward": {"path": orders, "within_hours": 1}}
+    _, spark = on_both(work, {"path": "logs", "eligible": "shortlist", "events": events})
+    assert failed(spark) == {"unused_amounts", "exact_ids"}
+
+
+def test_ratings_and_lists(work):
+    ratings = pd.DataFrame({"user_id": ["u1", "u2", "u3"], "item_id": "a", "rating": [1, 1, 0]})
+    lists = ratings.assign(user_id=["u1", "U2", "u3"], score=[1, 1, -np.inf], rank=1)
+    both = pd.concat([lists.assign(model="a"), lists.assign(model="b", item_id="b")])
+    _, spark = on_both(
+        work,
+        shop.ABSENT,
+        ratings=ratings,
+        candidates={"few": {"recommendations": lists}, "both": {"recommendations": both}},
+        offline={"metrics": ["mrr@1"]},
+        gate={"guardrails": [{"metric": "mae", "max_value": 1}]},
+    )
+    expected = {"padded_scores", "users_served", "nothing_relevant", "scored_pairs", "one_model"}
+    assert failed(spark) == expected and verdicts(spark) == ["blocked", "blocked"]
