@@ -21,7 +21,7 @@ from abgate.study.tables import Source
 from evaluation.data.schemas import LOGGED_ROW
 from evaluation.data.tables import Table
 from evaluation.ope.evaluate import Question
-from evaluation.policies.rankers import Exploration
+from evaluation.policies.spec import Exploration
 from evaluation.ranking.names import builtin_depth, parse_unrated
 from evaluation.ranking.training import TimeSplit
 from evaluation.workflow import inputs as given

@@ -23,7 +23,8 @@ from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.policies.policy import chance_in, has_key
-from evaluation.policies.rankers import Exploration, sizes_in_one_pass
+from evaluation.policies.rankers import sizes_in_one_pass
+from evaluation.policies.spec import Exploration
 
 _RENUMBER = "Number the positions as the log does, and cover each one that it has."
 

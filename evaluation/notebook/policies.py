@@ -16,7 +16,7 @@ from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError, choices
 from evaluation.notebook import obp
 from evaluation.notebook.arguments import listed, renames
-from evaluation.policies.rankers import Exploration
+from evaluation.policies.spec import Exploration
 from evaluation.workflow.frames import frame_input
 from evaluation.workflow.functions import OUTPUT, outputs, requests_of
 from evaluation.workflow.inputs import ColumnInput, KeyedInput, PolicyInput, TableInput

@@ -1,6 +1,6 @@
 """Turns scores or ranks into a policy, exactly as `explore` turns them into lists."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from evaluation.data.joins import Joined, Joins, left_join, together
@@ -21,22 +21,8 @@ from evaluation.policies.policy import (
     place_in,
     shuffled_prefix,
 )
+from evaluation.policies.spec import Exploration
 from evaluation.ranking.ratings import with_places
-
-
-@dataclass(frozen=True)
-class Exploration:
-    """With none of these, a ranker is deterministic. `weights` are the scores' exponentials."""
-
-    epsilon: float = 0.0
-    temperature: float | None = None
-    shortlist: int | None = None
-    weights: bool = False
-
-    @property
-    def draws(self) -> bool:
-        """Whether it draws by the scores' values, for which ranks will not do."""
-        return self.weights or self.temperature is not None
 
 
 def ranker_policy(logs: Table, scores: Table, how: Exploration, eligible: Table | None) -> Policy:

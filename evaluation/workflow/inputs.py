@@ -8,7 +8,7 @@ from typing import Literal
 from evaluation.data.schemas import Schema
 from evaluation.data.tables import Table, typed_table
 from evaluation.engines.base import Engine, Stored
-from evaluation.policies.rankers import Exploration
+from evaluation.policies.spec import Exploration
 from evaluation.ranking.builtins import Builtin
 from evaluation.ranking.training import TimeSplit
 from evaluation.results import Span

@@ -26,12 +26,11 @@ from evaluation.ope.doubts import doubted_answer
 from evaluation.ope.evaluate import Answer, Question, evaluate_policy, lack_of
 from evaluation.ope.reward_model import Features
 from evaluation.ope.weighted import Weighted, weigh
-from evaluation.policies.rankers import Exploration
 from evaluation.workflow import control
 from evaluation.workflow.catalogue import Items
 from evaluation.workflow.control import Contender
-from evaluation.workflow.inputs import CandidateInput, KeyedInput
-from evaluation.workflow.policies import Context, PolicySource, policy_source
+from evaluation.workflow.inputs import CandidateInput
+from evaluation.workflow.policies import PolicySource
 from evaluation.workflow.production import Production
 
 # Begins the name of a suite on weights that are only reported beside the deciding ones.
@@ -58,19 +57,7 @@ class OffPolicyTrial:
     @cached_property
     def source(self) -> PolicySource | None:
         """None for a candidate that is production itself, or that has no policy."""
-        given, logs = self._given, self.logs
-        policy, lists = given.policy, given.lists.get("recommendations")
-        if policy is None and lists and logs.has("user_id") and logs.has("position"):
-            policy = KeyedInput(
-                replace(lists, keys=["user_id"]), Exploration(), recommendations=True
-            )
-        if policy is None or isinstance(policy, str):
-            return None
-        from_lists = given.policy is None
-        context = Context(
-            logs, self._production.eligible, given.falls_back, self._reused, from_lists
-        )
-        return policy_source(policy, context)
+        return self._production.candidate_source(self._given, self.logs, self._reused)
 
     @property
     def has_policy(self) -> bool:
@@ -78,7 +65,7 @@ class OffPolicyTrial:
 
     @cached_property
     def control(self) -> Contender:
-        production, asked = self._production, self._production.given.control
+        production, asked = self._production, self._production.control
         if self._control_source:
             return Contender(
                 f"the policy in {self._control_source.title}", self._control_source.policy
@@ -126,7 +113,7 @@ class OffPolicyTrial:
             return {"policy": [lacking(_UNJUDGED, NO_POLICY)]} if question.claims else {}
         if not all_usable(profiles := self.faults()):
             return profiles
-        asked = self._production.given.control
+        asked = self._production.control
         if (
             self.control.is_the_log
             and not asked.logged
@@ -167,12 +154,7 @@ class OffPolicyTrial:
 
     @cached_property
     def _control_source(self) -> PolicySource | None:
-        policy = self._production.given.control.policy
-        if policy is None or isinstance(policy, str):
-            return None
-        # A slot that the control left empty would earn nothing, and so flatter the candidate.
-        context = Context(self.logs, self._production.eligible, fills_every_slot=True)
-        return policy_source(policy, context)
+        return self._production.control_source(self.logs)
 
     @cached_property
     def _predictions(self) -> Table | None:

@@ -13,7 +13,8 @@ from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.policies.policy import Part, Policy, fixed_prefix, has_key, of_table
-from evaluation.policies.rankers import Exploration, logarithms, ranker_policy
+from evaluation.policies.rankers import logarithms, ranker_policy
+from evaluation.policies.spec import Exploration
 from evaluation.workflow.inputs import ColumnInput, KeyedInput, PolicyInput
 
 

@@ -17,7 +17,9 @@ from evaluation.ope.curves import Curve, position_curve
 from evaluation.policies.arms import Arms
 from evaluation.policies.estimated import with_estimated_propensities
 from evaluation.policies.policy import Policy, probability, with_value
+from evaluation.policies.spec import Exploration
 from evaluation.workflow.eligible import read_eligible
+from evaluation.workflow.inputs import CandidateInput, KeyedInput
 from evaluation.workflow.log import Log
 from evaluation.workflow.policies import Context, PolicySource, policy_source
 
@@ -27,7 +29,31 @@ _MIXTURE = "abgate: mixture"
 
 class Production:
     def __init__(self, log: Log) -> None:
-        self.log, self.given = log, log.given
+        self.log, self.given, self.control = log, log.given, log.given.control
+
+    def candidate_source(
+        self, given: CandidateInput, logs: Table, reused: bool
+    ) -> PolicySource | None:
+        """Read a candidate's policy. None if it is production itself, or has no policy."""
+        policy, lists = given.policy, given.lists.get("recommendations")
+        if policy is None and lists and logs.has("user_id") and logs.has("position"):
+            policy = KeyedInput(
+                replace(lists, keys=["user_id"]), Exploration(), recommendations=True
+            )
+        if policy is None or isinstance(policy, str):
+            return None
+        from_lists = given.policy is None
+        return policy_source(
+            policy, Context(logs, self.eligible, given.falls_back, reused, from_lists)
+        )
+
+    def control_source(self, logs: Table) -> PolicySource | None:
+        """Read the control's policy, if the user described one."""
+        policy = self.control.policy
+        if policy is None or isinstance(policy, str):
+            return None
+        # A slot that the control left empty would earn nothing, and so flatter the candidate.
+        return policy_source(policy, Context(logs, self.eligible, fills_every_slot=True))
 
     @cached_property
     def eligible(self) -> Table | None:

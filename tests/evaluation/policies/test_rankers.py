@@ -15,7 +15,8 @@ from evaluation.ope.cells import by_attention
 from evaluation.ope.support import Cells
 from evaluation.policies import policy as policies
 from evaluation.policies.explore import slot_chances
-from evaluation.policies.rankers import Exploration, ranker_policy
+from evaluation.policies.rankers import ranker_policy
+from evaluation.policies.spec import Exploration
 from evaluation.workflow.frames import frame_input
 
 REQUESTS, SLOTS, EPSILON, ATTENTION = 60, 3, 0.2, [0.5, 0.3, 0.2]
@@ -119,7 +120,7 @@ def test_chances_of_items_prefixes_and_attention(opened, sizes, shuffled):
         pairs = [(here, uniform), (fixed, drawn), (attention, uniform)]
         expected.append([(1 - EPSILON) * best + EPSILON * random for best, random in pairs])
     logs, table = opened(log, scores.sample(frac=1, random_state=0) if shuffled else scores)
-    parts = ranker_policy(logs, table, Exploration(EPSILON), None).parts
+    parts = ranker_policy(logs, table, Exploration(epsilon=EPSILON), None).parts
     for reused in (False, True):
         policy = policies.Policy(parts, reused=reused)
         found = [
@@ -163,7 +164,10 @@ def test_only_the_same_items_under_the_same_keys_are_taken_as_supported(opened):
     rescored = scores.assign(score=-scores.score)
     swapped = rescored.assign(request_id=rescored.request_id.replace({0: 1, 1: 0}))
     logs, production, *candidates = opened(log, scores, rescored, swapped)
-    logger, lists = ranker_policy(logs, production, Exploration(EPSILON), None), ranked(scores)
+    logger, lists = (
+        ranker_policy(logs, production, Exploration(epsilon=EPSILON), None),
+        ranked(scores),
+    )
     for table, frame in zip(candidates, (rescored, swapped), strict=True):
         policy = ranker_policy(logs, table, Exploration(), None)
         unscored = [i not in lists[r] for r, best in ranked(frame).items() for i in best[:SLOTS]]
