@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+import duckdb
+
 from benchmarks.workloads import write_study, write_table
-from evaluation.engines.duck import DuckEngine
 
 _ITEMS, _NIGHTS, _FILE_ROWS = 10, 14, 50
 _START = "TIMESTAMP '2026-03-01'"
@@ -40,19 +41,18 @@ def _with_one_item(folder: Path, logs: object) -> Path:
     return write_study(folder / "study.yaml", study)
 
 
-def nightly_data(folder: Path, daily: int, night: int) -> Path:
-    """A model, and its study as it is on the first night (0) or the second (1)."""
+def nightly_data(folder: Path, daily: int) -> Path:
+    """A model, and its study on a window of two weeks."""
     (folder := folder / f"nightly-{daily}").mkdir(parents=True, exist_ok=True)
-    with DuckEngine() as engine:
-        log = _log(daily * (_NIGHTS + 1), seconds=86_400 / daily)
-        write_table(engine, log, folder / "log.parquet")
+    log = _log(daily * (_NIGHTS + 1), seconds=86_400 / daily)
+    write_table(log, folder / "log.parquet")
     (folder / "model.py").write_text(_MODEL)
-    window = {"since": f"2026-03-{1 + night:02}", "until": f"2026-03-{1 + night + _NIGHTS}"}
+    window = {"since": "2026-03-01", "until": f"2026-03-{1 + _NIGHTS}"}
     study = {
         "logs": {"path": "log.parquet", "window": window},
         "candidates": {"new": {"policy": {"callable": "model:policy"}}},
     }
-    return write_study(folder / f"night-{night}.yaml", study)
+    return write_study(folder / "study.yaml", study)
 
 
 def guest_data(folder: Path, rows: int) -> Path:
@@ -60,9 +60,8 @@ def guest_data(folder: Path, rows: int) -> Path:
     (folder := folder / f"guest-{rows}").mkdir(parents=True, exist_ok=True)
     log = _log(rows, "CASE WHEN n % 5 = 0 THEN n ELSE -1 END")
     clicks = f"SELECT user_id, item_id, timestamp FROM ({log}) WHERE reward = 1"
-    with DuckEngine() as engine:
-        write_table(engine, f"SELECT * EXCLUDE (reward) FROM ({log})", folder / "log.parquet")
-        write_table(engine, clicks, folder / "clicks.parquet")
+    write_table(f"SELECT * EXCLUDE (reward) FROM ({log})", folder / "log.parquet")
+    write_table(clicks, folder / "clicks.parquet")
     events = {"reward": {"path": "clicks.parquet", "within_hours": 1}}
     return _with_one_item(folder, {"path": "log.parquet", "events": events})
 
@@ -70,8 +69,7 @@ def guest_data(folder: Path, rows: int) -> Path:
 def small_files_data(folder: Path, rows: int, form: str, split: bool) -> Path:
     """A log in one file, or `split` into files of fifty rows."""
     (logs := folder / f"files-{rows}-{form}-{split}" / "logs").mkdir(parents=True, exist_ok=True)
-    with DuckEngine() as engine:
-        log = engine.arrow(_log(rows)).read_all().to_pandas()
+    log = duckdb.sql(_log(rows)).to_arrow_table().to_pandas()
     size = _FILE_ROWS if split else rows
     for start in range(0, rows, size):
         if not (file := logs / f"{start}.{form}").exists():
@@ -86,10 +84,9 @@ def long_list_data(folder: Path, users: int, longest: int) -> Path:
         SELECT user_id, item_id, hash(user_id, item_id) / 2e19 AS score FROM (
             SELECT user_id, unnest(range(CASE user_id WHEN 0 THEN {longest} ELSE 20 END)) AS item_id
             FROM range({users}) t(user_id))"""
-    with DuckEngine() as engine:
-        write_table(engine, lists, folder / "lists.parquet")
-        ratings = f"SELECT n // 3 AS user_id, n % 30 AS item_id FROM range({3 * users}) t(n)"
-        write_table(engine, ratings, folder / "ratings.parquet")
+    write_table(lists, folder / "lists.parquet")
+    ratings = f"SELECT n // 3 AS user_id, n % 30 AS item_id FROM range({3 * users}) t(n)"
+    write_table(ratings, folder / "ratings.parquet")
     study = {
         "ratings": "ratings.parquet",
         "candidates": {"new": {"recommendations": "lists.parquet"}},

@@ -11,8 +11,7 @@ from scipy.optimize import brentq
 
 from benchmarks import lists
 from benchmarks.shops import TASTES, Shop, policy
-from benchmarks.world import normalised
-from evaluation.stats.intervals import Array
+from benchmarks.world import Array, normalised
 
 Rng = np.random.Generator
 CURVE = np.arange(1, 6) ** -0.6

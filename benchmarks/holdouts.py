@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evaluation.stats.intervals import Array
+from benchmarks.world import Array
 
 K = 10
 

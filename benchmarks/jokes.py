@@ -16,7 +16,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import NearestNeighbors
 
-from evaluation.stats.intervals import Array
+from benchmarks.world import Array
 
 GAUGE = np.array([5, 7, 8, 13, 15, 16, 17, 18, 19, 20]) - 1
 LIKED_FROM = 5.0

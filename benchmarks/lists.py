@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.world import normalised
-from evaluation.stats.intervals import Array
+from benchmarks.world import Array, normalised
 
 APPEAL = np.array([0.04, 0.06, 0.08, 0.1, 0.14, 0.18, 0.24, 0.32])
 CURVE = np.array([1, 0.6, 0.3])

@@ -27,7 +27,7 @@ from benchmarks.services import (
     table,
 )
 from benchmarks.trials import decision_on, read_options
-from evaluation.stats.intervals import Array
+from benchmarks.world import Array
 from evaluation.stats.looks import Attempt, shares
 
 _TESTS = 50

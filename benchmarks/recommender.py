@@ -4,8 +4,9 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import duckdb
+
 from benchmarks.workloads import write_study, write_table
-from evaluation.engines.duck import DuckEngine, read_parquet
 
 CATALOGUE, SCORED, SLOTS, EPSILON = 50_000, 100, 10, 0.05
 REQUESTS_PER_USER, DAYS = 5, 14
@@ -48,12 +49,11 @@ def recommender_data(
     """
     folder = folder / f"recommender-{requests}"
     folder.mkdir(parents=True, exist_ok=True)
-    with DuckEngine() as engine:
-        write_table(engine, _log(requests), folder / "log.parquet")
-        write_table(engine, _scores(requests, _PRODUCTION), folder / "production.parquet")
-        for n in range(candidates):
-            better = f"{_PRODUCTION} + 0.5 * {_APPEAL} + 0.1 * {_draw(10 + n)}"
-            write_table(engine, _scores(requests, better), folder / f"candidate-{n}.parquet")
+    write_table(_log(requests), folder / "log.parquet")
+    write_table(_scores(requests, _PRODUCTION), folder / "production.parquet")
+    for n in range(candidates):
+        better = f"{_PRODUCTION} + 0.5 * {_APPEAL} + 0.1 * {_draw(10 + n)}"
+        write_table(_scores(requests, better), folder / f"candidate-{n}.parquet")
     policy = changes.pop("policy", {})
     study = {
         "logs": {"path": "log.parquet", **changes.pop("logs", {})},
@@ -70,10 +70,9 @@ def reshaped_data(folder: Path, requests: int, shape: str, **changes: Any) -> Pa
     """The same study, with its tables changed as `SHAPES` says."""
     study = recommender_data(folder, requests, **changes)
     (folder := folder / f"recommender-{requests}-{list(SHAPES).index(shape)}").mkdir(exist_ok=True)
-    with DuckEngine() as engine:
-        for name, query in zip(("log", "production", "candidate-0"), SHAPES[shape], strict=True):
-            rows = read_parquet([study.with_name(f"{name}.parquet")])
-            write_table(engine, query.format(rows), folder / f"{name}.parquet")
+    for name, query in zip(("log", "production", "candidate-0"), SHAPES[shape], strict=True):
+        file = duckdb.ConstantExpression(str(study.with_name(f"{name}.parquet")))
+        write_table(query.format(f"read_parquet({file})"), folder / f"{name}.parquet")
     return Path(shutil.copy(study, folder))
 
 

@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from benchmarks.world import ITEMS, World, normalised
-from evaluation.stats.intervals import Array
+from benchmarks.world import ITEMS, Array, World, normalised
 
 
 @dataclass(frozen=True)

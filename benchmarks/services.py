@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.world import normalised
-from evaluation.stats.intervals import Array
+from benchmarks.world import Array, normalised
 
 Rng = np.random.Generator
 ITEMS, START = 10, pd.Timestamp("2026-03-02")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evaluation.stats.intervals import Array
+from benchmarks.world import Array
 
 TASTES = 400
 Lists = NDArray[np.intp]

@@ -98,9 +98,7 @@ def _recommender_cases(folder: Path) -> Iterator[tuple[str, Commands]]:
 
 
 def _awkward_cases(folder: Path) -> Iterator[tuple[str, Commands]]:
-    first, second = (partial(awkward.nightly_data, folder, 7000, night) for night in (0, 1))
-    yield "A model: the first night", _evaluate(first)
-    yield "A model: the second night", _evaluate(first, second)
+    yield "A model: the first night", _evaluate(partial(awkward.nightly_data, folder, 7000))
     for rows in (30_000, 300_000, 3_000_000):
         yield f"A guest id: {rows:,} rows", _evaluate(partial(awkward.guest_data, folder, rows))
     for form in ("parquet", "csv"):

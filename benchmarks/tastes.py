@@ -20,7 +20,7 @@ from estimators.bandits import cressieread
 import evaluation
 from benchmarks.jokes import Jokes
 from benchmarks.trials import decision_on, read_options
-from evaluation.stats.intervals import Array
+from benchmarks.world import Array
 
 SLOTS, EPSILON, USERS, VISITS = 5, 0.2, 20_000, 2
 _SIZES = {"under 2%": 0.02, "2% to 5%": 0.05, "5% to 10%": 0.1, "over 10%": np.inf}

@@ -12,7 +12,7 @@ from statistics import NormalDist
 import numpy as np
 
 from benchmarks.trials import read_options
-from evaluation.stats.intervals import Array
+from benchmarks.world import Array
 from evaluation.stats.looks import Attempt, shares
 
 ALPHA, PLANNED = 0.05, 14

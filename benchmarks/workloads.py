@@ -1,23 +1,27 @@
 """The data that speed is measured on, written once as Parquet."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import duckdb
 import yaml
-
-from evaluation.engines import sql
-from evaluation.engines.duck import DuckEngine
 
 ITEMS, ROWS_PER_USER, ITEMS_PER_REQUEST = 80, 10, 5
 USERS, SCORED, RATED, CATALOGUE = 100_000, 100, 10, 1000
 
 
-def write_table(engine: DuckEngine, expression: str, file: Path) -> None:
-    if not file.exists():
-        engine.run(
-            f"COPY ({expression}) TO {sql.literal(file.with_suffix('.partial'))} (FORMAT parquet)"
-        )
-        file.with_suffix(".partial").rename(file)
+def write_table(query: str, file: Path) -> None:
+    """Write the query's rows as Parquet, unless an earlier run has."""
+    if file.exists():
+        return
+    with (
+        TemporaryDirectory() as spill,
+        duckdb.connect(config={"memory_limit": "2GB", "temp_directory": spill}) as database,
+    ):
+        database.execute("SET enable_progress_bar = false")
+        database.sql(query).write_parquet(str(partial := file.with_suffix(".partial")))
+    partial.rename(file)
 
 
 def write_study(path: Path, study: dict[str, Any]) -> Path:
@@ -34,16 +38,15 @@ def off_policy_data(folder: Path, rows: int, candidates: int = 1, estimator: str
             (hash(n::VARCHAR) % {ITEMS})::BIGINT AS item_id, (18 + user_id % 50) AS age,
             1 / {ITEMS} AS propensity, (hash('r' || n) % 1000 < 30 + item_id // 2)::INT AS reward
         FROM range({rows}) t(n)"""
-    with DuckEngine() as engine:
-        write_table(engine, log, folder / "log.parquet")
-        for index in range(candidates):
-            policy = f"""
-                SELECT n // {ITEMS_PER_REQUEST} AS request_id,
-                    1 / {ITEMS_PER_REQUEST} AS probability,
-                    ((hash(request_id, {index}) % {ITEMS})::BIGINT + 7 * (n % {ITEMS_PER_REQUEST}))
-                        % {ITEMS} AS item_id
-                FROM range({rows * ITEMS_PER_REQUEST}) t(n)"""
-            write_table(engine, policy, folder / f"policy-{index}.parquet")
+    write_table(log, folder / "log.parquet")
+    for index in range(candidates):
+        policy = f"""
+            SELECT n // {ITEMS_PER_REQUEST} AS request_id,
+                1 / {ITEMS_PER_REQUEST} AS probability,
+                ((hash(request_id, {index}) % {ITEMS})::BIGINT + 7 * (n % {ITEMS_PER_REQUEST}))
+                    % {ITEMS} AS item_id
+            FROM range({rows * ITEMS_PER_REQUEST}) t(n)"""
+        write_table(policy, folder / f"policy-{index}.parquet")
     study = {
         "logs": {"path": "log.parquet", "features": ["age"] if estimator == "dr" else []},
         "candidates": {str(n): {"policy": f"policy-{n}.parquet"} for n in range(candidates)},
@@ -60,8 +63,7 @@ def ranking_data(folder: Path) -> Path:
         columns = f"n // {each} AS user_id, {item} AS item_id, {value}"
         return f"SELECT {columns} FROM range({USERS * each}) t(n)"
 
-    with DuckEngine() as engine:
-        write_table(engine, pairs(SCORED, 3, "hash(n) / 2e19 AS score"), folder / "scores.parquet")
-        ratings = pairs(RATED, 14, "(1 + hash('r' || n) % 5)::BIGINT AS rating")
-        write_table(engine, ratings, folder / "ratings.parquet")
+    write_table(pairs(SCORED, 3, "hash(n) / 2e19 AS score"), folder / "scores.parquet")
+    ratings = pairs(RATED, 14, "(1 + hash('r' || n) % 5)::BIGINT AS rating")
+    write_table(ratings, folder / "ratings.parquet")
     return folder / "ratings.parquet"

@@ -5,10 +5,10 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import optimize
 
-from evaluation.stats.intervals import Array
-
+Array = NDArray[np.float64]
 SEGMENTS, ITEMS = 4, 20
 
 
