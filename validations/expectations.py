@@ -5,8 +5,12 @@ gate's defaults. Those on a candidate need `policy_column`: its probability of t
 Importing this also lets Great Expectations load the suites that a run saved.
 """
 
+from evaluation.checks.calibration import PROPENSITY_CALIBRATION
+from evaluation.checks.log import STOCHASTIC_LOGGER
+from evaluation.checks.observations import DUPLICATE_ROWS, PROPENSITY_RANGE
+from evaluation.checks.registry import all_checks
+from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT
 from validations.named import expectation_of
-from validations.rules import RULES
 
 __all__ = [
     "ExpectEffectiveSampleSize",
@@ -17,12 +21,12 @@ __all__ = [
     "ExpectPropensityCoverage",
 ]
 
-for _check in RULES:
+for _check in all_checks().values():
     expectation_of(_check)
 
-ExpectEffectiveSampleSize = expectation_of("effective_sample_size")
-ExpectNoDuplicateImpressions = expectation_of("duplicate_rows")
-ExpectProductionToExplore = expectation_of("stochastic_logger")
-ExpectPropensitiesToBeProbabilities = expectation_of("propensity_range")
-ExpectPropensitiesToMatchFrequencies = expectation_of("propensity_calibration")
-ExpectPropensityCoverage = expectation_of("mean_weight")
+ExpectEffectiveSampleSize = expectation_of(EFFECTIVE_SAMPLE_SIZE)
+ExpectNoDuplicateImpressions = expectation_of(DUPLICATE_ROWS)
+ExpectProductionToExplore = expectation_of(STOCHASTIC_LOGGER)
+ExpectPropensitiesToBeProbabilities = expectation_of(PROPENSITY_RANGE)
+ExpectPropensitiesToMatchFrequencies = expectation_of(PROPENSITY_CALIBRATION)
+ExpectPropensityCoverage = expectation_of(MEAN_WEIGHT)

@@ -1,9 +1,8 @@
 """The result of one check, free of Great Expectations' types."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-Severity = Literal["critical", "warning", "info"]
+from evaluation.checks.check import Severity
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, ClassVar
 
-from evaluation.checks.observations import Observation, usable
+from evaluation.checks.calibration import PROPENSITY_CALIBRATION
+from evaluation.checks.check import Bounds, Check, Thresholds
+from evaluation.checks.log import STOCHASTIC_LOGGER
+from evaluation.checks.observations import DUPLICATE_ROWS, PROPENSITY_RANGE, Observation, usable
+from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT
 from evaluation.results import finite
 from validations.library import great_expectations
-from validations.rules import RULES, Bounds, Thresholds
 
 great_expectations()
 from great_expectations.expectations.expectation import BatchExpectation  # noqa: E402
@@ -17,19 +20,19 @@ from great_expectations.expectations.expectation_configuration import (  # noqa:
 from great_expectations.validator.validator import ValidationDependencies  # noqa: E402
 
 _NAMES = {
-    "mean_weight": "ExpectPropensityCoverage",
-    "effective_sample_size": "ExpectEffectiveSampleSize",
-    "propensity_range": "ExpectPropensitiesToBeProbabilities",
-    "propensity_calibration": "ExpectPropensitiesToMatchFrequencies",
-    "stochastic_logger": "ExpectProductionToExplore",
-    "duplicate_rows": "ExpectNoDuplicateImpressions",
+    MEAN_WEIGHT: "ExpectPropensityCoverage",
+    EFFECTIVE_SAMPLE_SIZE: "ExpectEffectiveSampleSize",
+    PROPENSITY_RANGE: "ExpectPropensitiesToBeProbabilities",
+    PROPENSITY_CALIBRATION: "ExpectPropensitiesToMatchFrequencies",
+    STOCHASTIC_LOGGER: "ExpectProductionToExplore",
+    DUPLICATE_ROWS: "ExpectNoDuplicateImpressions",
 }
 
 
 class _Check(BatchExpectation):
     """With `profile_row`, the batch is a profile that has the figure. Otherwise it is a log."""
 
-    check: ClassVar[str]
+    check: ClassVar[Check]
     success_keys: ClassVar[tuple[str, ...]] = (
         *("min_value", "max_value", "policy_column", "columns", "profile_row"),
     )
@@ -52,7 +55,7 @@ class _Check(BatchExpectation):
         if self.profile_row is None:
             return self._of_log(frame)
         value = frame["value"].iloc[self.profile_row]
-        return _result(_within(value, (self.min_value, self.max_value)), value)
+        return _result(Bounds(self.min_value, self.max_value).contain(value), value)
 
     def _of_log(self, frame: Any) -> dict[str, Any]:
         from evaluation.workflow.frames import profile_log
@@ -62,28 +65,22 @@ class _Check(BatchExpectation):
         if not own:
             faults = [seen.statement for seen in profile if not usable([seen])]
             return _result(False, None, faults or ["It needs `policy_column`, or more columns."])
-        failed = [seen for seen in own if not _within(seen.value, self._bounds(seen))]
+        failed = [seen for seen in own if not self._bounds(seen).contain(seen.value)]
         shown = (failed or own)[0]
         return _result(not failed, shown.value, [shown.statement, *shown.examples])
 
     def _bounds(self, seen: Observation) -> Bounds:
-        given = self.min_value, self.max_value
-        return RULES[self.check].bounds(Thresholds(), seen) if given == (None, None) else given
+        given = Bounds(self.min_value, self.max_value)
+        return seen.bounds(Thresholds()) if given == Bounds() else given
 
 
 @cache
-def expectation_of(check: str) -> Any:
+def expectation_of(check: Check) -> Any:
     """Made on demand, since making every one would slow each run by a third of a second."""
-    name = _NAMES.get(check) or f"Expect{check.title().replace('_', '')}ToHold"
-    body = {"check": check, "__module__": "validations.expectations", "__doc__": RULES[check].fix}
+    name = _NAMES.get(check) or f"Expect{check.id.title().replace('_', '')}ToHold"
+    body = {"check": check, "__module__": "validations.expectations", "__doc__": check.fix}
     metaclass: Any = type(_Check)
     return metaclass(name, (_Check,), body)
-
-
-def _within(value: float, bounds: Bounds) -> bool:
-    """A value that is not a number is within none."""
-    least, most = bounds
-    return bool((least is None or value >= least) and (most is None or value <= most))
 
 
 def _result(success: bool, value: float | None, told: Sequence[str] = ()) -> dict[str, Any]:

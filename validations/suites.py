@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from evaluation.checks.check import NONE_ALLOWED, Bounds, Thresholds
 from evaluation.checks.observations import Observation, Profiles
 from validations.findings import Finding
 from validations.library import great_expectations, own_context, run_checkpoint
-from validations.rules import RULES, Bounds, Thresholds, severity_of
 
 
 @dataclass(frozen=True)
@@ -53,38 +53,31 @@ def validate(
 def _expected(row: int, seen: Observation, limits: Thresholds, advisory: bool) -> Any:
     from validations.named import expectation_of
 
-    least, most = RULES[seen.check].bounds(limits, seen)
-    wanted = _in_words((least, most))
+    bounds, severity = seen.bounds(limits), seen.check.severity
+    wanted = "no faults" if bounds == NONE_ALLOWED else bounds
     return expectation_of(seen.check)(
         profile_row=row,
-        min_value=least,
-        max_value=most,
-        severity=severity_of(seen, advisory),
+        min_value=bounds.least,
+        max_value=bounds.most,
+        severity="warning" if advisory and severity == "critical" else severity,
         # Data Docs take a description for a template and for markup, so no user's text goes in.
-        description=f"{seen.check.replace('_', ' ')}: {'no faults' if wanted == '0' else wanted}",
+        description=f"{seen.check.id.replace('_', ' ')}: {wanted}",
         meta={"statement": seen.statement},
     )
 
 
 def _finding(part: str, seen: Observation, result: Any) -> Finding:
     if "observed_value" not in result.result:
-        raise RuntimeError(f"The check {seen.check} crashed: {result.exception_info}")
+        raise RuntimeError(f"The check {seen.check.id} crashed: {result.exception_info}")
     passed, config = bool(result.success), result.expectation_config
     return Finding(
         suite=part,
-        check=seen.check,
+        check=seen.check.id,
         severity=config.severity.value,
         passed=passed,
         observed=result.result["observed_value"],
-        threshold=_in_words((config.kwargs.get("min_value"), config.kwargs.get("max_value"))),
+        threshold=str(Bounds(config.kwargs.get("min_value"), config.kwargs.get("max_value"))),
         message=seen.statement,
         examples=() if passed else seen.examples,
-        fix=None if passed else seen.fix or RULES[seen.check].fix,
+        fix=None if passed else seen.fix or seen.check.fix,
     )
-
-
-def _in_words(bounds: Bounds) -> str:
-    least, most = bounds
-    if least is None:
-        return f"at most {most:g}" if most else "0"
-    return f"at least {least:g}" if most is None else f"{max(least, 0):.4g} to {most:.4g}"

@@ -18,7 +18,6 @@ from evaluation.errors import DataError
 from evaluation.ranking.training import TimeSplit
 from evaluation.workflow.held_out import HeldOut
 from evaluation.workflow.inputs import HoldoutInput, TableInput
-from validations.rules import RULES
 
 # Marks the files that this command may write over.
 _OURS = {b"abgate": b"split"}
@@ -48,9 +47,7 @@ def write_split(path: Path, folder: Path) -> list[str]:
         )
         how = TimeSplit(source.split.at, source.split.last)
         data = HeldOut(HoldoutInput(table, split=how))
-        refuse_faults(
-            replace(seen, fix=seen.fix or RULES[seen.check].fix) for seen in data.split_profile
-        )
+        refuse_faults(replace(seen, fix=seen.fix or seen.check.fix) for seen in data.split_profile)
         before, after = how.parts(data.whole)
         _write(engine, _with_other_columns(before), training)
         _write(engine, f"SELECT DISTINCT user_id FROM {after.view} ORDER BY user_id", users)

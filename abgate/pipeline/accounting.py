@@ -8,7 +8,8 @@ from abgate.files import publish, scratch_file
 from abgate.gate.decision import Baseline
 from abgate.home import address
 from abgate.pipeline.run import Run
-from evaluation.checks.observations import Observation, counted
+from evaluation.checks.files import bad_rows, duplicate_files
+from evaluation.checks.observations import Observation
 from evaluation.checks.summary import summarise_log
 from evaluation.data.schemas import NUMBERING
 from evaluation.engines import sql
@@ -37,8 +38,7 @@ def identical_files(run: Run, log: Log) -> Observation:
     for index in log.sound.files_with_rows() if len(files) > 1 else ():
         by_content[files[index].sha256].append(files[index].name)
     copies = [" and ".join(names) for names in by_content.values() if len(names) > 1]
-    statement = f"{log.sound.title} has {counted(len(copies), 'file')} delivered more than once."
-    return Observation("duplicate_files", len(copies), statement, tuple(copies[:5]), fault=True)
+    return duplicate_files(log.sound.title, copies)
 
 
 def set_aside_bad_rows(run: Run, log: Log) -> list[Observation]:
@@ -60,6 +60,4 @@ def set_aside_bad_rows(run: Run, log: Log) -> list[Observation]:
                 named = dict(zip(columns, values, strict=True))
                 print(json.dumps(kept | {"values": named}, ensure_ascii=False), file=lines)
         publish(scratch, target)
-    count, kept_in = logs.count() - log.sound.count(), address(target)
-    statement = f"{logs.title}: {counted(count, 'bad row')} left out, and kept in {kept_in}."
-    return [Observation("bad_rows", count, statement)]
+    return [bad_rows(logs.title, logs.count() - log.sound.count(), address(target))]

@@ -11,6 +11,7 @@ from abgate.pipeline.inputs import Inputs, inputs_of, off_policy_question, offli
 from abgate.pipeline.run import CandidateRun, Run
 from abgate.pipeline.tracking import step
 from abgate.study.model import Study
+from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT, SUPPORTED_MASS
 from evaluation.errors import Unavailable
 from evaluation.ope.contest import Contest
 from evaluation.ope.evaluate import Answer, Question
@@ -19,7 +20,7 @@ from evaluation.results import Estimate, MetricResult, Option, RuleResult
 from evaluation.stats.traffic import traffic_of
 from evaluation.workflow.off_policy import NO_POLICY
 
-_OF_WEIGHTS = {"supported_mass", "mean_weight", "effective_sample_size"}
+_OF_WEIGHTS = {SUPPORTED_MASS.id, MEAN_WEIGHT.id, EFFECTIVE_SAMPLE_SIZE.id}
 _INVALID = Unavailable("Its inputs did not pass validation.")
 
 

@@ -10,12 +10,12 @@ from abgate.pipeline.run import Run
 from abgate.pipeline.team_suite import validate_by_team
 from abgate.pipeline.tracking import step
 from abgate.study.ratings import LogRatings
+from evaluation.checks.check import Thresholds
 from evaluation.checks.observations import Profiles, all_usable
 from evaluation.workflow.off_policy import BESIDE
 from evaluation.workflow.offline import profile_lists
 from evaluation.workflow.production import CURVE_SUITE
 from validations.findings import Finding
-from validations.rules import Thresholds
 from validations.suites import Validated, validate
 
 

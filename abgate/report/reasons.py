@@ -11,6 +11,19 @@ from abgate.report.caveats import tries_of
 from abgate.report.next_step import Plan
 from abgate.study.model import Study
 from abgate.study.ratings import BuiltinLists
+from evaluation.checks.control import RANDOM_CONTROL
+from evaluation.checks.files import LINES_LEFT_OUT
+from evaluation.checks.leaks import (
+    LEAKED_PAIRS,
+    PLAUSIBLE_HITS,
+    SEEN_ITEMS,
+    SHORTENED_LISTS,
+    SOME_HITS,
+)
+from evaluation.checks.maturity import REWARDS_MATURED
+from evaluation.checks.ranking import USERS_SERVED
+from evaluation.checks.repeats import REPEATS_KEEP_APPEAL
+from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT
 from evaluation.ope.evaluate import SAME_POLICY
 from evaluation.ranking.builtins import TITLES
 from evaluation.results import RuleResult
@@ -30,11 +43,11 @@ _PARTLY_CORRECTED = (
 )
 # Warnings that a pass may be wrong, which whoever approves it must see.
 _FLATTERING = (
-    *("rewards_matured", "repeats_keep_appeal", "users_served", "lines_left_out"),
-    *("plausible_hits", "leaked_pairs", "seen_items", "shortened_lists"),
+    *(REWARDS_MATURED.id, REPEATS_KEEP_APPEAL.id, USERS_SERVED.id, LINES_LEFT_OUT.id),
+    *(PLAUSIBLE_HITS.id, LEAKED_PAIRS.id, SEEN_ITEMS.id, SHORTENED_LISTS.id),
 )
 # Warnings that a model may be better than its lists make it look.
-_HINDERING = ("seen_items", "shortened_lists", "some_hits")
+_HINDERING = (SEEN_ITEMS.id, SHORTENED_LISTS.id, SOME_HITS.id)
 _SEEN_UNKNOWN = (
     "Do its lists hold items that users already have? Those are sure misses, and with the "
     "`training` set the study checks for them."
@@ -113,7 +126,7 @@ def _passed(case: Case, given: Circumstances) -> Explanation:
 
 def _inconclusive(case: Case, given: Circumstances) -> Explanation:
     study, reasons = case.study, [*_rules(case, "unsettled", "met"), *_harms(case)]
-    reasons += _warned(case, ("plausible_hits", *_HINDERING))
+    reasons += _warned(case, (PLAUSIBLE_HITS.id, *_HINDERING))
     if case.goal is None:
         step = "Name an offline metric in `gate.goal`, or add `logs`."
         return Explanation(["The study has no goal, so it only reports.", *reasons], step)
@@ -143,7 +156,7 @@ def _control(case: Case) -> list[str]:
         return [f"The control is the baseline model, {origin}."] if origin else []
     if case.control is None:
         return []
-    random = (f.message for f in case.findings if f.check == "random_control" and not f.passed)
+    random = (f.message for f in case.findings if f.check == RANDOM_CONTROL.id and not f.passed)
     return [next(random, f"The control is {case.control.name}.")]
 
 
@@ -168,7 +181,7 @@ def _harms(case: Case) -> list[str]:
 
 
 def _blocking_reason(finding: Finding) -> str:
-    if finding.check in ("mean_weight", "effective_sample_size"):
+    if finding.check in (MEAN_WEIGHT.id, EFFECTIVE_SAMPLE_SIZE.id):
         return f"{finding.message} It must be {finding.threshold}."
     shown = finding.examples[:2] if finding.threshold == "0" else ()
     return finding.message + (f" For example: {'; '.join(shown)}." if shown else "")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from evaluation.checks.advice import setting
+from evaluation.checks.check import Check
 from evaluation.checks.observations import EXAMPLES, Observation
 from evaluation.data import casts
 from evaluation.data.schemas import plain
@@ -15,6 +16,13 @@ _AMOUNT = re.compile(
     "|duration|dwell|watchtime|seconds|minutes"
 )
 _ID = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
+
+EVENT_VALUES = Check(
+    "event_values", "critical", "Map the amount with `columns: {value: your_name}`."
+)
+UNUSED_AMOUNTS = Check(
+    "unused_amounts", "info", "Map the amount with `columns: {value: your_name}`."
+)
 
 
 def unmapped_amounts(events: Table, metric: str) -> Iterator[Observation]:
@@ -31,9 +39,9 @@ def unmapped_amounts(events: Table, metric: str) -> Iterator[Observation]:
     fix = f"To sum a column, map it as in {setting('columns', 'value', headers[0])}."
     if own or _AMOUNT.search(plain(metric)):
         fix += " If 0 or 1 is what you mean, give the metric a name such as `purchased`."
-        yield Observation("event_values", 1, statement, fix=fix)
+        yield Observation(EVENT_VALUES, 1, statement, fix=fix)
     else:
-        yield Observation("unused_amounts", 1, statement, fix=fix)
+        yield Observation(UNUSED_AMOUNTS, 1, statement, fix=fix)
 
 
 def _unused_numbers(events: Table) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from evaluation.checks.check import Bounds, Check, Fault
 from evaluation.checks.observations import Observation, filled
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
@@ -13,6 +14,22 @@ from evaluation.stats.clusters import group_of
 from evaluation.stats.groups import GROUPS, sign_flip_test, tabulated
 
 _BUCKETS = 200
+
+_SIDE_BY_SIDE = "Choose a window in which these arms ran side by side."
+KNOWN_ARMS = Fault(
+    "known_arms", "Name each arm as the log does, or leave some out with `logs.where`."
+)
+BALANCED_ARMS = Check(
+    "balanced_arms",
+    "critical",
+    "Arms must be drawn at random, in the same shares everywhere. Use `logs.where` to keep to "
+    "segments whose shares are the same.",
+    Bounds(least=0.001),
+)
+ARMS_OVERLAP = Fault("arms_overlap", _SIDE_BY_SIDE)
+ARM_DAYS = Check(
+    "arm_days", "warning", f"Those days are left out. {_SIDE_BY_SIDE}", Bounds(most=0.01)
+)
 
 
 def arm_faults(arms: Arms, policies: Collection[str], control: str | None) -> list[Observation]:
@@ -32,7 +49,7 @@ def arm_faults(arms: Arms, policies: Collection[str], control: str | None) -> li
     )
     return [
         *filled(arms.rows, [arms.column]),
-        Observation("known_arms", len(problems), statement, fault=True),
+        Observation(KNOWN_ARMS, len(problems), statement),
     ]
 
 
@@ -56,7 +73,7 @@ def arm_balance(arms: Arms, logs: Table, segment: str) -> Observation:
     statement = (
         f"{logs.title}: the arms' shares across the values of {segment} give p = {p_value:.2g}."
     )
-    return Observation("balanced_arms", p_value, statement)
+    return Observation(BALANCED_ARMS, p_value, statement)
 
 
 def shared_days(arms: Arms, logs: Table, sides: Sequence[list[str]]) -> list[Observation]:
@@ -67,6 +84,6 @@ def shared_days(arms: Arms, logs: Table, sides: Sequence[list[str]]) -> list[Obs
         f"{logs.title}: {1 - kept:.1%} of the rows are on days that lack one of the arms {both}."
     )
     return [
-        Observation("arms_overlap", not kept, statement, fault=True),
-        Observation("arm_days", 1 - kept, statement),
+        Observation(ARMS_OVERLAP, not kept, statement),
+        Observation(ARM_DAYS, 1 - kept, statement),
     ]

@@ -6,6 +6,7 @@ Each of these is observed only where it occurs.
 from collections.abc import Iterator
 
 from evaluation.checks.advice import NAME_THE_COLUMNS, headers_are_values
+from evaluation.checks.check import Check, Fault
 from evaluation.checks.observations import EXAMPLES, Observation, counted, shape, usable
 from evaluation.data.schemas import APPRENTICE, IDS, LABEL_STATE, UNLABELLED
 from evaluation.data.tables import Origin, Table
@@ -15,6 +16,32 @@ from evaluation.engines.sql import ROW
 EXPORT_IDS = (
     "Export the ids again from their source, as integers or text. Converting these numbers cannot "
     "bring the digits back."
+)
+
+PARTIAL_COLUMNS = Fault(
+    "partial_columns",
+    "Give the column one name in every file, or narrow the path to leave those out.",
+)
+PARTIAL_UNUSED_COLUMNS = Check(
+    "partial_unused_columns", "info", "If one was renamed, give it one name in every file."
+)
+HEADER_ROW = Fault("header_row", "Name the columns in `names`.")
+EXACT_IDS = Fault("exact_ids", EXPORT_IDS)
+PADDED_SCORES = Check(
+    "padded_scores", "info", "A score of -inf, or of -1e30 or less, marks an item as absent."
+)
+APPRENTICE_MODE = Fault(
+    "apprentice_mode",
+    "Switch to online mode, and keep to what is logged from then on with `logs.window.since`.",
+)
+LABELLED_EVENTS = Fault(
+    "labelled_events",
+    "Give the log that the rewards were joined to, or name them in `logs.events`.",
+)
+UNLABELLED_EVENTS = Check(
+    "unlabelled_events",
+    "warning",
+    "If their rewards are still to come, end `logs.window` before them.",
 )
 
 
@@ -33,7 +60,7 @@ def profile_arrival(table: Table) -> list[Observation]:
 def padding_in(table: Table) -> Iterator[Observation]:
     if table.padding:
         statement = f"{table.title}: {counted(table.padding, 'row')} left out as padding."
-        yield Observation("padded_scores", table.padding, statement)
+        yield Observation(PADDED_SCORES, table.padding, statement)
 
 
 def _partial_columns(table: Table, origin: Origin) -> Iterator[Observation]:
@@ -56,19 +83,19 @@ def _partial_columns(table: Table, origin: Origin) -> Iterator[Observation]:
             f"{counted(len(files), 'file')}."
         )
         examples = tuple(f"{name} has no {header!r}" for name in names[:EXAMPLES])
-        yield Observation("partial_columns", len(names), statement, examples, fault=True)
+        yield Observation(PARTIAL_COLUMNS, len(names), statement, examples)
     if others:
         statement = (
             f"{table.title} has {counted(len(others), 'other column')} that some files lack."
         )
-        yield Observation("partial_unused_columns", len(others), statement, (*others[:EXAMPLES],))
+        yield Observation(PARTIAL_UNUSED_COLUMNS, len(others), statement, (*others[:EXAMPLES],))
 
 
 def _header(table: Table, origin: Origin) -> Iterator[Observation]:
     mapped = {origin.headers.get(column) for column in (*IDS, "rating", "propensity")}
     if values := [header for header in headers_are_values(table) if header in mapped]:
         statement = f"{table.title}: the header {values[0]} is a number, so a row seems to be lost."
-        yield Observation("header_row", 1, statement, fault=True, fix=NAME_THE_COLUMNS)
+        yield Observation(HEADER_ROW, 1, statement, fix=NAME_THE_COLUMNS)
 
 
 def _rounded_ids(table: Table) -> Iterator[Observation]:
@@ -85,7 +112,7 @@ def _rounded_ids(table: Table) -> Iterator[Observation]:
                 "floating-point number, and its last digits are lost."
             )
             examples = tuple(f"{table.place(row)}: {column} is {value}" for row, value in rows)
-            yield Observation("exact_ids", count, statement, examples, fault=True, fix=EXPORT_IDS)
+            yield Observation(EXACT_IDS, count, statement, examples, fix=EXPORT_IDS)
 
 
 def _labels(table: Table) -> Iterator[Observation]:
@@ -100,12 +127,12 @@ def _labels(table: Table) -> Iterator[Observation]:
             "and the cost only says whether the model agreed."
         )
         example = f"the last is {table.place(last)}"
-        yield Observation("apprentice_mode", count, statement, (example,), fault=True)
+        yield Observation(APPRENTICE_MODE, count, statement, (example,))
     count = table.count(f"{LABEL_STATE} = '{UNLABELLED}'")
     if count and table.origin and "reward" in table.origin.headers:
         if count == table.count():
             statement = f"No event in {table.title} has a label, so it records no reward."
-            yield Observation("labelled_events", count, statement, fault=True)
+            yield Observation(LABELLED_EVENTS, count, statement)
         else:
             statement = f"{table.title}: {counted(count, 'row')} with no label count as no reward."
-            yield Observation("unlabelled_events", count, statement)
+            yield Observation(UNLABELLED_EVENTS, count, statement)

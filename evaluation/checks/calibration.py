@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import special
 
+from evaluation.checks.check import Bounds, Check
 from evaluation.checks.observations import EXAMPLES, Observation
 from evaluation.data.positions import by_slot, is_cut_short, reach_of
 from evaluation.data.tables import Table, row_weight
@@ -23,6 +24,14 @@ _NOTHING_TO_SEE = 0.1
 # An item that is expected less often is seen only when it was lucky, so it is left out of the sum.
 _LEAST_EXPECTED = 30
 _MOST_CELLS = 2000
+
+LOG_AFTER_FILTERS = (
+    "Look for a filter, cache or business rule that acts after the propensity is computed, and log "
+    "the chance that the item has after it."
+)
+PROPENSITY_CALIBRATION = Check(
+    "propensity_calibration", "critical", LOG_AFTER_FILTERS, Bounds(least=0.001)
+)
 
 
 def propensity_calibration(logs: Table, segments: Sequence[str]) -> Observation:
@@ -102,7 +111,7 @@ def _test(logs: Table, query: str, confirm: Callable[[], float] | None = None) -
     )
     finding = examples[0] if examples else "no item was shown more than its propensities say"
     statement = f"{logs.title}: {finding} (p = {p_value:.2g} over all items)."
-    return Observation("propensity_calibration", p_value, statement, examples)
+    return Observation(PROPENSITY_CALIBRATION, p_value, statement, examples)
 
 
 def _together(p_values: Array) -> float:

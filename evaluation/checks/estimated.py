@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from evaluation.checks.calibration import PROPENSITY_CALIBRATION
+from evaluation.checks.log import PROPENSITY_PRECISION, STOCHASTIC_LOGGER
 from evaluation.checks.observations import Observation
+from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT, SUPPORTED_MASS
 
-_OF_LOGGED = ("stochastic_logger", "propensity_precision", "propensity_calibration")
+_OF_LOGGED = (STOCHASTIC_LOGGER, PROPENSITY_PRECISION, PROPENSITY_CALIBRATION)
 _INSTEAD = (
     "If the log has the columns that production chose by, name them in `logs.features`. If that "
     "does not help, this log cannot answer for the candidate: judge it offline on `ratings`, or "
@@ -18,9 +21,9 @@ def as_estimated(profile: Iterable[Observation]) -> list[Observation]:
 
 
 def _reworded(seen: Observation) -> Observation:
-    if seen.check in ("supported_mass", "effective_sample_size"):
+    if seen.check in (SUPPORTED_MASS, EFFECTIVE_SAMPLE_SIZE):
         return replace(seen, fix=_INSTEAD)
-    if seen.check != "mean_weight":
+    if seen.check != MEAN_WEIGHT:
         return seen
     cause = (
         "Above 1, production chose by something that the study's columns do not show."

@@ -4,7 +4,11 @@ from dataclasses import replace
 
 from evaluation.checks.amounts import unmapped_amounts
 from evaluation.checks.arrival import profile_arrival
+from evaluation.checks.check import Bounds, Check, Fault
 from evaluation.checks.observations import (
+    DUPLICATE_ROWS,
+    REQUIRED_COLUMNS,
+    WINDOW_TIMES,
     Observation,
     filled,
     numeric,
@@ -22,30 +26,42 @@ _REPEATS_FIX = (
     "one row."
 )
 
+AMBIGUOUS_EVENTS = Fault(
+    "ambiguous_events",
+    "Give the events the request_id, and the item_id or position, that they were on. Remove "
+    "rows of the log only if they are copies.",
+)
+EVENTS_MATCHED = Check(
+    "events_matched",
+    "warning",
+    "Check that both tables use the same ids and clock.",
+    Bounds(least=0.5),
+)
+
 
 def profile_events(logs: Table, events: Table, metric: str) -> list[Observation]:
     matched = bool({"request_id", "user_id"} & set(events.keys))
     statement = f"{events.title} has {'a' if matched else 'no'} request_id or user_id to match by."
     profile = [*profile_arrival(events), *key_columns(logs, events)]
-    profile.append(Observation("required_columns", not matched, statement, fault=True))
+    profile.append(Observation(REQUIRED_COLUMNS, not matched, statement))
     if not usable(profile):
         return profile
     columns = matching_columns(events)
     profile += [
         *filled(events, columns),
         *numeric(events, ["value"]),
-        offending("window_times", events, "timestamp", "timestamp IS NULL", "is not a time"),
+        offending(WINDOW_TIMES, events, "timestamp", "timestamp IS NULL", "is not a time"),
         *(shared_ids(events, logs, column) for column in columns),
     ]
     if events.has("value"):
-        twice = repeated("duplicate_rows", events, [*columns, "timestamp", "value"])
+        twice = repeated(DUPLICATE_ROWS, events, [*columns, "timestamp", "value"])
         profile.append(replace(twice, fix=_REPEATS_FIX))
     profile += unmapped_amounts(events, metric)
     if usable(profile):
         # Two impressions at one instant, as in a list, leave no way to tell which earned the event.
         profile.append(
             repeated(
-                "ambiguous_events",
+                AMBIGUOUS_EVENTS,
                 logs,
                 [*columns, "timestamp"],
                 having="timestamp IS NOT NULL AND "
@@ -54,7 +70,7 @@ def profile_events(logs: Table, events: Table, metric: str) -> list[Observation]
         )
         share = _share_before_any_impression(logs, events, columns)
         statement = f"{share:.1%} of the rows in {events.title} follow no matching impression."
-        profile.append(Observation("events_matched", 1 - share, statement))
+        profile.append(Observation(EVENTS_MATCHED, 1 - share, statement))
     return profile
 
 

@@ -2,7 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 
+from evaluation.checks.check import Check, Fault
 from evaluation.checks.observations import EXAMPLES, Observation, counted
+
+ACCOUNTED_FOR = Check(
+    "accounted_for", "info", "Every file and line is read, or counted as left out."
+)
+LINES_LEFT_OUT = Check(
+    "lines_left_out",
+    "warning",
+    "If they were events, export the log again with each one whole and labelled.",
+)
+FILES_LEFT_OUT = Check(
+    "files_left_out", "warning", "If they are data, remove the _ that begins their names."
+)
+COST_DIRECTION = Fault(
+    "cost_direction",
+    "The reward is the negated cost: write the rules for a reward that should rise.",
+)
+DUPLICATE_FILES = Fault("duplicate_files", "Remove the copy, or narrow the path to leave it out.")
+BAD_ROWS = Check(
+    "bad_rows", "warning", "Repair them: unless they are lost at random, the estimates are biased."
+)
 
 
 def accounted_for(
@@ -12,7 +33,7 @@ def accounted_for(
     parts = [f"{counted(files, 'file')} read{_listed(unread)}"]
     if total := sum(lines.values()):
         parts.append(f"{counted(total, 'line')} ({_listed(lines).removeprefix(', ')})")
-    return Observation("accounted_for", 0, f"{title}: {'; '.join([*parts, rows])}.")
+    return Observation(ACCOUNTED_FOR, 0, f"{title}: {'; '.join([*parts, rows])}.")
 
 
 def _listed(counts: Mapping[str, int]) -> str:
@@ -21,14 +42,14 @@ def _listed(counts: Mapping[str, int]) -> str:
 
 def files_left_out(title: str, names: Sequence[str]) -> Observation:
     statement = f"{title}: {counted(len(names), 'name')} that could hold data began with _."
-    return Observation("files_left_out", len(names), statement, tuple(names[:EXAMPLES]))
+    return Observation(FILES_LEFT_OUT, len(names), statement, tuple(names[:EXAMPLES]))
 
 
 def lines_left_out(title: str, why: str, by_file: Mapping[str, int]) -> Observation:
     count = sum(by_file.values())
     examples = tuple(f"{name} has {lines:,}" for name, lines in by_file.items())
     statement = f"{title}: {counted(count, 'line')} {why} could not be used."
-    return Observation("lines_left_out", count, statement, examples[:EXAMPLES])
+    return Observation(LINES_LEFT_OUT, count, statement, examples[:EXAMPLES])
 
 
 def cost_as_reward(title: str, header: str, negated: bool) -> Observation:
@@ -39,4 +60,14 @@ def cost_as_reward(title: str, header: str, negated: bool) -> Observation:
         else f"{title}: {header} is a cost, which is better when lower, but is read as the reward."
     )
     fix = None if negated else "Set `format: dsjson` beside its `path`, which negates the cost."
-    return Observation("cost_direction", 1, statement, fault=True, fix=fix)
+    return Observation(COST_DIRECTION, 1, statement, fix=fix)
+
+
+def duplicate_files(title: str, copies: Sequence[str]) -> Observation:
+    statement = f"{title} has {counted(len(copies), 'file')} delivered more than once."
+    return Observation(DUPLICATE_FILES, len(copies), statement, tuple(copies[:EXAMPLES]))
+
+
+def bad_rows(title: str, count: int, kept_in: str) -> Observation:
+    statement = f"{title}: {counted(count, 'bad row')} left out, and kept in {kept_in}."
+    return Observation(BAD_ROWS, count, statement)

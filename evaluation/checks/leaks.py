@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from evaluation.checks.arrival import profile_arrival
+from evaluation.checks.check import Bounds, Check, Fault
 from evaluation.checks.observations import (
+    WINDOW_TIMES,
     Observation,
     counted,
     filled,
@@ -29,15 +31,48 @@ TOLERATED = 0.05
 # With fewer hits than this at stake, luck could explain any rate.
 _ENOUGH_HITS = 30
 
+_HOLD_OUT = (
+    "Train without the held-out rows, and give that training set. If users come back to the same "
+    "items, give both tables a `timestamp`, so that a repeat is not taken for a copy."
+)
+SPLIT_PARTS = Fault("split_parts", "Choose a `split` that leaves rows on both sides.")
+HELD_OUT = Fault("held_out", _HOLD_OUT)
+LEAKED_PAIRS = Check("leaked_pairs", "warning", _HOLD_OUT)
+PLAUSIBLE_HITS = Check(
+    "plausible_hits",
+    "warning",
+    "Check that the model, its features and its tuning never saw the held-out rows: train it "
+    "on what `abgate split` writes. If they did, the verdict is void.",
+)
+SOME_HITS = Check(
+    "some_hits",
+    "warning",
+    "If the model leaves out seen items, let it see only the training set: it may have taken "
+    "the held-out items for seen.",
+)
+SEEN_ITEMS = Check(
+    "seen_items",
+    "warning",
+    "If production would drop them, set `offline.exclude_seen: true` and give longer lists.",
+    Bounds(most=TOLERATED),
+)
+SHORTENED_LISTS = Check(
+    "shortened_lists",
+    "warning",
+    "An empty slot is a miss. Give longer lists, or have the model leave out seen items.",
+    Bounds(most=TOLERATED),
+)
+TRAINING_POPULARITY = Check(
+    "training_popularity", "warning", "Give the study `training`, or `ratings.split`."
+)
+
 
 def profile_times(ratings: Table) -> list[Observation]:
     """Whether the ratings can be split."""
     if usable(profile := profile_arrival(ratings)):
         problem = "is not a time such as 2026-01-31 09:30"
         profile += [*filled(ratings, PAIR), *numeric(ratings, ["rating"])]
-        profile.append(
-            offending("window_times", ratings, "timestamp", "timestamp IS NULL", problem)
-        )
+        profile.append(offending(WINDOW_TIMES, ratings, "timestamp", "timestamp IS NULL", problem))
     return profile
 
 
@@ -48,7 +83,7 @@ def profile_split(whole: Table, before: Table, after: Table) -> Observation:
         f"leaves {counted(before.count(), 'row')} to train on, and holds out {after.count():,}."
     )
     empty = not (before.count() and after.count())
-    return Observation("split_parts", empty, statement, fault=True)
+    return Observation(SPLIT_PARTS, empty, statement)
 
 
 def profile_training(training: Table, ratings: Table, is_baseline: bool) -> list[Observation]:
@@ -70,9 +105,9 @@ def profile_training(training: Table, ratings: Table, is_baseline: bool) -> list
     )
     examples = (sample(leaked, PAIR),) if leaked.count() else ()
     if leaked.count() > rows / 2:
-        return [*profile, Observation("held_out", leaked.count(), f"{statement}.", examples, True)]
+        return [*profile, Observation(HELD_OUT, leaked.count(), f"{statement}.", examples)]
     statement += ", and are left out." if examples else "."
-    return [*profile, Observation("leaked_pairs", leaked.count(), statement, examples)]
+    return [*profile, Observation(LEAKED_PAIRS, leaked.count(), statement, examples)]
 
 
 def seen_items(lists: Table, ratings: Table, training: Table, k: int) -> Observation:
@@ -85,7 +120,7 @@ def seen_items(lists: Table, ratings: Table, training: Table, k: int) -> Observa
         f"{lists.title}: {seen:.0%} of the top {k} are items that the user already has in the "
         f"training set, against {repeats:.0%} of the held-out ratings."
     )
-    return Observation("seen_items", max(seen - repeats, 0), statement)
+    return Observation(SEEN_ITEMS, max(seen - repeats, 0), statement)
 
 
 def shortened_lists(lists: Table, training: Table, k: int) -> Observation:
@@ -95,7 +130,7 @@ def shortened_lists(lists: Table, training: Table, k: int) -> Observation:
 
     short = (before := users_with_k(lists)) - users_with_k(not_in(lists, training))
     statement = f"{lists.title}: without seen items, {counted(short, 'list')} fall short of {k}."
-    return Observation("shortened_lists", short / max(before, 1), statement)
+    return Observation(SHORTENED_LISTS, short / max(before, 1), statement)
 
 
 def plausible_hits(scorer: Scorer, training: Table | None, k: int) -> Iterator[Observation]:
@@ -110,7 +145,7 @@ def plausible_hits(scorer: Scorer, training: Table | None, k: int) -> Iterator[O
     has_baseline = "baseline" in scorer.tables("recommendations")
     matched = has_baseline and hits <= _hits(scorer, k, "baseline")[0]
     if hits and (matched or hits < min(_PLAUSIBLE) * possible):
-        yield Observation("plausible_hits", 0, statement)
+        yield Observation(PLAUSIBLE_HITS, 0, statement)
         return
     popular = (
         builtin_lists("popular", ratings, training, k)
@@ -125,9 +160,9 @@ def plausible_hits(scorer: Scorer, training: Table | None, k: int) -> Iterator[O
         statement += (
             " Few models come near that on rows that they have not seen." if suspect else ""
         )
-        yield Observation("plausible_hits", suspect, statement)
+        yield Observation(PLAUSIBLE_HITS, suspect, statement)
     else:
-        yield Observation("some_hits", usual >= _ENOUGH_HITS, statement)
+        yield Observation(SOME_HITS, usual >= _ENOUGH_HITS, statement)
 
 
 def _hits(scorer: Scorer, k: int, role: str = "candidate") -> Sequence[int]:
@@ -143,4 +178,4 @@ def popularity_of_holdout(labels: Sequence[str]) -> Observation:
         f"With no training set, {' and '.join(labels)} take each item's popularity from the "
         "held-out ratings."
     )
-    return Observation("training_popularity", len(labels), statement)
+    return Observation(TRAINING_POPULARITY, len(labels), statement)

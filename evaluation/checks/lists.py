@@ -2,10 +2,21 @@
 
 from collections.abc import Iterator
 
+from evaluation.checks.check import Check
 from evaluation.checks.observations import Observation
 from evaluation.data.tables import Table
 from evaluation.ope.curves import Curve
 from evaluation.ope.stopping import stopping_in
+
+USERS_READ_ON = Check(
+    "users_read_on",
+    "warning",
+    "Only `gate.estimator: cascade`, `rips` or `sips` can decide on this log.",
+)
+POSITION_CURVE = Check("position_curve", "critical", "Set `logs.position_bias: estimated`.")
+CURVE_TESTED = Check(
+    "curve_tested", "info", "A verdict must also hold under a flatter and a steeper curve."
+)
 
 
 def profile_reading(logs: Table) -> Iterator[Observation]:
@@ -16,7 +27,7 @@ def profile_reading(logs: Table) -> Iterator[Observation]:
             if stopping.is_shown
             else f"{logs.title}: a click is not shown to make others in its list rarer."
         )
-        yield Observation("users_read_on", stopping.is_shown, statement)
+        yield Observation(USERS_READ_ON, stopping.is_shown, statement)
 
 
 def profile_curve(logs: Table, curve: Curve) -> Iterator[Observation]:
@@ -25,7 +36,7 @@ def profile_curve(logs: Table, curve: Curve) -> Iterator[Observation]:
         observed = ", ".join(f"{value:.2g}" for value in curve.observed)
         fit = "contradict" if curve.refuted else "fit"
         statement = f"{logs.title}: its random choices {fit} `position_bias`. They give {observed}."
-        yield Observation("position_curve", curve.refuted, statement)
+        yield Observation(POSITION_CURVE, curve.refuted, statement)
     elif not curve.replicates:
         statement = f"{logs.title} cannot test `position_bias`."
-        yield Observation("curve_tested", bool(curve.doubts), statement)
+        yield Observation(CURVE_TESTED, bool(curve.doubts), statement)

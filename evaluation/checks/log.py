@@ -6,7 +6,12 @@ from dataclasses import replace
 
 from evaluation.checks.arrival import profile_arrival
 from evaluation.checks.calibration import propensity_calibration
+from evaluation.checks.check import Bounds, Check, Fault
 from evaluation.checks.observations import (
+    DUPLICATE_ROWS,
+    EXPLORE,
+    WINDOW_TIMES,
+    WRITE_TIMES,
     Observation,
     chances,
     counted,
@@ -25,6 +30,25 @@ from evaluation.results import Span
 
 # With this many different rows, chance does not make every count a multiple of one number.
 _DISTINCT_ROWS_TO_TELL = 30
+
+READABLE_TIMES = Check("readable_times", "info", f"{WRITE_TIMES}, to get plans in days.")
+STOCHASTIC_LOGGER = Check("stochastic_logger", "critical", EXPLORE, Bounds(least=1))
+PROPENSITY_PRECISION = Check(
+    "propensity_precision", "warning", "Log propensities with all their digits.", Bounds(most=0.001)
+)
+KNOWN_USERS = Check(
+    "known_users",
+    "warning",
+    "Log `user_id`: if users return often, intervals without it are too narrow.",
+)
+WITHIN_RANGE = Check("within_range", "info", "The verdict is about the capped values.")
+LIGHT_TAIL = Check(
+    "light_tail",
+    "info",
+    "A cap in `logs.ranges`, chosen before you look at results, narrows the interval.",
+    Bounds(most=10),
+)
+SAMPLING_WEIGHTS = Fault("sampling_weights", "Give 1 over the chance that the row was kept.")
 
 
 def profile_log(
@@ -55,9 +79,9 @@ def log_faults(
         _duplicates(logs),
     ]
     if logs.has("timestamp"):
-        check = "window_times" if windowed else "readable_times"
+        check = WINDOW_TIMES if windowed else READABLE_TIMES
         problem = "is not a time such as 2026-01-31 09:30"
-        profile.append(offending(check, logs, "timestamp", "timestamp IS NULL", problem, windowed))
+        profile.append(offending(check, logs, "timestamp", "timestamp IS NULL", problem))
     return profile
 
 
@@ -77,7 +101,7 @@ def fault_of_row(logs: Table, metrics: Sequence[str], dated: bool) -> str:
 def _sampling_weights(logs: Table) -> Iterator[Observation]:
     if logs.has("sampling_weight"):
         bad = "NOT coalesce(sampling_weight BETWEEN 1 - 1e-6 AND 1e9, false)"
-        yield offending("sampling_weights", logs, "sampling_weight", bad, "is not 1 or more")
+        yield offending(SAMPLING_WEIGHTS, logs, "sampling_weight", bad, "is not 1 or more")
 
 
 def _propensity_range(logs: Table) -> list[Observation]:
@@ -101,7 +125,7 @@ def _duplicates(logs: Table) -> Observation:
     if logs.has("request_id"):
         slot = "position" if logs.has("position") else "item_id"
         key = [column for column in ("user_id", "request_id", slot) if logs.has(column)]
-        return repeated("duplicate_rows", logs, key, having="request_id IS NOT NULL")
+        return repeated(DUPLICATE_ROWS, logs, key, having="request_id IS NOT NULL")
     # Without request ids equal rows are natural, but a log in which every row repeats is not.
     copies, distinct = 1, 0
     if logs.has("user_id") or logs.has("timestamp"):
@@ -111,12 +135,11 @@ def _duplicates(logs: Table) -> Observation:
         copies = math.gcd(*multiples)
     doubled = copies > 1 and distinct >= _DISTINCT_ROWS_TO_TELL
     return Observation(
-        "duplicate_rows",
+        DUPLICATE_ROWS,
         logs.count() * (copies - 1) // copies if doubled else 0,
         f"{logs.title} holds every row {copies} times."
         if doubled
         else f"{logs.title} is not a repeated delivery, as far as a log without request_id shows.",
-        fault=True,
     )
 
 
@@ -127,7 +150,7 @@ def _exploration(logs: Table) -> Iterator[Observation]:
             bool_and(abs(propensity * 1000 - round(propensity * 1000)) < 1e-4), min(propensity)
         FROM {logs.view}""")
     yield Observation(
-        "stochastic_logger",
+        STOCHASTIC_LOGGER,
         rows - certain,
         f"{logs.title}: the propensity is below 1 in {counted(rows - certain, 'row')}."
         if rows > certain
@@ -137,7 +160,7 @@ def _exploration(logs: Table) -> Iterator[Observation]:
     values = rounded and logs.engine.value(f"SELECT count(DISTINCT propensity) FROM {logs.view}")
     doubt = 0.0005 / least if values > 3 else 0.0
     yield Observation(
-        "propensity_precision",
+        PROPENSITY_PRECISION,
         doubt,
         f"{logs.title}: every propensity has three decimals or fewer. If they were rounded, "
         f"weights may be off by {doubt:.1%} or more."
@@ -148,11 +171,11 @@ def _exploration(logs: Table) -> Iterator[Observation]:
 
 def _identity(logs: Table) -> Iterator[Observation]:
     if logs.has("user_id"):
-        yield offending("known_users", logs, "user_id", "user_id IS NULL", "is empty", fault=False)
+        yield offending(KNOWN_USERS, logs, "user_id", "user_id IS NULL", "is empty")
     else:
         unit = "request" if logs.has("request_id") else "row"
         statement = f"{logs.title} has no user_id, so each {unit} is taken as independent."
-        yield Observation("known_users", logs.count(), statement)
+        yield Observation(KNOWN_USERS, logs.count(), statement)
 
 
 def _tail(logs: Table, metric: str, declared: tuple[float, float] | None) -> Observation:
@@ -160,7 +183,7 @@ def _tail(logs: Table, metric: str, declared: tuple[float, float] | None) -> Obs
     if declared:
         outside = f"{column} NOT BETWEEN {sql.number(declared[0])} AND {sql.number(declared[1])}"
         problem = f"was capped to its range, {declared[0]:g} to {declared[1]:g},"
-        return offending("within_range", logs, metric, outside, problem, fault=False)
+        return offending(WITHIN_RANGE, logs, metric, outside, problem)
     most, typical, least = logs.engine.row(f"""
         SELECT max(abs({column})), avg(abs({column})), min({column})
         FROM {logs.view} WHERE {column} != 0""")
@@ -170,4 +193,4 @@ def _tail(logs: Table, metric: str, declared: tuple[float, float] | None) -> Obs
     # A range from 0 would erase refunds, or any other negative reward.
     floor = -cap if (least or 0) < 0 else 0
     examples = [f"try `ranges: {{{metric}: [{floor:g}, {cap:g}]}}`"] if ratio > 5 else []
-    return Observation("light_tail", ratio, statement, tuple(examples))
+    return Observation(LIGHT_TAIL, ratio, statement, tuple(examples))

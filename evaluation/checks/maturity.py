@@ -5,6 +5,7 @@ from datetime import datetime, time, timedelta
 
 import numpy as np
 
+from evaluation.checks.check import Check
 from evaluation.checks.observations import Observation
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
@@ -16,6 +17,13 @@ _LEAST_DAYS, _MOST_DAYS, _WEEK = 4, 28, 7
 _MATERIAL = 0.2
 # The chances that a steady metric seems to fall, among users and among days. Both must say so.
 _AMONG_USERS, _AMONG_DAYS = 0.005, 0.02
+
+REWARDS_MATURED = Check(
+    "rewards_matured",
+    "warning",
+    "End `logs.window` before the log was exported, by as long as a reward can take. Use "
+    "`until`, or `lag_days` if the log is exported on the day of each run.",
+)
 
 
 def profile_maturity(logs: Table, metrics: Sequence[str]) -> Iterator[Observation]:
@@ -36,7 +44,7 @@ def profile_maturity(logs: Table, metrics: Sequence[str]) -> Iterator[Observatio
             if falls
             else f"{logs.title}: {metric} is not shown to fall on its last day."
         )
-        yield Observation("rewards_matured", falls, statement)
+        yield Observation(REWARDS_MATURED, falls, statement)
 
 
 def _by_age(logs: Table, metric: str) -> Array:

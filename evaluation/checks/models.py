@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 from evaluation.checks.advice import setting
+from evaluation.checks.check import Fault
 from evaluation.checks.observations import Observation
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 
 _MOST_COLUMNS, _MOST_MODELS = 20, 50
+
+ONE_MODEL = Fault("one_model", "Choose one model's lists with `where`.")
 
 
 def several_models(table: Table, unique: Sequence[str]) -> Observation | None:
@@ -29,5 +32,5 @@ def several_models(table: Table, unique: Sequence[str]) -> Observation | None:
             statement = f"{table.title} has rows for each {header}: {', '.join(names)}."
             where = setting("where", header, names[0])
             fix = f"Keep to one of them: in a study, as in {where} beside the `path`."
-            return Observation("one_model", len(names), statement, fault=True, fix=fix)
+            return Observation(ONE_MODEL, len(names), statement, fix=fix)
     return None

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from evaluation.checks.advice import fix_for_missing_columns, likely_columns
+from evaluation.checks.check import Bounds, Check, Fault, Thresholds
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
@@ -21,22 +22,63 @@ _NUMBER_FIXES = {
     "predicted_reward": "Write the model's prediction as a plain number in every row.",
 }
 
+EXPLORE = (
+    "Have production pick a random eligible item on a small share of requests, such as 5%, and "
+    "log as `propensity` the probability that the item shown had in that position."
+)
+WRITE_TIMES = "Write times in ISO 8601, as in 2026-03-01T09:30:00+09:00, or as whole-number epochs"
+REQUIRED_COLUMNS = Fault(
+    "required_columns", "Add the column, or map yours to it with `columns: {our_name: your_name}`."
+)
+PROPENSITY_LOGGED = Fault(
+    "propensity_logged",
+    f"If the log has it under another name, map it in `columns`. If not: {EXPLORE}",
+)
+RULE_INPUTS = Check("rule_inputs", "critical", "Supply what is missing, and run the study again.")
+NOT_EMPTY = Fault("not_empty", "Check the export, and `logs.window` if the study has one.")
+NO_NULLS = Fault(
+    "no_nulls",
+    "Fill in or remove those rows. NULL, \\N, NA, NaN and None count as empty, so rename a "
+    "real id that is spelled so.",
+)
+FINITE_NUMBERS = Fault(
+    "finite_numbers",
+    "Write a plain number in every row: 0 for no reward, and no unit or thousands separator.",
+)
+PROPENSITY_RANGE = Fault(
+    "propensity_range", "Log the probability, above 0 and at most 1, that the item shown had."
+)
+DUPLICATE_ROWS = Fault(
+    "duplicate_rows",
+    "Remove the copies: they overstate the evidence. If they are separate impressions, give "
+    "each its own request_id or position.",
+)
+WINDOW_TIMES = Fault("window_times", f"{WRITE_TIMES}.")
+
 
 @dataclass(frozen=True)
 class Observation:
-    """`statement` says the value in words. `noise` is how far chance alone could move it.
+    """The value that a check measured, with a `statement` of it in words.
 
-    A `fault` counts something that must not occur: above 0, nothing can be computed. `fix` replaces
-    the check's usual advice, where the cause is known better.
+    `noise` is how far sampling alone could move the value. `fix` replaces the check's usual advice,
+    where the cause is known better.
     """
 
-    check: str
+    check: Check
     value: float
     statement: str
     examples: tuple[str, ...] = ()
-    fault: bool = False
     noise: float = 0.0
     fix: str | None = None
+
+    def bounds(self, thresholds: Thresholds) -> Bounds:
+        """The values that pass the check."""
+        bounds = self.check.bounds
+        return bounds(thresholds, self.noise) if callable(bounds) else bounds
+
+    def holds(self, thresholds: Thresholds) -> bool:
+        """Whether the value passes the check."""
+        return self.bounds(thresholds).contain(self.value)
 
 
 # By the name of the suite that judges each.
@@ -44,7 +86,7 @@ Profiles = dict[str, list[Observation]]
 
 
 def usable(profile: Iterable[Observation]) -> bool:
-    return not any(seen.fault and seen.value for seen in profile)
+    return not any(isinstance(seen.check, Fault) and seen.value for seen in profile)
 
 
 def all_usable(profiles: Profiles) -> bool:
@@ -60,7 +102,7 @@ def refuse_faults(profile: Iterable[Observation]) -> None:
 
 def lacking(what: str, lack: Unavailable) -> Observation:
     """An input that a rule needs and that was not given."""
-    return Observation("rule_inputs", 1, f"{what} {lack.reason}")
+    return Observation(RULE_INPUTS, 1, f"{what} {lack.reason}")
 
 
 def counted(count: int, noun: str) -> str:
@@ -96,13 +138,12 @@ def shape(table: Table) -> Iterator[Observation]:
     headers = ", ".join(table.headers[:20]) + (", …" if table.headers[20:] else "")
     unlogged = list(table.missing) == ["propensity"]
     yield Observation(
-        "propensity_logged" if unlogged else "required_columns",
+        PROPENSITY_LOGGED if unlogged else REQUIRED_COLUMNS,
         len(table.missing),
         f"{table.title} has no column {absent}. Its columns are: {headers}."
         if absent
         else f"{table.title} has the columns that it needs.",
         likely_columns(table),
-        fault=True,
         fix=fix_for_missing_columns(table) if absent and not unlogged else None,
     )
     rows = table.count()
@@ -112,12 +153,10 @@ def shape(table: Table) -> Iterator[Observation]:
     if table.origin and not rows:
         skipped = table.origin.stored.skipped.items()
         statement += "".join(f" Left out, {why}: {counted(n, 'line')}." for why, n in skipped)
-    yield Observation("not_empty", rows == 0, statement, fault=True)
+    yield Observation(NOT_EMPTY, rows == 0, statement)
 
 
-def offending(
-    check: str, table: Table, column: str, condition: str, problem: str, fault: bool = True
-) -> Observation:
+def offending(check: Check, table: Table, column: str, condition: str, problem: str) -> Observation:
     """The rows that meet `condition`, with the first few values as they were written."""
     count, examples = table.count(condition), []
     if count:
@@ -132,7 +171,7 @@ def offending(
             )
         ]
     statement = f"{table.title}: {column} {problem} in {counted(count, 'row')}."
-    return Observation(check, count, statement, tuple(examples), fault)
+    return Observation(check, count, statement, tuple(examples))
 
 
 def not_finite(column: str) -> str:
@@ -145,13 +184,13 @@ def not_a_chance(column: str) -> str:
 
 def filled(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
     for column in filter(table.has, columns):
-        yield offending("no_nulls", table, column, f"{sql.column(column)} IS NULL", "is empty")
+        yield offending(NO_NULLS, table, column, f"{sql.column(column)} IS NULL", "is empty")
 
 
 def numeric(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
     for column in filter(table.has, columns):
         bad = not_finite(column)
-        seen = offending("finite_numbers", table, column, bad, "is empty or not a finite number")
+        seen = offending(FINITE_NUMBERS, table, column, bad, "is empty or not a finite number")
         yield replace(seen, fix=_NUMBER_FIXES.get(column))
 
 
@@ -159,11 +198,11 @@ def chances(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
     """Of something that did happen, so above 0."""
     for column in filter(table.has, columns):
         bad = not_a_chance(column)
-        yield offending("propensity_range", table, column, bad, "is not in (0, 1]")
+        yield offending(PROPENSITY_RANGE, table, column, bad, "is not in (0, 1]")
 
 
 def repeated(
-    check: str, table: Table, columns: Sequence[str], having: str = "true", cleared: bool = False
+    check: Check, table: Table, columns: Sequence[str], having: str = "true", cleared: bool = False
 ) -> Observation:
     """Rows that share `columns` with an earlier row, unless it is `cleared` that none does."""
     groups = (
@@ -184,5 +223,4 @@ def repeated(
             f"{table.place(one)} and {table.place(other)}: {described(columns, values)}"
             for _, one, other, *values in shown
         ),
-        fault=True,
     )

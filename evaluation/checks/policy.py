@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from evaluation.checks.advice import fix_for_list_cells
 from evaluation.checks.arrival import profile_arrival
+from evaluation.checks.check import Check, Fault
 from evaluation.checks.grouped import SUM_TOLERANCE, Proven, prove
 from evaluation.checks.observations import (
     EXAMPLES,
+    REQUIRED_COLUMNS,
     Observation,
     counted,
     described,
@@ -27,6 +29,31 @@ from evaluation.policies.rankers import sizes_in_one_pass
 from evaluation.policies.spec import Exploration
 
 _RENUMBER = "Number the positions as the log does, and cover each one that it has."
+
+KEYS_IN_LOG = Fault("keys_in_log", "Map the log's column in `logs.columns`, or set `keys`.")
+DUPLICATE_ITEMS = Fault(
+    "duplicate_items",
+    "Keep one row for each. If a column of the log tells them apart, name it in `keys`. If "
+    "they are several models' rows, choose one with `where`.",
+)
+PROBABILITY_RANGE = Fault("probability_range", "Give probabilities, not scores or percentages.")
+SUMS_TO_ONE = Fault(
+    "sums_to_one",
+    "Make each key's probabilities sum to 1, and check `columns` and `keys`. For a ranker, "
+    "give a `score` or `rank` column instead.",
+)
+SHARED_IDS = Fault("shared_ids", "Use the same ids in both tables. 007 is not 7.")
+KEYS_COVERED = Fault(
+    "keys_covered",
+    "Use the log's ids and positions, and cover every logged key. If a candidate leaves "
+    "some requests to production, say `fallback: production`.",
+)
+FALLBACK_SHARE = Check(
+    "fallback_share", "info", "The lift is over all traffic, these rows included."
+)
+ELIGIBLE_ITEMS = Fault(
+    "eligible_items", 'List every item that could be shown, as in ["a", "b"] or a|b.'
+)
 
 
 def profile_policy(logs: Table, table: Table, falls_back: bool = False) -> list[Observation]:
@@ -69,14 +96,14 @@ def profile_eligible(logs: Table, eligible: Table) -> list[Observation]:
         outside = logs.derived(
             f"SELECT l.* FROM {logs.view} l ANTI JOIN {eligible.view} e ON {on}", logs.types
         )
-        profile.append(offending("eligible_items", outside, "item_id", "true", "is not eligible"))
+        profile.append(offending(ELIGIBLE_ITEMS, outside, "item_id", "true", "is not eligible"))
     return profile
 
 
 def profile_items(items: Table) -> list[Observation]:
     profile = profile_arrival(items)
     if usable(profile):
-        twice = repeated("duplicate_items", items, ["item_id"])
+        twice = repeated(DUPLICATE_ITEMS, items, ["item_id"])
         profile += [*filled(items, ["item_id"]), replace(twice, fix="Keep one row for each item.")]
     return profile
 
@@ -93,11 +120,10 @@ def shared_ids(table: Table, other: Table, column: str) -> Observation:
         table.distinct(column), other.distinct(column)
     )
     return Observation(
-        "shared_ids",
+        SHARED_IDS,
         not shared,
         f"{table.title} and {other.title} have {'some' if shared else 'no'} {column} in common.",
         () if shared else _both_sides(table, other, [column]),
-        fault=True,
         fix=_list_fix(table, other) if column == "item_id" and not shared else None,
     )
 
@@ -116,7 +142,7 @@ def profile_keyed(logs: Table, table: Table, cleared: bool = False) -> list[Obse
     if usable(profile):
         columns = [*table.keys, "item_id"]
         profile += filled(table, columns)
-        profile.append(repeated("duplicate_items", table, columns, cleared=cleared))
+        profile.append(repeated(DUPLICATE_ITEMS, table, columns, cleared=cleared))
     return profile
 
 
@@ -125,20 +151,20 @@ def key_columns(logs: Table, table: Table) -> Iterator[Observation]:
     keys = ", ".join(table.keys)
     statement = f"{table.title} is keyed by {keys}" if keys else f"{table.title} has no key"
     lack = f", but {logs.title} has no {' or '.join(absent)}" if absent else ""
-    yield Observation("keys_in_log", len(absent), f"{statement}{lack}.", fault=True)
+    yield Observation(KEYS_IN_LOG, len(absent), f"{statement}{lack}.")
 
 
 def _probability_range(table: Table, column: str, unless: str = "false") -> Observation:
     bad = (
         f"NOT ({unless} OR coalesce({sql.column(column)} BETWEEN 0 AND 1 + {SUM_TOLERANCE}, false))"
     )
-    return offending("probability_range", table, column, bad, "is not in [0, 1]")
+    return offending(PROBABILITY_RANGE, table, column, bad, "is not in [0, 1]")
 
 
 def profile_column(logs: Table, column: str, falls_back: bool) -> list[Observation]:
     if not logs.has(column):
         statement = f"{logs.title} has no column {column!r} for the policy's probability."
-        return [Observation("required_columns", 1, statement, fault=True)]
+        return [Observation(REQUIRED_COLUMNS, 1, statement)]
     if not falls_back:
         return [_probability_range(logs, column)]
     spellings = ", ".join(map(sql.literal, casts.NULLS))
@@ -161,14 +187,13 @@ def _sums(table: Table, cleared: bool) -> Observation:
     )
     ignored = f" Columns not used: {', '.join(table.ignored)}." if count and table.ignored else ""
     return Observation(
-        "sums_to_one",
+        SUMS_TO_ONE,
         count,
         f"{table.title}: {problem} for {counted(count, 'key')}.{ignored}",
         tuple(
             f"{table.place(one)}: {described(table.keys, key)} sums to {total:.6g}"
             for total, one, *key in shown
         ),
-        fault=True,
     )
 
 
@@ -190,7 +215,7 @@ def covered_keys(logs: Table, table: Table, falls_back: bool, cleared: bool = Fa
     if shifted:
         statement += " {} but {}.".format(*_both_sides(table, logs, ["position"]))
     fix = _RENUMBER if shifted else None
-    return Observation("keys_covered", count, statement, examples, fault=True, fix=fix)
+    return Observation(KEYS_COVERED, count, statement, examples, fix=fix)
 
 
 def _first(table: Table) -> int | None:
@@ -203,4 +228,4 @@ def _first(table: Table) -> int | None:
 def _fallback(logs: Table, rows: int) -> Observation:
     share = rows / logs.count()
     statement = f"The candidate falls back on production in {share:.1%} of the logged rows."
-    return Observation("fallback_share", share, statement)
+    return Observation(FALLBACK_SHARE, share, statement)

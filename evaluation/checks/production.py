@@ -8,6 +8,8 @@ from heapq import nlargest
 import numpy as np
 from scipy import special
 
+from evaluation.checks.calibration import LOG_AFTER_FILTERS
+from evaluation.checks.check import Bounds, Check, Fault
 from evaluation.checks.observations import EXAMPLES, Observation, counted, described, offending
 from evaluation.data.joins import Joined, Joins
 from evaluation.data.positions import always_logged, count_requests, has_lists, is_sampled
@@ -34,11 +36,29 @@ _BUCKETS = 1000
 _ALPHA = 0.0005
 _CHANCE, _GROUP = "abgate: chance", "abgate: group"
 
+PROPENSITIES_MATCH = Check(
+    "propensities_match",
+    "critical",
+    "Log propensities unrounded, and give the `logging_policy` that ran when the log was made.",
+)
+POSSIBLE_ITEMS = Fault(
+    "possible_items",
+    "Give the policy that served these rows, with its `epsilon` and every item that it could "
+    "show. If it has only the top of each list, name the rest in `logs.eligible`.",
+)
+EXPLORATION_RATE = Check(
+    "exploration_rate",
+    "critical",
+    "Give the `epsilon` and the scores that ran when the log was made.",
+    lambda _, noise: Bounds(1 - noise - 0.005, 1 + noise + 0.005),
+)
+ITEM_FREQUENCIES = Check("item_frequencies", "critical", LOG_AFTER_FILTERS, Bounds(least=0.001))
+
 
 def impossible_rows(logs: Table, logger: Policy, title: str) -> Observation:
     rows = with_value(logs, _CHANCE, probability(logs, logger, "m"))
     problem = f"could not have been shown by {title}"
-    return offending("possible_items", rows, "item_id", f"NOT {sql.column(_CHANCE)} > 0", problem)
+    return offending(POSSIBLE_ITEMS, rows, "item_id", f"NOT {sql.column(_CHANCE)} > 0", problem)
 
 
 def disagreements(logs: Table, logger: Policy, title: str, unless: str = "false") -> Observation:
@@ -48,7 +68,7 @@ def disagreements(logs: Table, logger: Policy, title: str, unless: str = "false"
     query = f"SELECT {ROW}, propensity, {chance} FROM {rows.view} WHERE {differs} ORDER BY {ROW}"
     shown = logs.engine.rows(f"{query} LIMIT {EXAMPLES}") if count else []
     return Observation(
-        "propensities_match",
+        PROPENSITIES_MATCH,
         count,
         f"{logs.title}: the propensity differs from {title} in {counted(count, 'row')}.",
         tuple(f"{logs.place(row)}: {ours:.6g} against {theirs:.6g}" for row, ours, theirs in shown),
@@ -84,7 +104,7 @@ def _exploration_rate(logs: Table, logger: Policy, title: str) -> Observation:
         f"{title}, {explorer.share:g}, says."
     )
     noise = critical_value(GROUPS - 1, _ALPHA) * error
-    return Observation("exploration_rate", float(rates[0]), statement, noise=noise)
+    return Observation(EXPLORATION_RATE, float(rates[0]), statement, noise=noise)
 
 
 def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
@@ -144,7 +164,7 @@ def _item_counts(logs: Table, logger: Policy, title: str) -> Observation:
         EXAMPLES, cells, lambda c: round((float(c[-2]) - float(c[-1])) ** 2 / (float(c[-1]) + 1), 6)
     )
     return Observation(
-        "item_frequencies",
+        ITEM_FREQUENCIES,
         p_value,
         f"{logs.title}: item counts against {title} give p = {p_value:.2g}.",
         tuple(

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from evaluation.checks.advice import fix_for_list_cells
 from evaluation.checks.arrival import profile_arrival
+from evaluation.checks.check import Bounds, Check, Fault
 from evaluation.checks.models import several_models
 from evaluation.checks.observations import (
+    REQUIRED_COLUMNS,
     Observation,
     chances,
     counted,
@@ -16,6 +18,7 @@ from evaluation.checks.observations import (
     sample,
     usable,
 )
+from evaluation.checks.policy import DUPLICATE_ITEMS
 from evaluation.data.schemas import PAIR
 from evaluation.data.tables import Table
 from evaluation.data.top_k import top_k
@@ -27,6 +30,39 @@ _ONE_ROW_A_PAIR = (
     "with `where`."
 )
 
+_SCORE_ALL = "Have each model score every rated pair, with a default where it has no prediction."
+CONFLICTING_RATINGS = Fault(
+    "conflicting_ratings", "Keep one rating for each pair, such as the latest."
+)
+IMPLICIT_RATINGS = Check(
+    "implicit_ratings",
+    "warning",
+    "If one of them is the rating, map it with `columns: {rating: your_name}`.",
+)
+TIES = Check("ties", "info", "Give a `rank` with no ties to choose the order yourself.")
+CONSTANT_SCORES = Check(
+    "constant_scores",
+    "warning",
+    "Check the export: these lists are ordered by id alone.",
+    Bounds(most=0.01),
+)
+USERS_SERVED = Check(
+    "users_served",
+    "warning",
+    "Users with no list score 0: recommend for all, and spell each id as the ratings do.",
+    Bounds(least=MIN_SERVED),
+)
+NOTHING_RELEVANT = Check("nothing_relevant", "warning", "trec_eval counts them as 0.")
+SCORED_PAIRS = Check(
+    "scored_pairs", "critical", _SCORE_ALL, lambda limits, _: Bounds(least=limits.min_coverage)
+)
+UNSCORED_PAIRS = Check(
+    "unscored_pairs", "warning", _SCORE_ALL, lambda limits, _: Bounds(least=limits.min_coverage)
+)
+SCORE_SCALE = Check(
+    "score_scale", "warning", "For rmse and mae, give predicted ratings as the scores."
+)
+
 
 def profile_ratings(ratings: Table) -> list[Observation]:
     profile = profile_arrival(ratings)
@@ -34,12 +70,12 @@ def profile_ratings(ratings: Table) -> list[Observation]:
         profile += [*filled(ratings, PAIR), *numeric(ratings, ["rating"])]
         profile += chances(ratings, ["propensity"])
     if usable(profile) and ratings.has("rating"):
-        profile.append(repeated("conflicting_ratings", ratings, PAIR, "min(rating) < max(rating)"))
+        profile.append(repeated(CONFLICTING_RATINGS, ratings, PAIR, "min(rating) < max(rating)"))
     elif usable(profile):
         others = ", ".join(header for header in ratings.ignored if header)
         statement = f"{ratings.title} has no rating column, so every row counts as relevant."
         unused = (f"columns not used: {others}",) if others else ()
-        profile.append(Observation("implicit_ratings", len(unused), statement, unused))
+        profile.append(Observation(IMPLICIT_RATINGS, len(unused), statement, unused))
     return profile
 
 
@@ -48,11 +84,11 @@ def profile_recommendations(lists: Table) -> list[Observation]:
     ordered = lists.has("score") or lists.has("rank")
     statement = f"{lists.title} has {'a' if ordered else 'no'} score or rank column."
     fix = None if ordered else fix_for_list_cells(lists)
-    profile.append(Observation("required_columns", not ordered, statement, fault=True, fix=fix))
+    profile.append(Observation(REQUIRED_COLUMNS, not ordered, statement, fix=fix))
     if usable(profile):
         profile += [*filled(lists, PAIR), *numeric(lists, ["score", "rank"])]
         cleared = top_k(replace(lists, keys=("user_id",))) is not None
-        twice = repeated("duplicate_items", lists, PAIR, cleared=cleared)
+        twice = repeated(DUPLICATE_ITEMS, lists, PAIR, cleared=cleared)
         profile.append(_several_models(lists, twice) or replace(twice, fix=_ONE_ROW_A_PAIR))
     return profile
 
@@ -83,7 +119,7 @@ def profile_overlap(lists: Table, ratings: Table, as_ratings: bool) -> list[Obse
     )
     if examples and served < MIN_SERVED * users:
         statement += f" For example, {', and '.join(examples)}."
-    profile = [Observation("users_served", served / users, statement, examples)]
+    profile = [Observation(USERS_SERVED, served / users, statement, examples)]
     if as_ratings and lists.has("score") and ratings.has("rating"):
         profile.append(_scale(lists, ratings))
     return profile
@@ -117,7 +153,7 @@ def scored_pairs(models: Mapping[str, Table], ratings: Table, decides: bool) -> 
         f"({by_all / rated:.1%}) that have a score in {titles}."
     )
     fair = "baseline" in models and by_all >= max(rated / 2, MIN_SERVED * by_baseline)
-    check = "scored_pairs" if decides and not fair else "unscored_pairs"
+    check = SCORED_PAIRS if decides and not fair else UNSCORED_PAIRS
     return Observation(check, by_all / rated, statement)
 
 
@@ -134,7 +170,7 @@ def users_left_out(ratings: Table, relevant_from: float) -> Observation:
         "trec_eval counts them as 0. To compare with its figures, multiply those here by "
         f"{users - none}/{users}."
     )
-    return Observation("nothing_relevant", none, statement, fix=fix)
+    return Observation(NOTHING_RELEVANT, none, statement, fix=fix)
 
 
 def ties_in(lists: Table) -> Iterator[Observation]:
@@ -144,9 +180,9 @@ def ties_in(lists: Table) -> Iterator[Observation]:
         FROM (SELECT count(*) AS items, count(DISTINCT {order}) AS values
             FROM {lists.view} GROUP BY user_id)""")
     statement = f"{lists.title} has {counted(ties, 'tie')} in {order}, broken by item id."
-    yield Observation("ties", ties, statement)
+    yield Observation(TIES, ties, statement)
     statement = f"{lists.title}: every {order} is equal for {constant:,} of {users:,} users."
-    yield Observation("constant_scores", constant / users, statement)
+    yield Observation(CONSTANT_SCORES, constant / users, statement)
 
 
 def _scale(lists: Table, ratings: Table) -> Observation:
@@ -161,4 +197,4 @@ def _scale(lists: Table, ratings: Table) -> Observation:
         f"{lists.title}: scores run from {low:.3g} to {high:.3g}, "
         f"and ratings from {least:g} to {most:g}."
     )
-    return Observation("score_scale", unlike or probabilities, statement)
+    return Observation(SCORE_SCALE, unlike or probabilities, statement)

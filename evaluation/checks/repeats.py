@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from evaluation.checks.check import Check
 from evaluation.checks.observations import Observation
 from evaluation.data.positions import slot_of
 from evaluation.data.tables import Table, row_weight
@@ -28,13 +29,20 @@ _ROWS_FOR_FADING, _ROWS_FOR_REPEATS = 1_000_000, 50_000
 # An item that is less likely than this is seldom repeated, and a key has at most 100 that are not.
 _LIKELY = 0.01
 
+REPEATS_KEEP_APPEAL = Check(
+    "repeats_keep_appeal",
+    "warning",
+    "Give the candidate's choices as they would be after its own rule against repeats, and run "
+    "the A/B test for long enough that users come back.",
+)
+
 
 def profile_repeats(contest: Contest) -> Iterator[Observation]:
     logs = contest.logs
     if not (logs.has("user_id") and logs.has("timestamp")):
         return
     if (fading := _fading(_some_users(logs, _ROWS_FOR_FADING))) is None:
-        yield Observation("repeats_keep_appeal", 0, "Repeats are not shown to lose their appeal.")
+        yield Observation(REPEATS_KEEP_APPEAL, 0, "Repeats are not shown to lose their appeal.")
         return
     more = _further_repeats(contest, "candidate") - _further_repeats(contest, "control")
     statement = f"An item that a user has seen before earns {fading:.0%} less" + (
@@ -43,7 +51,7 @@ def profile_repeats(contest: Contest) -> Iterator[Observation]:
         if more > _MORE_REPEATS
         else ", but the candidate would not repeat more than its control."
     )
-    yield Observation("repeats_keep_appeal", more > _MORE_REPEATS, statement)
+    yield Observation(REPEATS_KEEP_APPEAL, more > _MORE_REPEATS, statement)
 
 
 def _some_users(logs: Table, rows: int) -> Table:

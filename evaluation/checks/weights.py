@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from evaluation.checks.check import Bounds, Check, Thresholds
 from evaluation.checks.observations import EXAMPLES, Observation
 from evaluation.data.positions import over_request, slot_of
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines.sql import ROW
 from evaluation.ope.contest import Contest, Role
-from evaluation.ope.coverage import WeightSummary
+from evaluation.ope.coverage import SAME_POLICY_TOLERANCE, WeightSummary
 from evaluation.ope.support import PROPENSITY_TOLERANCE, Masses
 from evaluation.ope.weighted import Weighted
 from evaluation.ope.weightings import prefix_propensity
@@ -49,6 +50,59 @@ _CREDIT_ANY_SLOT = (
 )
 
 
+def _near_one(limits: Thresholds, noise: float) -> Bounds:
+    """Bounds that only a gap from 1 that is both significant and material falls outside."""
+    return Bounds(min(limits.min_coverage, 1 - noise), 1 + max(SAME_POLICY_TOLERANCE, noise))
+
+
+SUPPORTED_MASS = Check(
+    "supported_mass",
+    "critical",
+    "Let production explore those items first, or keep the candidate to logged items.",
+    lambda limits, _: Bounds(least=limits.min_coverage),
+)
+LOGGED_MASS = Check(
+    "logged_mass",
+    "warning",
+    "They count against the candidate. A `logging_policy` tells if production could show them.",
+    lambda limits, _: Bounds(least=limits.min_coverage),
+)
+MEAN_WEIGHT = Check(
+    "mean_weight",
+    "critical",
+    "Above 1, the logged propensities are too small. Below 1, they are too large, or the "
+    "candidate shows items where production never does. Log the chance that each item had.",
+    _near_one,
+)
+EFFECTIVE_SAMPLE_SIZE = Check(
+    "effective_sample_size",
+    "critical",
+    "Log more rows, explore more, or keep the candidate closer to production.",
+    lambda limits, _: Bounds(least=limits.min_ess),
+)
+INDEPENDENT_SLOTS = Check(
+    "independent_slots",
+    "critical",
+    "pseudo_inverse does not suit this log: use iips or rips in its place.",
+)
+MARGINAL_PROPENSITIES = Check(
+    "marginal_propensities", "critical", "Decide with `gate.estimator: rips` or `sips`."
+)
+LARGEST_ROW = Check(
+    "largest_row",
+    "warning",
+    "If its reward is an outlier, cap rewards in `logs.ranges`. If its weight is, log more "
+    "rows or explore more. Removing the row would bias the estimate.",
+    lambda limits, _: Bounds(most=limits.max_share),
+)
+LARGEST_USER = Check(
+    "largest_user",
+    "warning",
+    "If it is a bot, remove its rows. If many users share the id, leave it empty.",
+    lambda limits, _: Bounds(most=limits.max_share),
+)
+
+
 def profile_weights(
     contest: Contest, weighted: Weighted, role: Role, title: str
 ) -> list[Observation]:
@@ -71,7 +125,7 @@ def profile_weights(
         *_support(contest, weighted, role, summary),
         *_assumptions(contest, weighted),
         Observation(
-            "mean_weight",
+            MEAN_WEIGHT,
             mean.value,
             f"the mean weight is {mean.value:,.4g}, where sound propensities and support give 1.",
             examples,
@@ -79,7 +133,7 @@ def profile_weights(
             fix=_fix_for_missing_mass(rows, weighted) if mean.value < 1 else None,
         ),
         Observation(
-            "effective_sample_size",
+            EFFECTIVE_SAMPLE_SIZE,
             ess,
             f"the effective sample size is {ess:,.1f} of {units:,} {unit}.",
             examples,
@@ -127,7 +181,7 @@ def _support(
     absent, least = cells.never_logged(), _SURELY_SEEN * summary.most / summary.rows
     yield _supported([each for each in absent if each[1] >= least], "the log never shows")
     if rare := [each for each in absent if each[1] < least]:
-        yield replace(_supported(rare, "this log happens to lack"), check="logged_mass")
+        yield replace(_supported(rare, "this log happens to lack"), check=LOGGED_MASS)
 
 
 def _supported(masses: Masses, where: str) -> Observation:
@@ -138,7 +192,7 @@ def _supported(masses: Masses, where: str) -> Observation:
     largest = f" (most on {examples[0]})" if examples else ""
     statement = f"{lost:.1%} of its probability is on items that {where}{largest}."
     # Rounded, so that a share of exactly 5% is not refused for the last bit of a sum.
-    return Observation("supported_mass", round(1 - lost, 9), statement, examples)
+    return Observation(SUPPORTED_MASS, round(1 - lost, 9), statement, examples)
 
 
 def _assumptions(contest: Contest, weighted: Weighted) -> Iterator[Observation]:
@@ -146,7 +200,7 @@ def _assumptions(contest: Contest, weighted: Weighted) -> Iterator[Observation]:
     if logs.has("conditional_propensity") and weighted.weighting not in ("prefix", "slate"):
         count = logs.count(f"{slot_of(logs)} > 0")
         statement = f"in {count:,} rows the propensity is given the slots before it, not marginal."
-        yield Observation("marginal_propensities", count, statement)
+        yield Observation(MARGINAL_PROPENSITIES, count, statement)
     if weighted.weighting == "slots" and (whole := prefix_propensity(contest, "m")):
         product = f"exp(sum(ln(l.propensity)) {over_request(logs, so_far=True)})"
         ratios = f"SELECT {product} / {whole.value} AS ratio FROM {logs.view} l {whole.joins}"
@@ -154,7 +208,7 @@ def _assumptions(contest: Contest, weighted: Weighted) -> Iterator[Observation]:
             f"SELECT count(*) FROM ({ratios}) WHERE abs(ratio - 1) > {PROPENSITY_TOLERANCE}"
         )
         statement = f"in {count:,} rows the list's propensity is not the product of its slots'."
-        yield Observation("independent_slots", count, statement)
+        yield Observation(INDEPENDENT_SLOTS, count, statement)
 
 
 def _dominance(
@@ -164,13 +218,13 @@ def _dominance(
     if not total:
         return
     statement = f"one row supplies {most / total:.1%} of the estimate."
-    yield Observation("largest_row", most / total, statement, (rows.place(row),))
+    yield Observation(LARGEST_ROW, most / total, statement, (rows.place(row),))
     if cluster_unit(rows) != "user":
         return
     bound = max(sums["part"].max() / total, sums["n"].max() / size)
     if bound < _WORTH_NAMING:
         statement = f"no user supplies over {bound:.2%} of the estimate or of the rows."
-        yield Observation("largest_user", bound, statement)
+        yield Observation(LARGEST_USER, bound, statement)
         return
     times = row_weight(rows)
     user, part, share = rows.engine.row(f"""
@@ -178,7 +232,7 @@ def _dominance(
             sum(abs({times} * {weight} * reward)) / {total} AS part, sum({times}) / {size} AS size
         FROM {rows.view} GROUP BY unit ORDER BY greatest(part, size) DESC, unit LIMIT 1""")
     statement = f"user {user} supplies {part:.1%} of the estimate and {share:.1%} of the rows."
-    yield Observation("largest_user", max(part, share), statement)
+    yield Observation(LARGEST_USER, max(part, share), statement)
 
 
 @dataclass(frozen=True)

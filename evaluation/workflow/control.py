@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from evaluation.checks.observations import Observation
 from evaluation.data.tables import Table
 from evaluation.ope.contest import Side
-from evaluation.policies.controls import favourites_in, ranker_of
+from evaluation.policies.controls import ranker_of
 from evaluation.policies.policy import Policy
 from evaluation.workflow.production import Production
 
@@ -67,26 +66,3 @@ def arms_of(production: Production, logs: Table, *both: Contender) -> list[list[
     assert arms, "The log has arms."
     exploring = arms.exploring(logs)
     return [[each.arm] if each.arm else exploring if each.policy else arms.names for each in both]
-
-
-def unasked_log(logs: Table) -> list[Observation]:
-    """Warnings on the log as a control that nobody asked for."""
-    values, whole = logs.engine.row(f"""
-        SELECT count(*), bool_and(propensity <= 0.5
-            AND abs(1 / propensity - round(1 / propensity)) < 1e-4 * least(1 / propensity, 10))
-        FROM (SELECT DISTINCT round(propensity, 12) AS propensity FROM {logs.view}
-            ORDER BY 1 DESC LIMIT 50)""")
-    # Two or three round values are as likely to be a policy that has favourites.
-    if whole and values not in (2, 3):
-        statement = (
-            f"The control is uniformly random: every propensity in {logs.title} is 1 over a number "
-            "of items. Nearly any ranker beats that."
-        )
-        return [Observation("random_control", 1, statement)]
-    if (share := favourites_in(logs).share) < 0.5:
-        return []
-    statement = (
-        f"The control is the log, exploration included, though a ranker made about "
-        f"{min(share, 1):.0%} of its choices. A candidate can beat it just by exploring less."
-    )
-    return [Observation("exploring_control", 1, statement)]

@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import cached_property
 
 from evaluation.checks.arms import shared_days
+from evaluation.checks.control import unasked_log
 from evaluation.checks.estimated import as_estimated
 from evaluation.checks.observations import (
     Profiles,
@@ -119,7 +120,7 @@ class OffPolicyTrial:
             and not asked.logged
             and any(not c.absolute for c in question.claims)
         ):
-            profiles["control"] = control.unasked_log(self.logs)
+            profiles["control"] = unasked_log(self.logs)
         if question.claims and (lack := lack_of(self.contest, question.deciding)):
             profiles["coverage"] = [lacking(f"{question.deciding.label} cannot decide.", lack)]
         profiles |= self._weight_profiles(question)

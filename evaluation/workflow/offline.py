@@ -8,6 +8,7 @@ import pandas as pd
 
 from evaluation.checks import leaks
 from evaluation.checks.arrival import padding_in
+from evaluation.checks.leaks import SEEN_ITEMS, SHORTENED_LISTS
 from evaluation.checks.observations import (
     Observation,
     Profiles,
@@ -18,6 +19,8 @@ from evaluation.checks.observations import (
 )
 from evaluation.checks.policy import shared_ids
 from evaluation.checks.ranking import (
+    UNSCORED_PAIRS,
+    USERS_SERVED,
     profile_overlap,
     profile_recommendations,
     scored_pairs,
@@ -242,9 +245,9 @@ class Holdout:
 
 
 def _is_notable(seen: Observation) -> bool:
-    if seen.check in ("users_served", "unscored_pairs"):
+    if seen.check in (USERS_SERVED, UNSCORED_PAIRS):
         return seen.value < 1
-    return seen.value > (leaks.TOLERATED if seen.check in ("seen_items", "shortened_lists") else 0)
+    return seen.value > (leaks.TOLERATED if seen.check in (SEEN_ITEMS, SHORTENED_LISTS) else 0)
 
 
 def read_lists(given: ListsInput) -> dict[str, Table]:

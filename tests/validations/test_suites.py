@@ -4,16 +4,18 @@ import sys
 
 import pytest
 
+from evaluation.checks.check import Thresholds
 from evaluation.checks.observations import Observation
+from evaluation.checks.registry import all_checks
 from validations import library, suites
-from validations.rules import Thresholds
 
 LIMITS = Thresholds(min_coverage=0.95, min_ess=200, max_share=0.1)
 
 
 def judged(check, value, **details):
-    profiles = {"log": [Observation(check, value, "Seen.", **details)]}
-    [finding] = suites.validate("test", profiles, LIMITS).findings
+    seen = Observation(all_checks()[check], value, "Seen.", **details)
+    [finding] = suites.validate("test", {"log": [seen]}, LIMITS).findings
+    assert finding.passed == seen.holds(LIMITS)
     return finding
 
 
@@ -26,12 +28,6 @@ def test_a_finding_has_the_value_the_threshold_examples_and_a_fix():
 def test_a_warning_does_not_block():
     finding = judged("largest_user", 0.4)
     assert not finding.passed and not finding.blocks
-
-
-@pytest.mark.parametrize("check", ["largest_user", "effective_sample_size"])
-def test_a_fault_cannot_have_a_rule_that_would_let_it_pass(check):
-    with pytest.raises(ValueError, match="must be critical"):
-        judged(check, 0, fault=True)
 
 
 @pytest.mark.parametrize("check", ["no_nulls", "supported_mass", "mean_weight"])

@@ -49,7 +49,7 @@ def times(engine, cells, kind=None):
 
 def ids_in(table):
     """None if they are refused."""
-    refused = any(seen.check == "exact_ids" for seen in profile_arrival(table))
+    refused = any(seen.check.id == "exact_ids" for seen in profile_arrival(table))
     return None if refused else values(table, "item_id::VARCHAR")
 
 
@@ -188,7 +188,7 @@ def test_ids(engine, cells, kind, read):
 def test_other_labels_may_be_namibia_or_large_floats(engine):
     countries = table_of(engine, "country", ["NA", "None", "NULL", r"\N"])
     assert values(countries, '"own country"') == ["NA", "None", None, None]
-    assert [seen.check for seen in profile_arrival(table_of(engine, "country", [1e30]))] == [
+    assert [seen.check.id for seen in profile_arrival(table_of(engine, "country", [1e30]))] == [
         "required_columns",
         "not_empty",
     ]

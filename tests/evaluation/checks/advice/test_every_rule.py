@@ -1,7 +1,7 @@
 from importlib import import_module
 from pathlib import Path
 
-from validations.rules import RULES
+from evaluation.checks.registry import all_checks
 
 NOTHING_TO_FOLLOW = {
     "accounted_for": "It counts files and lines, and never fails.",
@@ -17,4 +17,4 @@ def test_a_test_follows_the_advice_of_every_rule():
     modules = (import_module(f"tests.evaluation.checks.advice.{file.stem}") for file in files)
     tests = (each for m in modules for name, each in vars(m).items() if name.startswith("test_"))
     followed = {check for test in tests for check in getattr(test, "checks", ())}
-    assert set(RULES) - followed == set(NOTHING_TO_FOLLOW)
+    assert set(all_checks()) - followed == set(NOTHING_TO_FOLLOW)

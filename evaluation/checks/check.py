@@ -1,0 +1,57 @@
+"""Declares a check: its id, how much it matters, the values that pass, and how to fix a failure."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Severity = Literal["critical", "warning", "info"]
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """The limits that a study can set under `validation`."""
+
+    min_coverage: float = 0.95
+    min_ess: float = 200
+    max_share: float = 0.1
+
+
+class Bounds(NamedTuple):
+    """A closed range of values. An end that is None is unlimited."""
+
+    least: float | None = None
+    most: float | None = None
+
+    def contain(self, value: float) -> bool:
+        """Whether the value is in the range. NaN never is."""
+        least, most = self
+        return bool((least is None or value >= least) and (most is None or value <= most))
+
+    def __str__(self) -> str:
+        least, most = self
+        if least is None:
+            return f"at most {most:g}" if most else "0"
+        return f"at least {least:g}" if most is None else f"{max(least, 0):.4g} to {most:.4g}"
+
+
+NONE_ALLOWED = Bounds(most=0)
+
+
+@dataclass(frozen=True)
+class Check:
+    """A test of the data. Decisions store its `id`.
+
+    `bounds` are fixed, or a function of the study's thresholds and the value's sampling noise.
+    """
+
+    id: str
+    severity: Severity
+    fix: str
+    bounds: Bounds | Callable[[Thresholds, float], Bounds] = NONE_ALLOWED
+
+
+class Fault(Check):
+    """A critical check that counts what must not occur. Above 0, nothing can be computed."""
+
+    def __init__(self, id: str, fix: str) -> None:
+        super().__init__(id, "critical", fix)
