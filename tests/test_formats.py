@@ -11,8 +11,8 @@ import pytest
 from abgate.cli import main
 from abgate.ledger.decisions import record_of
 from abgate.ledger.outcomes import find_outcomes
-from abgate.ledger.standings import find_standings
 from abgate.ledger.tries import recorded_tries, trial_tries
+from abgate.ledger.verdicts import find_statuses
 from abgate.pages.trail import audit_trail
 from abgate.pipeline.file_accounts import unread_file
 from abgate.pipeline.run import Run
@@ -44,12 +44,12 @@ def test_a_stored_home_opens(stored, home, capsys):
     assert load_study(stored / "study.yaml") == run.study
     assert main(["decisions", "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == [run.decision.read().to_dict()]
-    [standing] = find_standings()
-    assert ", ".join(event.kind for event in standing.events) == EVENTS[stored.name]
-    assert (standing.own_obstacle, standing.version) == (None, run.snapshot.versions[0])
-    assert standing.status == "launched" and len(find_outcomes()) == 1
-    trail = audit_trail(record_of(run.request.id), [standing])
-    assert len(trail) == len(standing.events) + 1 and not any("None" in row[2] for row in trail)
+    [status] = find_statuses()
+    assert ", ".join(event.kind for event in status.events) == EVENTS[stored.name]
+    assert (status.own_obstacle, status.version) == (None, run.snapshot.versions[0])
+    assert status.state == "launched" and len(find_outcomes()) == 1
+    trail = audit_trail(record_of(run.request.id), [status])
+    assert len(trail) == len(status.events) + 1 and not any("None" in row[2] for row in trail)
     assert main(["reproduce", run.request.id]) == 0
 
 

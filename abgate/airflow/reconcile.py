@@ -19,7 +19,7 @@ from sqlalchemy.orm import joinedload
 from abgate.airflow.review import ReviewOperator, assignees
 from abgate.ledger.database import ledger_exists
 from abgate.ledger.decisions import find_records, record_of
-from abgate.ledger.standings import find_standings
+from abgate.ledger.verdicts import find_status, find_statuses
 from abgate.pipeline.review import cancel_review, reviewers_of
 
 _EVERY_SECONDS = 10
@@ -61,8 +61,7 @@ def _follow_the_ledger() -> None:
 
 def _update(task: Any, request: Any) -> None:
     name = request.candidates[task.map_index]
-    [standing] = find_standings(decision_id=request.id, candidate=name)
-    if not standing.awaits_review:
+    if not find_status(request.id, name).awaits_review:
         # The scheduler's own sweep then resumes the task, with no answer.
         task.trigger_timeout = datetime.now(UTC)
     elif task.hitl_detail:
@@ -71,16 +70,16 @@ def _update(task: Any, request: Any) -> None:
 
 def _follow_airflow() -> None:
     """Cancel a review whose task was marked as done, or whose run was failed or deleted."""
-    for standing in (each for each in find_standings(latest=True) if each.awaits_review):
-        request = record_of(standing.decision_id).request
+    for status in (each for each in find_statuses(latest=True) if each.awaits_review):
+        request = record_of(status.decision_id).request
         state = sa.select(TaskInstance.state).filter_by(
-            dag_id=standing.dag_id,
-            run_id=standing.dag_run_id,
+            dag_id=status.dag_id,
+            run_id=status.dag_run_id,
             task_id=request.review_task,
-            map_index=request.candidates.index(standing.candidate),
+            map_index=request.candidates.index(status.candidate),
         )
         with create_session() as session:
-            is_ours = session.get(DagModel, standing.dag_id) is not None
+            is_ours = session.get(DagModel, status.dag_id) is not None
             found = session.execute(state).first()
         if is_ours and (found is None or found.state in State.finished):
-            cancel_review(standing.decision_id, standing.candidate)
+            cancel_review(status.decision_id, status.candidate)

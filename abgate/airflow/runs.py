@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from airflow.configuration import conf
 from airflow.sdk import get_current_context
@@ -25,7 +25,9 @@ def current_run(group: str | None = None) -> Run:
     return Run(mirror.fetch_folder(_folder(group)))
 
 
-def fail_with_alert(served: Served, group: str | None = None, topic: str = "gate") -> NoReturn:
+def fail_with_alert(
+    served: Served, group: str | None = None, topic: Literal["gate", "health"] = "gate"
+) -> NoReturn:
     """As the only leaf, the task that alerts would otherwise turn a failed run green."""
     from abgate.pipeline.alert import alert_failure
 

@@ -7,7 +7,7 @@ from abgate.cli.terminal import print_table, verdict_text
 from abgate.ledger.clearance import check_clearance
 from abgate.ledger.decisions import find_records
 from abgate.ledger.outcomes import record_outcome, withdraw_outcome
-from abgate.ledger.standings import find_standings
+from abgate.ledger.verdicts import find_statuses
 from abgate.report.wording import interval, percent
 from abgate.sources import store
 from abgate.study.fractions import parse_fraction
@@ -18,7 +18,7 @@ from evaluation.results import Estimate
 def decisions(as_json: bool) -> int:
     if as_json:
         print(json.dumps([record.decision.to_dict() for record in find_records()], indent=2))
-    elif standings := find_standings():
+    elif statuses := find_statuses():
         print_table(
             ["Decision", "Study", "Candidate", "Verdict", "Lift", "Status"],
             [
@@ -29,9 +29,9 @@ def decisions(as_json: bool) -> int:
                     verdict_text(each.verdict)
                     + (" (estimated propensities)" if each.estimated else ""),
                     "" if each.lift is None or each.verdict == "blocked" else percent(each.lift),
-                    each.status,
+                    each.state,
                 ]
-                for each in standings
+                for each in statuses
             ],
         )
     else:
@@ -58,8 +58,8 @@ def outcome(
     change = Estimate(parse_fraction(lift), next(ends), next(ends))
     recorded = record_outcome(decision, candidate, change, note)
     print(
-        f"Recorded. The gate said {recorded.standing.verdict} at a change of "
-        f"{interval(recorded.predicted, flip=recorded.fell)}, and the test showed "
+        f"Recorded. The gate said {recorded.status.verdict} at a change of "
+        f"{interval(recorded.predicted, flip=recorded.lower_is_better)}, and the test showed "
         f"{interval(change)}: {recorded.judgement}."
     )
     return PASSED

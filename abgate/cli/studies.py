@@ -16,7 +16,7 @@ from abgate.cli import NOT_PASSED, PASSED
 from abgate.cli.hand_off import HandOff
 from abgate.cli.terminal import print_decision, print_findings, progress
 from abgate.gate.decision import Decision
-from abgate.notify.send import alert_fates
+from abgate.notify.send import delivery_notes
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import last_failure
 from abgate.report.wording import accounted
@@ -94,7 +94,7 @@ def run_through_airflow(path: Path) -> Run:
     failure = last_failure(finished)
     cause = failure.message if failure.bad_input else f"{failure.step} failed. {failure.message}"
     log = f"Airflow's log: {home.address(finished.folder / 'airflow.log')}"
-    explained = "\n".join([cause, *alert_fates(finished.folder), log])
+    explained = "\n".join([cause, *delivery_notes(finished.folder), log])
     raise DataError(explained) if failure.bad_input else ChildProcessError(explained)
 
 
@@ -114,7 +114,7 @@ def _output_aside() -> Iterator[None]:
 
 
 def notes_of(finished: Run) -> list[str]:
-    notes = [f"Recorded as {finished.request.id}.", *alert_fates(finished.folder)]
+    notes = [f"Recorded as {finished.request.id}.", *delivery_notes(finished.folder)]
     manifests = sorted(finished.folder.glob("launch-*.json"))
     notes += [f"Launch manifest: {home.address(file)}" for file in manifests]
     if finished.request.needs_review:

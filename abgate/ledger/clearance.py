@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from abgate.ledger.decisions import find_records
-from abgate.ledger.standings import find_standings
+from abgate.ledger.decisions import record_of
+from abgate.ledger.status import format_time
+from abgate.ledger.verdicts import find_statuses
 from abgate.sources.store import content_hash, local
 from abgate.sources.versions import present_version
 from abgate.study.load import load_study
@@ -20,13 +21,13 @@ class _Changed(Exception):
 
 
 def check_clearance(study: str, candidate: str, version: str | None = None) -> Clearance:
-    """Without `version`, the study's file tells the present one."""
-    standings = find_standings([study], candidate=candidate)
-    if not standings:
+    """Say whether a version of a candidate may launch: by default, the one in the study's file."""
+    statuses = find_statuses([study], candidate=candidate)
+    if not statuses:
         return Clearance(
             False, f"no decision is recorded for {candidate!r} in a study named {study!r}"
         )
-    latest = standings[0]
+    latest = statuses[0]
     if latest.obstacle:
         return Clearance(False, f"in decision {latest.decision_id}, {latest.obstacle}")
     try:
@@ -46,14 +47,14 @@ def check_clearance(study: str, candidate: str, version: str | None = None) -> C
     return Clearance(
         True,
         f"decision {latest.decision_id} clears version {latest.version} "
-        f"until {latest.expires_at:%Y-%m-%d %H:%M} UTC"
+        f"until {format_time(latest.expires_at)}"
         + (", on estimated propensities" if latest.estimated else "")
-        + (f". It {latest.news}" if latest.last("launch", "launch refused") else ""),
+        + (f". It {latest.description}" if latest.last("launch", "launch refused") else ""),
     )
 
 
 def _version_now(decision_id: str, candidate: str) -> str:
-    [record] = find_records(id=decision_id)
+    record = record_of(decision_id)
     path = record.request.study_path
     study = load_study(path)
     if study.name != record.decision.study or candidate not in study.candidates:

@@ -20,6 +20,7 @@ _MIGRATION_LOCK = 0x61626761
 
 @contextmanager
 def transaction() -> Iterator[sa.Connection]:
+    """Open a transaction on the ledger. A database that cannot be used raises DataError."""
     url = _url()
     try:
         with _engine(url).begin() as connection:
@@ -32,17 +33,17 @@ def transaction() -> Iterator[sa.Connection]:
 
 
 def insert_once(connection: sa.Connection, table: sa.Table, row: Mapping[str, Any]) -> bool:
-    """Insert a row unless one with the same unique key is there. Says whether it was new."""
+    """Insert a row unless its unique key is taken. Return whether it was inserted."""
     insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
     statement = insert(table).values(row).on_conflict_do_nothing().returning(sa.literal(1))
     return connection.execute(statement).first() is not None
 
 
 def ledger_exists() -> bool:
-    return bool(os.environ.get("ABGATE_LEDGER")) or _own_file().exists()
+    return bool(os.environ.get("ABGATE_LEDGER")) or _default_file().exists()
 
 
-def _own_file() -> Path:
+def _default_file() -> Path:
     if url := store_url():
         raise DataError(
             f"ABGATE_HOME is the object store {url}, which cannot hold the ledger. Set "
@@ -54,7 +55,7 @@ def _own_file() -> Path:
 
 def _url() -> sa.URL:
     if not (configured := os.environ.get("ABGATE_LEDGER")):
-        (file := _own_file()).parent.mkdir(parents=True, exist_ok=True)
+        (file := _default_file()).parent.mkdir(parents=True, exist_ok=True)
         return sa.URL.create("sqlite", database=str(file))
     if not configured.startswith(("sqlite:", "postgresql:", "postgresql+")):
         raise DataError("ABGATE_LEDGER must be a URL that starts with sqlite:// or postgresql://.")
@@ -82,7 +83,7 @@ def _unusable(url: sa.URL, verb: str, error: Exception) -> DataError:
 @cache
 def _engine(url: sa.URL) -> sa.Engine:
     try:
-        with (engine := _created(url)).begin() as connection:
+        with (engine := _create_engine(url)).begin() as connection:
             _migrate(connection)
     except DataError:
         raise
@@ -91,7 +92,7 @@ def _engine(url: sa.URL) -> sa.Engine:
     return engine
 
 
-def _created(url: sa.URL) -> sa.Engine:
+def _create_engine(url: sa.URL) -> sa.Engine:
     on_sqlite = url.get_backend_name() == "sqlite"
     # No pool: Airflow forks its workers, and a connection must not cross a fork.
     engine = sa.create_engine(

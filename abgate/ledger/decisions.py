@@ -65,7 +65,7 @@ def append_decision(decision: Decision, request: Request, snapshot: Snapshot) ->
 def find_records(
     studies: Collection[str] | None = None, limit: int | None = None, **equal: str
 ) -> list[Record]:
-    """Records, newest first, optionally of some studies or with given column values."""
+    """Return recorded decisions, newest first, filtered by study and by column values."""
     query = sa.select(decisions).filter_by(**equal).order_by(decisions.c.number.desc()).limit(limit)
     if studies is not None:
         query = query.where(decisions.c.study.in_(studies))

@@ -1,7 +1,7 @@
-"""What happened to a verdict after it was recorded."""
+"""Appends and reads the reviews, launches and outcomes that follow a recorded verdict."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -36,6 +36,9 @@ class Event:
     detail: Mapping[str, Any]
 
 
+EVENT_COLUMNS = [events.c[field.name] for field in fields(Event)]
+
+
 def append_event(
     decision_id: str,
     candidate: str,
@@ -43,7 +46,7 @@ def append_event(
     detail: Mapping[str, Any],
     actor: str | None = None,
 ) -> bool:
-    """Says whether it was appended."""
+    """Append an event. Return False if its kind may happen only once and already has."""
     event = Event(decision_id, candidate, kind, datetime.now(UTC), actor, detail)
     once = f"{decision_id}/{kind}/{candidate}" if kind in _ONCE else None
     with transaction() as connection:
@@ -51,8 +54,7 @@ def append_event(
 
 
 def events_of(decision_ids: Collection[str] | sa.Select[Any]) -> list[Event]:
-    """In the order that they happened."""
-    columns = [events.c[name] for name in Event.__dataclass_fields__]
-    query = sa.select(*columns).where(events.c.decision_id.in_(decision_ids))
+    """Return the events of these decisions, oldest first."""
+    query = sa.select(*EVENT_COLUMNS).where(events.c.decision_id.in_(decision_ids))
     with transaction() as connection:
         return [Event(*row) for row in connection.execute(query.order_by(events.c.number))]

@@ -1,22 +1,28 @@
-"""Emails and webhooks waiting to go out. Each key is queued once and sent by one task at a time."""
+"""The queue of outgoing messages. Each key is queued once, and sent by one task at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from abgate.ledger.database import insert_once, transaction
 from abgate.ledger.schema import outbox
 
+Channel = Literal["chat", "email", "webhook"]
+
 # Longer than any attempt takes, so a claim outlives its task only if that task was killed.
 _CLAIM = timedelta(minutes=10)
+
+
+class Undeliverable(Exception):
+    """A sender's failure that trying again cannot mend."""
 
 
 @dataclass(frozen=True)
 class Message:
     key: str
-    channel: str
+    channel: Channel
     settings: dict[str, Any]
     body: bytes
 
@@ -28,24 +34,25 @@ def enqueue(message: Message) -> None:
 
 
 def waiting() -> dict[str, str | None]:
-    """The key of each unsent message, oldest first, with its last error."""
+    """Map the key of each unsent message to its last error, oldest first."""
     query = sa.select(outbox.c.key, outbox.c.error).where(outbox.c.closed_at.is_(None))
     with transaction() as connection:
         return {row.key: row.error for row in connection.execute(query.order_by("created_at"))}
 
 
 def claim(key: str) -> Message | None:
-    """The message, unless it is sent or another task is sending it."""
+    """Reserve a message and return it, unless it is sent or another task is sending it."""
     now = datetime.now(UTC)
     free = outbox.c.key == key, outbox.c.closed_at.is_(None), outbox.c.claimed_until <= now
     statement = outbox.update().where(*free).values(claimed_until=now + _CLAIM)
     with transaction() as connection:
-        columns = (outbox.c[name] for name in Message.__dataclass_fields__)
+        columns = (outbox.c[field.name] for field in fields(Message))
         row = connection.execute(statement.returning(*columns)).first()
     return Message(*row) if row else None
 
 
 def release(key: str, error: str | None, retry: bool) -> None:
+    """End a claim, and close the message unless it is to be retried."""
     now = datetime.now(UTC)
     values = {"error": error, "claimed_until": now, "closed_at": None if retry else now}
     with transaction() as connection:

@@ -1,38 +1,41 @@
-"""Holds the gate's verdicts against what the A/B tests then showed."""
+"""Records the results of A/B tests, and compares them with the gate's verdicts."""
 
 import getpass
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Literal
 
 from abgate.ledger.decisions import record_of
 from abgate.ledger.events import Event, append_event
-from abgate.ledger.lifecycle import Standing
-from abgate.ledger.standings import find_standings
+from abgate.ledger.status import CandidateStatus
+from abgate.ledger.verdicts import find_status, find_statuses
 from evaluation.errors import DataError, choices
 from evaluation.results import Estimate
+
+Judgement = Literal["right", "wrong", "test unclear", "no call"]
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`observed` is an improvement, as the prediction is: positive if a harm `fell`."""
+    """An A/B test's result beside the gate's prediction. In both, positive is better."""
 
-    standing: Standing
+    status: CandidateStatus
     observed: Estimate
     threshold: float
     note: str
-    fell: bool
+    lower_is_better: bool
 
     @property
     def predicted(self) -> Estimate:
-        return self.standing.estimate
+        return self.status.estimate
 
     @property
-    def judgement(self) -> str:
+    def judgement(self) -> Judgement:
         """Whether the gate's call on the goal was "right" or "wrong", or why that is unknown."""
-        upper = self.standing.upper
-        if self.standing.verdict == "pass":
+        upper = self.status.upper
+        if self.status.verdict == "pass":
             said_better = True
-        elif self.standing.verdict == "fail" and upper is not None and upper < self.threshold:
+        elif self.status.verdict == "fail" and upper is not None and upper < self.threshold:
             said_better = False
         else:
             return "no call"
@@ -44,8 +47,8 @@ class Outcome:
 
 
 def record_outcome(decision_id: str, candidate: str, change: Estimate, note: str) -> Outcome:
-    """`change` is the metric's own. A later entry corrects an earlier one, and both are kept."""
-    standing, goal = _standing(decision_id, candidate), record_of(decision_id).request.study.goal()
+    """Record the measured change in the goal's metric. A later entry corrects an earlier one."""
+    status, goal = _status(decision_id, candidate), record_of(decision_id).request.study.goal()
     ends = [end for end in (change.lower, change.value, change.upper) if end is not None]
     if len(ends) == 2 or ends != sorted(ends):
         raise DataError("Give both --lower and --upper or neither, with --lift between them.")
@@ -57,42 +60,42 @@ def record_outcome(decision_id: str, candidate: str, change: Estimate, note: str
         "note": note,
     }
     append_event(decision_id, candidate, "outcome", detail, getpass.getuser())
-    return _outcomes_of(standing)[0]
+    return _outcomes_of(status)[0]
 
 
 def withdraw_outcome(decision_id: str, candidate: str, note: str) -> None:
-    if not _outcomes_of(_standing(decision_id, candidate)):
+    if not _outcomes_of(_status(decision_id, candidate)):
         raise DataError(f"This version of {candidate!r} has no outcome to withdraw.")
     append_event(decision_id, candidate, "outcome withdrawn", {"note": note}, getpass.getuser())
 
 
 def find_outcomes(studies: Collection[str] | None = None, **equal: str) -> list[Outcome]:
-    """A version has one test, however many decisions were made on it, so its last entry counts."""
+    """Return the last result entered for each version of a candidate, newest first."""
     entries = [
-        (event, standing)
-        for standing in find_standings(studies, **equal)
-        if (event := standing.last("outcome", "outcome withdrawn"))
+        (event, status)
+        for status in find_statuses(studies, **equal)
+        if (event := status.last("outcome", "outcome withdrawn"))
     ]
     entries.sort(key=lambda entry: entry[0].at)
     last = {(s.study, s.candidate, s.version): (event, s) for event, s in entries}
     return [_outcome(e, s) for e, s in reversed(last.values()) if e.kind == "outcome"]
 
 
-def _outcomes_of(standing: Standing) -> list[Outcome]:
-    return find_outcomes([standing.study], candidate=standing.candidate, version=standing.version)
+def _outcomes_of(status: CandidateStatus) -> list[Outcome]:
+    return find_outcomes([status.study], candidate=status.candidate, version=status.version)
 
 
-def _outcome(event: Event, standing: Standing) -> Outcome:
-    goal, detail = record_of(standing.decision_id).request.study.goal(), event.detail
+def _outcome(event: Event, status: CandidateStatus) -> Outcome:
+    goal, detail = record_of(status.decision_id).request.study.goal(), event.detail
     ends = [detail["lift"], detail["lower"], detail["upper"]]
-    if fell := goal is not None and not goal.higher_is_better:
+    if lower_is_better := goal is not None and not goal.higher_is_better:
         ends = [end and -end for end in (ends[0], ends[2], ends[1])]
-    return Outcome(standing, Estimate(*ends), detail["threshold"], detail["note"], fell)
+    return Outcome(status, Estimate(*ends), detail["threshold"], detail["note"], lower_is_better)
 
 
-def _standing(decision_id: str, candidate: str) -> Standing:
+def _status(decision_id: str, candidate: str) -> CandidateStatus:
     known = record_of(decision_id).decision.candidates
     if candidate not in known:
         valid = choices(candidate, known)
         raise DataError(f"Decision {decision_id} has no candidate {candidate!r}. {valid}")
-    return find_standings(decision_id=decision_id, candidate=candidate)[0]
+    return find_status(decision_id, candidate)

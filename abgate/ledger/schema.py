@@ -8,7 +8,7 @@ metadata = sa.MetaData()
 
 
 class UtcTime(sa.TypeDecorator[datetime]):
-    """SQLite keeps no time zone, so times are stored as UTC without one."""
+    """A time stored as UTC without a zone, since SQLite keeps none."""
 
     impl = sa.DateTime
     cache_ok = True
@@ -66,8 +66,8 @@ events = sa.Table(
     sa.Column("once", sa.Text, unique=True),
 )
 
-# A topic's state at each run: the last alert, the log's health, the looks at a candidate.
-news = sa.Table(
+# A study's status at each run: the last alert, the log's health, the tries of a candidate.
+topic_statuses = sa.Table(
     "abgate_news",
     metadata,
     sa.Column("number", sa.Integer, primary_key=True),

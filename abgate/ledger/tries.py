@@ -1,4 +1,4 @@
-"""Every try of a candidate: recorded runs in the ledger, and trial evaluations in the home."""
+"""Stores every try of a candidate: recorded runs in the ledger, and evaluations in the home."""
 
 import hashlib
 import json
@@ -9,9 +9,10 @@ from pydantic import BaseModel, ValidationError
 
 from abgate import home, mirror
 from abgate.files import write_atomically
+from abgate.gate.decision import Verdict
 from abgate.ledger.database import ledger_exists, transaction
-from abgate.ledger.news import note_state
-from abgate.ledger.schema import news, verdicts
+from abgate.ledger.schema import topic_statuses, verdicts
+from abgate.ledger.topic_status import record_status
 from evaluation.errors import DataError
 from evaluation.stats.minhash import MinHashSketch
 
@@ -19,7 +20,11 @@ _TOPIC = "look at "
 
 
 class Try(BaseModel):
-    """`data` names the rows and their values. A run that has not ended has no `verdict`."""
+    """One version of a candidate, judged on one set of rows.
+
+    `data` is a hash of the rows and their values, and `sample` their MinHash sketch. A run that
+    has not ended has no `verdict`.
+    """
 
     format: int = 1
     run: str
@@ -28,28 +33,32 @@ class Try(BaseModel):
     version: str
     data: str
     sample: tuple[int, ...] = ()
-    verdict: str | None = None
+    verdict: Verdict | None = None
 
     def overlaps(self, other: "Try") -> bool:
         return MinHashSketch(sample=self.sample).overlaps(MinHashSketch(sample=other.sample))
 
 
 def record_try(tried: Try, at: datetime) -> None:
-    """Before its verdict is known, so that runs at the same time count each other."""
+    """Add a try to the ledger before its verdict, so that concurrent runs count each other."""
     state, detail = json.dumps([tried.version, tried.data]), {"sample": tried.sample}
-    note_state(tried.run, tried.study, _TOPIC + tried.candidate, at, state, detail)
+    record_status(tried.run, tried.study, _TOPIC + tried.candidate, at, state, detail)
 
 
 def recorded_tries() -> list[Try]:
-    """Of every study, in the order that they began."""
+    """Return the ledger's tries of every study, in the order that they began."""
     if not ledger_exists():
         return []
-    own = (verdicts.c.decision_id == news.c.run_id) & (
-        _TOPIC + verdicts.c.candidate == news.c.topic
+    own = (verdicts.c.decision_id == topic_statuses.c.run_id) & (
+        _TOPIC + verdicts.c.candidate == topic_statuses.c.topic
     )
-    query = sa.select(news, verdicts.c.verdict).outerjoin(verdicts, own).order_by(news.c.number)
+    query = (
+        sa.select(topic_statuses, verdicts.c.verdict)
+        .outerjoin(verdicts, own)
+        .order_by(topic_statuses.c.number)
+    )
     with transaction() as connection:
-        rows = connection.execute(query.where(news.c.topic.startswith(_TOPIC))).all()
+        rows = connection.execute(query.where(topic_statuses.c.topic.startswith(_TOPIC))).all()
     return [
         Try(
             run=row.run_id,
@@ -64,11 +73,13 @@ def recorded_tries() -> list[Try]:
 
 
 def remember_trial(tried: Try) -> None:
+    """Save a try that `evaluate` showed, for a later run to count."""
     name = hashlib.sha256(json.dumps([tried.version, tried.data]).encode()).hexdigest()[:32]
     write_atomically(home.tried() / f"{name}.json", tried.model_dump_json())
 
 
 def trial_tries() -> list[Try]:
+    """Return the tries that `evaluate` has shown in this home."""
     tries = []
     for file in sorted(mirror.fetch_folder(home.tried()).glob("*.json")):
         try:

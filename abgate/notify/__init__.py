@@ -1,1 +1,1 @@
-"""Alerts, and getting them and webhooks delivered."""
+"""Composes alerts, and delivers them and webhooks through the ledger's outbox."""

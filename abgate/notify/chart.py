@@ -1,4 +1,4 @@
-"""Lift charts as PNGs, since mail programs do not show SVG.
+"""Draws lift charts as PNGs, since mail programs do not show SVG.
 
 Names stay in the email's text beside them, since no font that we could ship has every script.
 """
@@ -15,7 +15,7 @@ _INCHES, _DOTS_PER_INCH = (5.92, 0.62), 200
 
 
 def lift_charts(candidates: Mapping[str, CandidateDecision], threshold: float) -> dict[str, bytes]:
-    """One for each candidate whose lift can be trusted, all on the same axis."""
+    """Draw a PNG for each candidate whose lift can be trusted, all on the same axis."""
     drawn = {name: c for name, c in candidates.items() if c.trusted and c.lift.value is not None}
     ends = [end for c in drawn.values() for end in (c.lift.lower, c.lift.value, c.lift.upper)]
     axis = Axis.around([0, threshold, *ends])

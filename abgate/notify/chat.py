@@ -8,7 +8,7 @@ from abgate.ledger.outbox import Message
 
 
 def send_chat(message: Message) -> None:
-    """The connection's password is the chat's address, since that address is a secret."""
+    """Post a queued message to the chat whose secret address is the connection's password."""
     import apprise
 
     # Its warnings quote the address.

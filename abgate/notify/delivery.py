@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping
 
 from abgate.ledger import outbox
 from abgate.notify.chat import send_chat
-from abgate.notify.errors import Undeliverable
 from abgate.notify.smtp import send_email
 from abgate.notify.webhook import send_webhook
 
-# To add a channel, write its sender and give it a row here. A sender raises if it fails.
-CHANNELS: Mapping[str, Callable[[outbox.Message], None]] = {
+# A sender raises if it fails.
+CHANNELS: Mapping[outbox.Channel, Callable[[outbox.Message], None]] = {
     "chat": send_chat,
     "email": send_email,
     "webhook": send_webhook,
@@ -20,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def deliver(key: str) -> str | None:
-    """Send one message if it is still unsent. Returns the error; the message then stays queued."""
+    """Send a queued message unless it is sent already. Return the error, if it fails."""
     if (message := outbox.claim(key)) is None:
         return None
     try:
@@ -28,12 +27,12 @@ def deliver(key: str) -> str | None:
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         log.warning("Could not deliver %s: %s", key, cause)
-        outbox.release(key, cause, retry=not isinstance(error, Undeliverable))
+        outbox.release(key, cause, retry=not isinstance(error, outbox.Undeliverable))
         return cause
     outbox.release(key, None, retry=False)
     return None
 
 
 def deliver_waiting() -> dict[str, str]:
-    """Try everything that waits, oldest first. Returns the errors by key."""
+    """Send every queued message, oldest first. Return the errors by key."""
     return {key: error for key in outbox.waiting() if (error := deliver(key))}

@@ -1,4 +1,4 @@
-"""An alert as an email with text and HTML parts."""
+"""Turns an alert into an email or a chat message."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -11,15 +11,15 @@ from abgate.gate.decision import CandidateDecision
 from abgate.notify.chart import lift_charts
 from abgate.report.templating import render
 
-ATTACHED = " The report is attached."
 _MOST_SHOWN = 10
 
 
 @dataclass(frozen=True)
 class Alert:
-    """`key` names it within its run. `attachment` is the report, for readers with no link.
+    """The content of an alert, whichever channel carries it.
 
-    `holds` says, by candidate, why its next step must wait.
+    `key` names it within its run. `holds` says, by candidate, why its next step must wait.
+    `attachment` is the report, for readers with no link.
     """
 
     key: str
@@ -37,16 +37,17 @@ class Alert:
 
 
 def as_chat(alert: Alert) -> dict[str, str]:
-    """The gist: a chat has no room for every reason."""
+    """Shorten an alert to a title and a body with each candidate's first reason."""
     verdicts = [
         f"{name}: {candidate.verdict}. {candidate.reasons[0]} {alert.holds.get(name, '')}".strip()
         for name, candidate in list(alert.candidates.items())[:_MOST_SHOWN]
     ]
-    lines = [*alert.intro, *verdicts, alert.link or "", alert.footer.removesuffix(ATTACHED)]
+    lines = [*alert.intro, *verdicts, alert.link or "", alert.footer]
     return {"title": f"[abgate] {alert.headline}", "body": "\n".join(filter(None, lines))}
 
 
 def compose(alert: Alert, run_id: str, recipients: Sequence[str], sender: str) -> EmailMessage:
+    """Build an alert's email, with text and HTML parts and inline charts."""
     # Seven-bit bodies pass through any mail server.
     message = EmailMessage(SMTP.clone(cte_type="7bit"))
     # Python would decode "=?utf-8?...?=" inside a name, which could hide a line break.

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection
-from email.policy import SMTP
 from pathlib import Path
 
 from abgate.connections import find_connection, has_secrets_backend
@@ -11,41 +10,45 @@ from abgate.home import address
 from abgate.ledger import outbox
 from abgate.notify.delivery import CHANNELS, deliver
 from abgate.notify.message import Alert, as_chat, compose
-from abgate.notify.smtp import NO_SENDER
+from abgate.notify.smtp import NO_SENDER, UNFOLDED
 from abgate.study.team import AlertKind, Alerts
 from evaluation.errors import DataError
 
-# Folding a long subject can add or drop a space in a name.
-_UNFOLDED = SMTP.clone(max_line_length=998)
-
 
 def send_alert(
-    folder: Path, settings: Alerts, kind: AlertKind, alert: Alert, told: Collection[str] = ()
+    folder: Path,
+    settings: Alerts,
+    kind: AlertKind,
+    alert: Alert,
+    already_sent: Collection[str] = (),
 ) -> None:
-    """Mail those who want this kind and were not `told`. A mail server that is down is no error."""
-    recipients = [address for address in settings.recipients(kind) if address not in told]
+    """Send an alert to those who want its kind, and save it in `folder` with a note on how it went.
+
+    A mail server that is down is no error: the message stays queued.
+    """
+    recipients = [address for address in settings.recipients(kind) if address not in already_sent]
     name = settings.connection
     connection = find_connection(name) if recipients else None
     sender = (connection and connection.extra_dejson.get("from_email")) or NO_SENDER
-    body = compose(alert, folder.name, recipients, sender).as_bytes(policy=_UNFOLDED)
+    body = compose(alert, folder.name, recipients, sender).as_bytes(policy=UNFOLDED)
     saved, key = folder / f"{alert.key}.eml", f"{folder.name}/{alert.key}"
     where = address(saved)
     try:
         if not recipients:
-            fate = f"The study names no recipient in `alerts`, so the alert is only saved: {where}"
+            note = f"The study names no recipient in `alerts`, so the alert is only saved: {where}"
         elif connection is None and not has_secrets_backend():
-            fate = f"Airflow has no connection {name}, so the alert is only saved: {where}"
+            note = f"Airflow has no connection {name}, so the alert is only saved: {where}"
         else:
             envelope = {"connection": name, "sender": sender, "to": recipients}
             problem = _send(outbox.Message(key, "email", envelope, body))
             sent = f"The alert went to {', '.join(recipients)}."
-            fate = f"{problem} It is saved: {where}" if problem else sent
+            note = f"{problem} It is saved: {where}" if problem else sent
         chats = settings.chat if alert.to_chat else []
-        fates = [fate, *(_post(f"{key}/{chat}", chat, alert) for chat in chats)]
+        notes = [note, *(_post(f"{key}/{chat}", chat, alert) for chat in chats)]
     finally:
         # Afterwards, since an alert about a home that cannot be written to must still go out.
         write_atomically(saved, body)
-    write_atomically(saved.with_suffix(".txt"), " ".join(fates))
+    write_atomically(saved.with_suffix(".txt"), " ".join(notes))
 
 
 def _post(key: str, connection: str, alert: Alert) -> str:
@@ -56,6 +59,7 @@ def _post(key: str, connection: str, alert: Alert) -> str:
 
 
 def _send(message: outbox.Message) -> str | None:
+    """Queue a message and try it at once. Return a sentence on the problem, if there is one."""
     try:
         outbox.enqueue(message)
     except DataError:
@@ -67,6 +71,6 @@ def _send(message: outbox.Message) -> str | None:
     return error and f"The alert could not be sent ({error}).{later}"
 
 
-def alert_fates(folder: Path) -> list[str]:
-    """A sentence on what became of each of a run's alerts."""
+def delivery_notes(folder: Path) -> list[str]:
+    """Return a sentence for each of a run's alerts, saying whether it was sent."""
     return [file.read_text("utf-8") for file in sorted(folder.glob("*.txt"))]

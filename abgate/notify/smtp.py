@@ -1,28 +1,37 @@
-"""Hands an email to the mail server of an Airflow SMTP connection."""
+"""Hands an email to the mail server of an Airflow SMTP connection.
+
+The connection's settings are read by Airflow's SmtpHook, which cannot itself send a text part or
+an inline image.
+"""
 
 import smtplib
+import ssl
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import parseaddr
 from typing import Any
 
 from abgate.ledger import outbox
-from abgate.notify.errors import Undeliverable
 
 NO_SENDER = "abgate@localhost"
+# Folding a long subject can add or drop a space in a name.
+UNFOLDED = SMTP.clone(max_line_length=998)
 
 
 def send_email(message: outbox.Message) -> None:
-    """The sender is the connection's at this moment, so that mending it frees what waits."""
+    """Send a queued email. It stays queued for recipients whom the server refuses for now."""
     from airflow.providers.smtp.hooks.smtp import SmtpHook
 
     settings = message.settings
-    with SmtpHook(settings["connection"]) as hook:
-        sender = hook.from_email or NO_SENDER
-        # The hook connects, starts TLS and logs in, but can itself send no text part or image.
-        client: Any = hook._smtp_client
+    hook = SmtpHook(settings["connection"])
+    hook.smtp_connection = hook.get_connection(settings["connection"])
+    # The sender is the connection's at this moment, so that mending it frees what waits.
+    sender = hook.from_email or NO_SENDER
+    body = message.body.replace(_from_header(settings["sender"]), _from_header(sender), 1)
+    with _logged_in(hook) as client:
         try:
-            body = _from(sender, settings["sender"], message.body)
             refused = client.sendmail(parseaddr(sender)[1], settings["to"], body)
         except smtplib.SMTPRecipientsRefused as error:
             refused = error.recipients
@@ -30,12 +39,34 @@ def send_email(message: outbox.Message) -> None:
         outbox.amend(message.key, settings | {"to": later})
         raise ConnectionError(f"The server refused {', '.join(later)} for now.")
     if refused:
-        raise Undeliverable(f"The server refused {', '.join(refused)}.")
+        raise outbox.Undeliverable(f"The server refused {', '.join(refused)}.")
 
 
-def _from(sender: str, queued: str, body: bytes) -> bytes:
-    def header(address: str) -> bytes:
-        (holder := EmailMessage())["From"] = address
-        return b"\r\n" + SMTP.clone(max_line_length=998).fold_binary("From", holder["From"])
+@contextmanager
+def _logged_in(hook: Any) -> Iterator[smtplib.SMTP]:
+    context = None if hook.ssl_context == "none" else ssl.create_default_context()
+    server = {"host": hook.host, "port": hook.port or 0, "timeout": hook.timeout}
+    client = smtplib.SMTP_SSL(**server, context=context) if hook.use_ssl else smtplib.SMTP(**server)
+    with closing(client):
+        if hook.smtp_starttls:
+            client.starttls(context=context)
+        client.ehlo_or_helo_if_needed()
+        if hook.auth_type == "oauth2":
+            login = f"user={hook.smtp_user or hook.from_email}\1auth=Bearer {_token(hook)}\1\1"
+            client.auth("XOAUTH2", lambda challenge=None: login)
+        elif hook.smtp_user and hook.smtp_password:
+            client.login(hook.smtp_user, hook.smtp_password)
+        yield client
 
-    return body.replace(header(queued), header(sender), 1)
+
+def _token(hook: Any) -> str:
+    """Return the connection's OAuth 2 token, which the hook fetches as it logs in."""
+    if not hook.access_token:
+        with hook:
+            pass
+    return str(hook.access_token)
+
+
+def _from_header(address: str) -> bytes:
+    (holder := EmailMessage())["From"] = address
+    return b"\r\n" + UNFOLDED.fold_binary("From", holder["From"])

@@ -6,17 +6,23 @@ import time
 from typing import Any
 
 import httpx
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from abgate.connections import find_connection
 from abgate.ledger.clearance import check_clearance
 from abgate.ledger.events import append_event
-from abgate.ledger.outbox import Message
-from abgate.notify.errors import Undeliverable
+from abgate.ledger.outbox import Message, Undeliverable
 
-_PAUSES_SECONDS = (0, 1, 4)
+_RETRYING = Retrying(
+    retry=retry_if_exception_type(ConnectionError),
+    stop=stop_after_attempt(3),
+    wait=wait_exponential(exp_base=4),
+    reraise=True,
+)
 
 
 def send_webhook(message: Message) -> None:
+    """Post a queued manifest, if its candidate is still cleared, and record the delivery."""
     manifest = json.loads(message.body)
     # A delivery may come days late, and must not launch what has been withdrawn meanwhile.
     cleared, reason = check_clearance(manifest["study"], manifest["candidate"], manifest["version"])
@@ -31,18 +37,13 @@ def send_webhook(message: Message) -> None:
         raise LookupError(
             f"Airflow needs a connection {name} whose password is the signing secret."
         )
-    for pause in _PAUSES_SECONDS:
-        time.sleep(pause)
-        problem = _post(connection, message, manifest["id"])
-        if problem is None:
-            append_event(*where, "delivered", {})
-            return
-    raise ConnectionError(f"The webhook {name} {problem}.")
+    _RETRYING(_post, connection, message, manifest["id"])
+    append_event(*where, "delivered", {})
 
 
-def _post(connection: Any, message: Message, key: str) -> str | None:
-    """What went wrong, in words that leave out the address, since it may hold a token."""
-    moment = str(int(time.time()))
+def _post(connection: Any, message: Message, key: str) -> None:
+    """Make one signed call. Its error leaves out the address, which may hold a token."""
+    name, moment = message.settings["connection"], str(int(time.time()))
     signed = moment.encode() + b"." + message.body
     digest = hmac.new(connection.password.encode(), signed, "sha256").hexdigest()
     headers = {
@@ -60,13 +61,15 @@ def _post(connection: Any, message: Message, key: str) -> str | None:
             headers=headers,
             timeout=message.settings["timeout"],
         ) as response:
-            return None if response.is_success else f"answered {response.status_code}"
+            if not response.is_success:
+                raise ConnectionError(f"The webhook {name} answered {response.status_code}.")
     except httpx.HTTPError as error:
-        return f"did not answer ({type(error).__name__})"
+        cause = type(error).__name__
+        raise ConnectionError(f"The webhook {name} did not answer ({cause}).") from None
 
 
 def _address(connection: Any) -> httpx.URL:
-    """`host` may be a whole address. `schema` is the scheme, or else a URI's path."""
+    """Build a connection's URL. `host` may be a whole URL, and `schema` a scheme or a path."""
     host, schema = connection.host or "", connection.schema or ""
     scheme, path = (schema, "") if schema.lower() in ("http", "https") else ("", schema)
     if "://" not in host:

@@ -1,4 +1,4 @@
-"""Who may see what: a logged-in user, and only the studies whose DAGs that user may read."""
+"""Limits the pages to logged-in users, and each user to the studies whose DAGs they may read."""
 
 from typing import Annotated, Literal
 from urllib.parse import urlencode
@@ -9,15 +9,18 @@ from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_da
 from fastapi import Depends, HTTPException, Request
 from fastapi.responses import PlainTextResponse, RedirectResponse, Response
 
-from abgate.ledger.standings import study_dags
+from abgate.ledger.verdicts import study_dags
 from abgate.study.names import gate_dag_id
 
 
 class Reader:
+    """The logged-in user, with the studies that they may read."""
+
     def __init__(self, request: Request, user: GetUserDep) -> None:
         self._request, self._user = request, user
         self.id = str(user.get_id())
-        self.root = airflow_root(request)
+        # The path that Airflow is served under, which is empty unless a proxy adds one.
+        self.root = str(request.scope["root_path"]).removesuffix("/abgate")
         self.studies = [
             study
             for study, dags in study_dags().items()
@@ -32,7 +35,7 @@ class Reader:
         return manager.is_authorized_view(access_view=AccessView.IMPORT_ERRORS, user=self._user)
 
     def may_answer(self, dag_id: str, reviewers: list[str]) -> bool:
-        """Only to decide whether to show the form. Airflow checks again when it is sent."""
+        """Whether to show the review form. Airflow checks again when it is sent."""
         named = not reviewers or self.id in reviewers
         return named and self._may("PUT", DagAccessEntity.HITL_DETAIL, dag_id)
 
@@ -49,13 +52,8 @@ class Reader:
 ReaderDep = Annotated[Reader, Depends()]
 
 
-def airflow_root(request: Request) -> str:
-    """The path that Airflow is served under, which is empty unless a proxy adds one."""
-    return str(request.scope["root_path"]).removesuffix("/abgate")
-
-
 async def refuse(request: Request, error: Exception) -> Response:
-    """Send a browser to log in and back, so that a link in an email works."""
+    """Answer an HTTP error. A browser is sent to log in and back, so that emailed links work."""
     status, detail = getattr(error, "status_code", 500), getattr(error, "detail", "")
     if status in (401, 403) and "text/html" in request.headers.get("accept", ""):
         back = request.url.path + (f"?{request.url.query}" if request.url.query else "")

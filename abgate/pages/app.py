@@ -1,4 +1,4 @@
-"""The routes."""
+"""The FastAPI app that serves the pages under /abgate."""
 
 import secrets
 from collections import Counter
@@ -7,11 +7,11 @@ from typing import Annotated
 from fastapi import Depends, FastAPI, HTTPException, Query
 from fastapi.responses import HTMLResponse
 
-from abgate.ledger import news
 from abgate.ledger.decisions import Record, find_records
-from abgate.ledger.lifecycle import Standing
 from abgate.ledger.outcomes import find_outcomes
-from abgate.ledger.standings import find_standings
+from abgate.ledger.status import CandidateStatus
+from abgate.ledger.topic_status import status_history
+from abgate.ledger.verdicts import find_statuses
 from abgate.pages import history
 from abgate.pages.access import Reader, ReaderDep, refuse
 from abgate.pages.trail import audit_trail
@@ -24,6 +24,8 @@ from abgate.study.names import gate_dag_id
 
 PAGE_ROWS = 50
 HISTORY_POINTS = 120
+# The attribute of a CandidateStatus that each query parameter filters on.
+_FILTERS = {"study": "study", "candidate": "candidate", "verdict": "verdict", "status": "state"}
 
 app = FastAPI(
     openapi_url=None, dependencies=[Depends(Reader)], exception_handlers={HTTPException: refuse}
@@ -40,16 +42,16 @@ def decisions(
     latest: bool = False,
     page: Annotated[int, Query(ge=1)] = 1,
 ) -> HTMLResponse:
-    standings = find_standings(reader.studies)
+    statuses = find_statuses(reader.studies)
     filters = {"study": study, "candidate": candidate, "verdict": verdict, "status": status}
     chosen = {key: value for key, value in filters.items() if value}
-    rows = [s for s in standings if _matches(s, chosen) and (s.latest or not latest)]
-    decided = {s.study: s.as_of for s in reversed(standings)}
+    rows = [s for s in statuses if _matches(s, chosen) and (s.latest or not latest)]
+    decided = {s.study: s.as_of for s in reversed(statuses)}
     failed = {each.study: each for each in history.failures(reader.studies, what="run")}
     return _page(
         reader,
         "decisions",
-        waiting=[standing for standing in standings if standing.awaits_review],
+        waiting=[status for status in statuses if status.awaits_review],
         problems=_problems(reader),
         failed=[row for name, row in failed.items() if row.at >= decided.get(name, row.at)],
         latest=latest,
@@ -58,7 +60,7 @@ def decisions(
         page=page,
         more=len(rows) > page * PAGE_ROWS,
         filters=filters,
-        options={key: sorted({getattr(s, key) for s in standings}) for key in filters},
+        options={key: sorted({getattr(s, _FILTERS[key]) for s in statuses}) for key in filters},
     )
 
 
@@ -84,13 +86,13 @@ def over_time(reader: ReaderDep, study: str = "") -> HTMLResponse:
     study = study or next(iter(reader.studies), "")
     if study and study not in reader.studies:
         raise HTTPException(404, "There is no such study among those that you may read.")
-    standings = find_standings([study])
+    statuses = find_statuses([study])
     by_candidate = {
-        name: [s for s in standings if s.candidate == name][:HISTORY_POINTS][::-1]
-        for name in sorted({standing.candidate for standing in standings})
+        name: [s for s in statuses if s.candidate == name][:HISTORY_POINTS][::-1]
+        for name in sorted({status.candidate for status in statuses})
     }
     records = find_records([study], limit=HISTORY_POINTS)
-    checks = news.states([study], news.HEALTH)[-HISTORY_POINTS:]
+    checks = status_history([study], "health")[-HISTORY_POINTS:]
     health = [(history.checked(check), check.detail) for check in checks]
     runs = [row for record in records for row in history.decided(record)]
     runs += history.failures([study])[-HISTORY_POINTS:]
@@ -111,17 +113,18 @@ def outcomes(reader: ReaderDep) -> HTMLResponse:
     return _page(reader, "outcomes", outcomes=found, tally=Counter(o.judgement for o in found))
 
 
-def _matches(standing: Standing, chosen: dict[str, str]) -> bool:
-    """Whatever is approved or launched is also cleared, for as long as that lasts."""
-    is_cleared = standing.obstacle is None
+def _matches(status: CandidateStatus, chosen: dict[str, str]) -> bool:
+    """Whether a verdict passes the filters. `cleared` also matches an approved or launched one."""
+    is_cleared = status.obstacle is None
     return all(
-        getattr(standing, key) == value or (is_cleared and (key, value) == ("status", "cleared"))
+        getattr(status, _FILTERS[key]) == value
+        or (is_cleared and (key, value) == ("status", "cleared"))
         for key, value in chosen.items()
     )
 
 
 def _problems(reader: Reader) -> list[str]:
-    """A study that has had a DAG is shown to that DAG's readers alone."""
+    """List the broken studies' errors. One that has had a DAG is shown to its readers alone."""
     served, problems = load_studies(studies_path()) if studies_path().exists() else ([], {})
     hidden = {s.path for s in served if not reader.may_read(gate_dag_id(s.study.name))}
     shown = [why for path, why in problems.items() if path not in hidden]
@@ -129,7 +132,7 @@ def _problems(reader: Reader) -> list[str]:
 
 
 def _without_overrides(records: list[Record]) -> Study | None:
-    """The study as its file has it, and not as one trigger changed it."""
+    """Find the study as its file has it, and not as one trigger changed it."""
     for request in (record.request for record in records[:1]):
         if study := present_study(request.study_path, request.study.name):
             return study
@@ -138,16 +141,16 @@ def _without_overrides(records: list[Record]) -> Study | None:
 
 def _decision_page(reader: Reader, record: Record) -> HTMLResponse:
     request = record.request
-    standings = find_standings([request.study.name])
-    own = {s.candidate: s for s in standings if s.decision_id == request.id}
+    statuses = find_statuses([request.study.name])
+    own = {s.candidate: s for s in statuses if s.decision_id == request.id}
     return _page(
         reader,
         "decision",
         **report_values(record.decision, request.study, record.snapshot),
         review_task=request.review_task,
         reviewers=(reviewers := reviewers_of(request)),
-        standings=[own[name] for name in request.candidates],
-        latest={s.candidate: s for s in standings if s.latest},
+        statuses=[own[name] for name in request.candidates],
+        latest={s.candidate: s for s in statuses if s.latest},
         may_answer=reader.may_answer(request.dag_id or "", reviewers),
         trail=audit_trail(record, own.values()),
     )

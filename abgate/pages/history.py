@@ -1,4 +1,4 @@
-"""Every run of a study as a row: its decisions, its checks of the log and its failures."""
+"""Turns a study's decisions, health checks and failures into rows of the pages' run tables."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -6,25 +6,27 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from abgate.ledger import news
+from abgate.gate.decision import Verdict
 from abgate.ledger.decisions import Record
+from abgate.ledger.topic_status import status_history
 from abgate.pipeline.health import HEALTHY
 
 
 @dataclass(frozen=True)
 class Row:
-    """`verdict` gives its colour. `link` is below Airflow's root."""
+    """A row of a run table. `verdict` gives its colour, and `link` is below Airflow's root."""
 
     at: datetime
     study: str
     what: str
     result: str
-    verdict: str
+    verdict: Verdict
     cause: str
     link: str | None
 
 
 def decided(record: Record) -> list[Row]:
+    """Make a row for each candidate of a decision."""
     decision, link = record.decision, f"/abgate/decisions/{record.decision.id}"
     changed = "".join(f" With {each.setting} at {each.value}." for each in decision.overrides)
     return [
@@ -36,19 +38,20 @@ def decided(record: Record) -> list[Row]:
 
 
 def checked(check: Any) -> Row:
-    """Dated by the last day that it looked at, if its window moves."""
+    """Make a health check's row, dated by the last day that it looked at if its window moves."""
     day, is_sound = check.detail.get("day"), check.state == HEALTHY
     cause = " ".join(check.detail.get("messages", [])) or f"{check.detail.get('rows', 0):,} rows."
-    result, verdict = (HEALTHY, "pass") if is_sound else ("blocked", "blocked")
+    result = HEALTHY if is_sound else "blocked"
+    verdict: Verdict = "pass" if is_sound else "blocked"
     at = datetime.fromisoformat(day) if day else check.at
     return Row(at, check.study, "the log", result, verdict, cause, _run_link(check.detail))
 
 
 def failures(studies: Collection[str], **where: str) -> list[Row]:
-    """Oldest first."""
+    """Make a row for each failed run whose recorded detail matches `where`, oldest first."""
     return [
         Row(f.at, f.study, f"a {f.detail['what']}", "failed", "fail", f.state, _run_link(f.detail))
-        for f in news.states(studies, news.FAILURE)
+        for f in status_history(studies, "failure")
         if where.items() <= f.detail.items()
     ]
 

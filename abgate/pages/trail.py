@@ -1,21 +1,23 @@
-"""A decision's audit trail in sentences."""
+"""Puts a decision's events into sentences for its audit trail."""
 
 from collections.abc import Iterable
 from datetime import datetime
 
 from abgate.ledger.decisions import Record
 from abgate.ledger.events import Event
-from abgate.ledger.lifecycle import Standing
+from abgate.ledger.status import CandidateStatus
 from abgate.report.wording import change, interval
 from evaluation.results import Estimate
 
 
-def audit_trail(record: Record, standings: Iterable[Standing]) -> list[tuple[datetime, str, str]]:
-    """When, who and what, oldest first."""
+def audit_trail(
+    record: Record, statuses: Iterable[CandidateStatus]
+) -> list[tuple[datetime, str, str]]:
+    """Return the time, the actor and a sentence for each event of a decision, oldest first."""
     request = record.request
     starter = "the schedule" if request.scheduled else request.triggered_by or "the command line"
     recorded = " ".join([f"Recorded, from a run by {starter}.", *map(change, request.overrides)])
-    events = sorted((event for s in standings for event in s.events), key=lambda event: event.at)
+    events = sorted((event for s in statuses for event in s.events), key=lambda event: event.at)
     return [
         (record.recorded_at, "abgate", recorded),
         *((e.at, e.actor or "abgate", f"{e.candidate}: {_in_words(e)}") for e in events),

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from abgate import home
-from abgate.ledger.news import STUDY_FILE, note_state, states
+from abgate.ledger.status import format_time
+from abgate.ledger.topic_status import record_status, status_history
 from abgate.notify.message import Alert
 from abgate.notify.send import send_alert
 from abgate.study.folder import Served
@@ -14,9 +15,10 @@ from abgate.study.request import run_id
 def alert_broken(studies: Iterable[Served]) -> None:
     for served in studies:
         name, now, problem = served.study.name, datetime.now(UTC), served.problem or ""
-        if problem == next((each.state for each in reversed(states([name], STUDY_FILE))), ""):
+        history = status_history([name], "study file")
+        if problem == (history[-1].state if history else ""):
             continue
-        key = run_id(now, name, STUDY_FILE, now.isoformat())
+        key = run_id(now, name, "study file", now.isoformat())
         if problem:
             alert = Alert(
                 key="broken",
@@ -25,7 +27,7 @@ def alert_broken(studies: Iterable[Served]) -> None:
                     problem,
                     "Its runs fail until it is fixed. Open reviews still take answers.",
                 ],
-                footer=f"Seen at {now:%Y-%m-%d %H:%M} UTC.",
+                footer=f"Seen at {format_time(now)}.",
             )
             send_alert(home.runs() / key, served.study.alerts, "failure", alert)
-        note_state(key, name, STUDY_FILE, now, problem)
+        record_status(key, name, "study file", now, problem)

@@ -1,4 +1,4 @@
-"""What an experiment platform needs to set up a candidate's A/B test."""
+"""Describes a candidate's A/B test for an experiment platform, as part of its manifest."""
 
 from dataclasses import asdict
 from typing import Any
@@ -63,7 +63,7 @@ def _settings(section: Section) -> dict[str, Any]:
 
 
 def _files(run: Run, index: int) -> list[dict[str, str]]:
-    """For a function, its code and artifact, and not the scores that it gave to this log."""
+    """List a candidate's files. For a function, that is its code and artifact, not its scores."""
     own = run.candidate(index)
     scored = f"{own.role}/policy" if isinstance(own.spec.policy, CallablePolicy) else None
     return [

@@ -2,9 +2,10 @@
 
 from datetime import timedelta
 
-from abgate.ledger.news import HEALTH, note_state
+from abgate.ledger.topic_status import record_status
 from abgate.notify.message import Alert
 from abgate.notify.send import send_alert
+from abgate.pipeline.alert import footer
 from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
@@ -15,6 +16,7 @@ HEALTHY = "healthy"
 
 
 def report_health(run: Run) -> str:
+    """Record the log's state, and return it: `healthy`, or the checks that block it."""
     with step(run, "Reporting the log's health"), inputs_of(run) as inputs:
         request, checks = run.request, run.checks.read()
         faults = [finding for finding in checks.findings if finding.blocks]
@@ -31,16 +33,16 @@ def report_health(run: Run) -> str:
             detail["day"] = day.isoformat()
         if checks.off_policy and inputs.production:
             detail["items_explored"] = items_explored(inputs.production.logs)
-        before = note_state(request.id, run.study.name, HEALTH, request.as_of, state, detail)
+        before = record_status(request.id, run.study.name, "health", request.as_of, state, detail)
         if state != (before or HEALTHY) or (faults and not request.scheduled):
-            news = "the log is BLOCKED" if faults else "the log is sound again"
-            news += f" on {str(detail['day'])[:10]}" if "day" in detail else ""
+            change = "the log is BLOCKED" if faults else "the log is sound again"
+            change += f" on {str(detail['day'])[:10]}" if "day" in detail else ""
             alert = Alert(
                 key="health",
-                headline=f"{run.study.name}: {news}",
+                headline=f"{run.study.name}: {change}",
                 intro=list(map(_in_words, faults))
                 or [f"All checks pass on its {checks.baseline.rows:,} newest rows."],
-                footer=f"Health check {request.id}, as of {request.as_of:%Y-%m-%d %H:%M} UTC.",
+                footer=footer(request, "Health check"),
                 link=request.run_link,
                 action="Open the run",
             )

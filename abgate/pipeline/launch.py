@@ -8,14 +8,14 @@ from abgate.files import write_atomically
 from abgate.ledger import outbox
 from abgate.ledger.clearance import check_clearance
 from abgate.ledger.events import append_event
-from abgate.ledger.lifecycle import Standing
-from abgate.ledger.standings import find_standings
+from abgate.ledger.status import CandidateStatus
+from abgate.ledger.verdicts import find_statuses
 from abgate.notify.delivery import deliver
 from abgate.notify.message import Alert
 from abgate.notify.send import send_alert
-from abgate.pipeline.alert import alert_standing
+from abgate.pipeline.alert import alert_status
 from abgate.pipeline.experiment import experiment_of
-from abgate.pipeline.review import cancel_review, standing_of
+from abgate.pipeline.review import cancel_review, status_of
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
 
@@ -26,29 +26,29 @@ class NotLaunched:
 
 
 def launch(run: Run, index: int) -> dict[str, Any] | NotLaunched:
-    """The manifest, if this call launched the candidate. Either way, the team hears the result."""
+    """Launch a candidate if it is cleared, and alert the team. Return its manifest, or why not."""
     with step(run, "Launching"):
         cancel_review(run.request.id, run.request.candidates[index])
-        result = _launch(run, index, standing_of(run, index))
-        alert_standing(run, index, standing_of(run, index))
+        result = _launch(run, index, status_of(run, index))
+        alert_status(run, index, status_of(run, index))
         return result
 
 
 def cleared_candidates(run: Run) -> list[str]:
-    """Those that this decision clears, in the version that they have now."""
-    standings = find_standings(decision_id=run.request.id, latest=True)
-    return [s.candidate for s in standings if check_clearance(s.study, s.candidate).cleared]
+    """Return the candidates that this decision clears, in the version that they have now."""
+    statuses = find_statuses(decision_id=run.request.id, latest=True)
+    return [s.candidate for s in statuses if check_clearance(s.study, s.candidate).cleared]
 
 
-def _launch(run: Run, index: int, standing: Standing) -> dict[str, Any] | NotLaunched:
-    if reason := standing.obstacle or _launched_before(run, standing):
+def _launch(run: Run, index: int, status: CandidateStatus) -> dict[str, Any] | NotLaunched:
+    if reason := status.obstacle or _launched_before(run, status):
         return NotLaunched(f"Nothing launches: {reason}.")
-    where = standing.decision_id, standing.candidate
-    cleared, reason = check_clearance(standing.study, standing.candidate)
+    where = status.decision_id, status.candidate
+    cleared, reason = check_clearance(status.study, status.candidate)
     if not cleared:
         append_event(*where, "launch refused", {"why": reason})
         return NotLaunched(f"Nothing launches: {reason}.")
-    manifest, settings = _manifest(run, index, standing), run.study.launch
+    manifest, settings = _manifest(run, index, status), run.study.launch
     body, key = json.dumps(manifest, indent=1).encode(), f"{run.request.id}/webhook-{index + 1}"
     write_atomically(run.folder / f"launch-{index + 1}.json", body)
     if settings.webhook:
@@ -61,35 +61,35 @@ def _launch(run: Run, index: int, standing: Standing) -> dict[str, Any] | NotLau
     return manifest
 
 
-def _launched_before(run: Run, standing: Standing) -> str | None:
-    if standing.last("launch"):
+def _launched_before(run: Run, status: CandidateStatus) -> str | None:
+    if status.last("launch"):
         return "it has launched already"
-    same = find_standings([standing.study], candidate=standing.candidate, version=standing.version)
-    if run.request.scheduled and any(each.status in ("delivering", "launched") for each in same):
+    same = find_statuses([status.study], candidate=status.candidate, version=status.version)
+    if run.request.scheduled and any(each.state in ("delivering", "launched") for each in same):
         return "this version has launched already"
     return None
 
 
-def _manifest(run: Run, index: int, standing: Standing) -> dict[str, Any]:
-    review, own = standing.last("review"), f"candidates/{index}/"
+def _manifest(run: Run, index: int, status: CandidateStatus) -> dict[str, Any]:
+    review, own = status.last("review"), f"candidates/{index}/"
     decision = run.decision.read()
-    candidate = decision.candidates[standing.candidate]
+    candidate = decision.candidates[status.candidate]
     return {
         "format": 1,
-        "id": f"{standing.decision_id}-{index + 1}",
-        "study": standing.study,
-        "candidate": standing.candidate,
-        "version": standing.version,
-        "decision": standing.decision_id,
-        "verdict": standing.verdict,
-        "lift": {"value": standing.lift, "lower": standing.lower, "upper": standing.upper},
+        "id": f"{status.decision_id}-{index + 1}",
+        "study": status.study,
+        "candidate": status.candidate,
+        "version": status.version,
+        "decision": status.decision_id,
+        "verdict": status.verdict,
+        "lift": {"value": status.lift, "lower": status.lower, "upper": status.upper},
         **experiment_of(run, index, decision),
         "propensities": decision.propensities,
         "traffic_share": run.study.launch.traffic_share,
-        "planned_size": candidate.plan if standing.verdict == "pass" else None,
+        "planned_size": candidate.plan if status.verdict == "pass" else None,
         "approver": review and review.actor,
         "comment": review and review.detail["comment"],
-        "expires_at": standing.expires_at.isoformat(),
+        "expires_at": status.expires_at.isoformat(),
         "inputs": {
             role.removeprefix(own): {file.name: file.sha256 for file in files}
             for role, files in run.snapshot.files.items()

@@ -1,4 +1,4 @@
-"""Counts how often a candidate has been tried, since every try is another chance to be lucky."""
+"""Counts how often a candidate has been tried, and gives each try its share of alpha."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,11 +19,11 @@ from evaluation.workflow.off_policy import after_training
 
 
 def count_looks(run: Run) -> list[Look]:
-    """A DAG run adds its tries to the ledger. A trial evaluation reads what they would be."""
+    """Count each candidate's tries. Only a DAG run adds its own to the ledger."""
     request = run.request
     if not request.candidates:
         return []
-    run.footprints.write(Footprints(candidates=_footprints(run)))
+    run.footprints.write(Footprints(candidates=_sketches(run)))
     present = _tries_of(run)
     if request.is_tuning:
         return [Look(number=1, tries=1, share=1, next_share=1) for _ in present]
@@ -32,15 +32,15 @@ def count_looks(run: Run) -> list[Look]:
     recorded = [each for each in recorded_tries() if each.run != request.id]
     trials = trial_tries() + ([] if request.dag_id else present)
     return [
-        _look(tried, _lineage(tried, request, recorded), request.study.planned_looks).model_copy(
-            update={"rivals": _rivals(tried, present, request, recorded, trials)}
-        )
+        _look(
+            tried, _earlier_tries(tried, request, recorded), request.study.planned_looks
+        ).model_copy(update={"rivals": _rivals(tried, present, request, recorded, trials)})
         for tried in present
     ]
 
 
 def remember_trials(run: Run) -> None:
-    """Those whose lift or metrics were shown, since a later choice may rest on it."""
+    """Save the tries whose lift or metrics were shown, since a later choice may rest on them."""
     for tried, shown in zip(_tries_of(run), run.decision.read().candidates.values(), strict=True):
         figures = [shown.lift.value, *(metric.value for metric in shown.offline.values())]
         if any(figure is not None for figure in figures):
@@ -55,17 +55,17 @@ def _tries_of(run: Run) -> list[Try]:
             study=request.study.name,
             candidate=name,
             version=version,
-            data=f"{footprint.total:016x}",
-            sample=footprint.sample,
+            data=f"{sketch.total:016x}",
+            sample=sketch.sample,
         )
-        for name, version, footprint in zip(
+        for name, version, sketch in zip(
             request.candidates, run.snapshot.versions, rows, strict=True
         )
     ]
 
 
-def _footprints(run: Run) -> list[MinHashSketch]:
-    """Of the rows and values that decide, so that neither files nor the window's dates count."""
+def _sketches(run: Run) -> list[MinHashSketch]:
+    """Sketch the rows and values that decide on each candidate, whatever files they came in."""
     study, goal = run.study, run.study.goal()
     on_log = goal is not None and not study.is_offline(goal.metric)
     with inputs_of(run) as inputs:
@@ -87,8 +87,8 @@ def _footprints(run: Run) -> list[MinHashSketch]:
         return [after(study.candidates[name].training_end) for name in run.request.candidates]
 
 
-def _lineage(tried: Try, request: Request, recorded: Sequence[Try]) -> list[Try]:
-    """The study's earlier tries under this name, after those that it replaced on the same rows.
+def _earlier_tries(tried: Try, request: Request, recorded: Sequence[Try]) -> list[Try]:
+    """Return the study's tries of this candidate, after those that it replaced on the same rows.
 
     A blocked try could not have passed, so it spends nothing.
     """
@@ -104,10 +104,10 @@ def _lineage(tried: Try, request: Request, recorded: Sequence[Try]) -> list[Try]
     return [*replaced.values(), *own]
 
 
-def _look(tried: Try, lineage: Sequence[Try], planned: int | None) -> Look:
-    """The same version on the same data gives the same answer, so it is not a new try."""
+def _look(tried: Try, earlier: Sequence[Try], planned: int | None) -> Look:
+    """Number a try and find its share of alpha. The same version on the same data is one try."""
     passed: dict[tuple[str, str], bool] = {}
-    for each in (*lineage, tried):
+    for each in (*earlier, tried):
         key = each.version, each.data
         passed[key] = passed.get(key, False) or each.verdict == "pass"
     attempts = [Attempt(version, outcome) for (version, _), outcome in passed.items()]
@@ -124,7 +124,7 @@ def _rivals(
     recorded: Sequence[Try],
     trials: Sequence[Try],
 ) -> int:
-    """How many other tries on these rows this one may have been picked from."""
+    """Count the other tries on these rows that this one may have been picked from."""
     runs, trials = ([e for e in some if tried.overlaps(e)] for some in (recorded, trials))
     ours = [each for each in runs if each.study == tried.study]
     paid = {(each.version, each.data) for each in ours if each.verdict != "blocked"}

@@ -19,7 +19,7 @@ _COMPARED = {"verdict", "version", "alpha", "lift", "coverage", "ope", "offline"
 
 
 def differences(decision_id: str) -> list[str]:
-    """Where the recomputed decision departs from the recorded one."""
+    """Recompute a recorded decision, and list each figure or verdict that differs."""
     record = record_of(decision_id)
     _require_snapshot(record)
     with TemporaryDirectory() as folder:
@@ -40,16 +40,17 @@ def differences(decision_id: str) -> list[str]:
 
 
 def _require_snapshot(record: Record) -> None:
-    if not _unsound(record):
+    """Restore a decision's missing or damaged inputs from their sources, or raise DataError."""
+    if not _missing_or_damaged(record):
         return
     freeze_again(record.request)
-    for file in _unsound(record):
+    for file in _missing_or_damaged(record):
         kept = is_kept(file.sha256) and is_kept(file.stored)
         fate = "is damaged" if kept else "has been pruned, or is in another home"
         raise DataError(f"The snapshot of {file.name} {fate}, and its source cannot restore it.")
 
 
-def _unsound(record: Record) -> list[FrozenFile]:
+def _missing_or_damaged(record: Record) -> list[FrozenFile]:
     files = (file for files in record.snapshot.files.values() for file in files)
     return [file for file in files if not all(map(is_sound, {file.sha256, file.stored}))]
 

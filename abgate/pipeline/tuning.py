@@ -6,7 +6,10 @@ from abgate.study.request import Request, Split
 
 
 def with_the_best(request: Request, tuned: Decision) -> Request:
-    """If the tuning share could judge none, all are judged on all users, and the checks say why."""
+    """Narrow a request to the candidates that did best on the tuning share.
+
+    If that share could judge none, all are judged on all users, and the checks say why.
+    """
     assert request.study.tuning, "Only a study with `tuning` has a tuning share."
     trusted = [name for name in tuned.ranking if tuned.candidates[name].trusted]
     if not trusted:

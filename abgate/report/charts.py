@@ -24,7 +24,7 @@ class Axis:
         return round(100 * min(max((value - self.low) / (self.high - self.low), 0), 1), 2)
 
     def ticks(self) -> list[float]:
-        """Round values, clear of the ends so that their labels fit."""
+        """Return round values on the axis, clear of its ends so that their labels fit."""
         rough = (self.high - self.low) / 5
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= rough)

@@ -1,4 +1,4 @@
-"""Candidates in the order of their lower bounds, each paired with the best other one."""
+"""Ranks and summarises a decision's candidates, for the terminal, the report and Markdown."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ _EXPLAINED = 5
 
 
 def placings(decision: Decision) -> list[Placing]:
+    """List the candidates in rank order, each with its lift over the best other one."""
     found = []
     for name in decision.ranking:
         candidate = decision.candidates[name]
@@ -30,7 +31,7 @@ def placings(decision: Decision) -> list[Placing]:
 
 
 def lead_of(board: Sequence[Placing]) -> str | None:
-    """Whether the first is shown to be ahead of the others."""
+    """Say in a sentence whether the first candidate is shown to be ahead of the others."""
     paired = [each for each in board[1:] if each.versus.upper is not None]
     if not paired:
         return None
@@ -42,7 +43,7 @@ def lead_of(board: Sequence[Placing]) -> str | None:
 
 
 def split_of(decision: Decision) -> str | None:
-    """What part of the users a study with `tuning` was judged on."""
+    """Say in a sentence which users a study with `tuning` was judged on."""
     if decision.tuning is None:
         return None
     if decision.tuning.users == "deciding":
@@ -54,7 +55,7 @@ def split_of(decision: Decision) -> str | None:
 
 
 def metric_table(decision: Decision) -> list[list[str]]:
-    """Headers, each trusted candidate's offline metrics, and the baseline's. Or else no rows."""
+    """Tabulate the offline metrics: headers, each trusted candidate, then the baseline."""
     measured = {
         name: candidate.offline
         for name in decision.ranking
@@ -72,7 +73,7 @@ def metric_table(decision: Decision) -> list[list[str]]:
 
 
 def explained(decision: Decision) -> dict[str, list[str]]:
-    """The sentences on each of the first few candidates, and on any that passes or is blocked."""
+    """Give the reasons and next step of the first few candidates, and any pass or block."""
     found = {}
     for place, name in enumerate(decision.ranking):
         candidate = decision.candidates[name]
@@ -83,7 +84,7 @@ def explained(decision: Decision) -> dict[str, list[str]]:
 
 
 def warnings_of(decision: Decision) -> list[str]:
-    """Each once, with the candidates that it is about unless that is all of them."""
+    """List each warning once, with the candidates that it is about unless that is all of them."""
     owners: dict[str, list[str]] = defaultdict(list)
     for name, candidate in decision.candidates.items():
         for finding in decision.findings + candidate.findings:

@@ -10,7 +10,10 @@ from evaluation.errors import DataError
 
 
 def mlflow_logger(experiment: str | None) -> Callable[[Decision], None]:
-    """The experiment is opened at once, so that a wrong setting does not waste a run."""
+    """Return a function that logs a decision to an experiment, or does nothing without one.
+
+    The experiment is opened at once, so that a wrong setting does not waste a run.
+    """
     if experiment is None:
         return lambda _: None
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")

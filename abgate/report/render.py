@@ -13,7 +13,7 @@ def render_report(decision: Decision, study: Study, snapshot: Snapshot) -> str:
 
 
 def report_values(decision: Decision, study: Study, snapshot: Snapshot) -> dict[str, object]:
-    """The study may be an old one, so nothing here may load its plug-ins."""
+    """Gather the report's template values. The study may be old, so its plug-ins are not loaded."""
     names = list(decision.candidates)
 
     def role_title(role: str) -> str:

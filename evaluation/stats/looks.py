@@ -1,16 +1,16 @@
 """Spends alpha over repeated tries, so that trying again and again does not pass by luck.
 
-The tries draw on one purse, and a pass refills it (alpha-investing: Foster and Stine, 2008). Until
-the first pass their shares add up to no more than the purse, and a sum of error rates holds however
-their data overlap.
+This is alpha-investing (Foster and Stine, 2008): each try spends from the alpha wealth, and a pass
+adds to it. Until the first pass the shares add up to no more than the initial wealth, and a sum of
+error rates holds however the tries' data overlap.
 """
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _KEPT_FOR_LATER = 0.1
-_FOR_RETRIES = 0.5
-_FULLEST = 2.0
+_UNPLANNED_WEALTH = 0.5
+_MAX_WEALTH = 2.0
 
 
 class Attempt(NamedTuple):
@@ -19,8 +19,8 @@ class Attempt(NamedTuple):
 
 
 def shares(attempts: Sequence[Attempt], planned: int | None) -> Iterator[float]:
-    """Each attempt's share of alpha. With no `planned` looks, the first has all of it for free."""
-    purse, waited, rewarded = 1.0 if planned else _FOR_RETRIES, 0, set()
+    """Yield each attempt's share of alpha. With no `planned` looks, the first gets 1 for free."""
+    wealth, since_pass, rewarded = 1.0 if planned else _UNPLANNED_WEALTH, 0, set()
     unchanged = True
     for number, (version, passed) in enumerate(attempts, start=1):
         unchanged &= version == attempts[0].version
@@ -28,18 +28,21 @@ def shares(attempts: Sequence[Attempt], planned: int | None) -> Iterator[float]:
             share = 1.0
         else:
             as_planned = planned is not None and unchanged
-            waited += not as_planned
-            share = look_share(number, planned or 0) if as_planned else purse / (waited + 1)
-            purse -= share
+            since_pass += not as_planned
+            share = look_share(number, planned or 0) if as_planned else wealth / (since_pass + 1)
+            wealth -= share
         yield share
         # Passing again shows nothing new of a version, so it earns nothing.
         if passed and version not in rewarded:
-            purse, waited = min(purse + 1, _FULLEST), 0
+            wealth, since_pass = min(wealth + 1, _MAX_WEALTH), 0
             rewarded.add(version)
 
 
 def look_share(look: int, planned: int) -> float:
-    """The planned looks share nine tenths evenly, and later ones take ever less of the rest."""
+    """Return a look's share of alpha, for one version on a schedule.
+
+    The planned looks share nine tenths evenly, and later ones take ever less of the rest.
+    """
     if look <= planned:
         return (1 - _KEPT_FOR_LATER) / planned
     return _KEPT_FOR_LATER * planned / (look * (look - 1))

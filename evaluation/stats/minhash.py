@@ -18,9 +18,10 @@ _IDS = ("user_id", "request_id", "position", "item_id")
 
 @dataclass(frozen=True)
 class MinHashSketch:
-    """`total` changes with any row or value. `sample` has the smallest hashes of the rows' ids.
+    """A checksum of a table, and the smallest hashes of its rows' ids (Broder, 1997).
 
-    Rows in common hash alike, so two samples share about as much as the rows do (Broder, 1997).
+    `total` changes with any row or value. Rows in common hash alike, so two `sample`s overlap about
+    as much as their tables do.
     """
 
     total: int = 0
@@ -35,7 +36,7 @@ class MinHashSketch:
 
 
 def minhash_sketch(table: Table, values: Sequence[str]) -> MinHashSketch:
-    """The same for the same rows, in any order and any file format."""
+    """Sketch a table's ids and `values`. Neither row order nor file format changes the result."""
     if table.missing:
         return MinHashSketch()
     ids = [f"{column}::VARCHAR" for column in filter(table.has, _IDS)]

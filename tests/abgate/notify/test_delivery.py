@@ -1,10 +1,12 @@
 """Mails, chats and webhooks get through as other teams' connections describe them."""
 
+import base64
 import json
 import ssl
 
 import pytest
 import trustme
+from aiosmtpd.smtp import AuthResult
 
 from abgate.ledger import outbox
 from abgate.notify.delivery import deliver_waiting
@@ -75,15 +77,64 @@ def test_a_connection_that_a_secrets_backend_lacks_for_now(picky, tmp_path, monk
 
 
 @pytest.fixture
-def secure(tmp_path, monkeypatch):
+def tls(tmp_path, monkeypatch):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
         monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
-    with WebhookServer(context) as server:
+    return context
+
+
+@pytest.fixture
+def secure(tls):
+    with WebhookServer(tls) as server:
         yield server
         server.shutdown()
+
+
+class Guarded(MailServer):
+    """Takes mail only after a login with the password or the token `s3cret`."""
+
+    def __init__(self, **options):
+        def authenticator(server, session, envelope, mechanism, login):
+            return AuthResult(success=tuple(login) == (b"me", b"s3cret"), handled=False)
+
+        super().__init__(authenticator=authenticator, auth_required=True, **options)
+
+    async def auth_XOAUTH2(self, server, arguments):
+        login = base64.b64decode(arguments[1])
+        return AuthResult(success=login == b"user=me\1auth=Bearer s3cret\1\1", handled=False)
+
+
+@pytest.mark.filterwarnings("ignore:Requiring AUTH", "ignore:Session.login_data")
+@pytest.mark.parametrize(
+    ("password", "extra", "trusted", "arrives"),
+    [
+        ("s3cret", {"disable_ssl": True}, True, True),
+        ("s3cret", {"disable_tls": True}, True, True),
+        ("", {"disable_ssl": True, "auth_type": "oauth2", "access_token": "s3cret"}, True, True),
+        ("wrong", {"disable_ssl": True}, True, False),
+        ("s3cret", {"disable_ssl": True}, False, False),
+        ("s3cret", {"disable_ssl": True, "ssl_context": "none"}, False, True),
+    ],
+    ids=["starttls", "port 465", "oauth2", "wrong password", "unknown issuer", "unchecked issuer"],
+)
+def test_a_mail_server_that_needs_tls_and_a_login(
+    tls, tmp_path, monkeypatch, password, extra, trusted, arrives
+):
+    from_the_start = {"ssl_context": tls, "auth_require_tls": False}
+    server = Guarded(**from_the_start if "disable_tls" in extra else {"tls_context": tls}).start()
+    if not trusted:
+        monkeypatch.delenv("SSL_CERT_FILE")
+    address = {"conn_type": "smtp", "host": "127.0.0.1", "port": server.port, "extra": extra}
+    connection = address | {"login": "me", "password": password}
+    monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", json.dumps(connection))
+    try:
+        alert(tmp_path, "a@example.com")
+    finally:
+        server.stop()
+    assert (len(server.messages), len(outbox.waiting())) == ((1, 0) if arrives else (0, 1))
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,10 @@ from abgate.ledger import outbox
 from abgate.ledger.clearance import check_clearance
 from abgate.notify import webhook as webhook_delivery
 from abgate.notify.delivery import deliver_waiting
-from abgate.notify.send import alert_fates
+from abgate.notify.send import delivery_notes
 from abgate.pipeline.alert import alert_decision, alert_failure
 from abgate.pipeline.launch import launch
-from abgate.pipeline.review import Answer, open_review, record_answer, standing_of
+from abgate.pipeline.review import Answer, open_review, record_answer, status_of
 from tests import shop
 from tests.fixtures import MailServer, WebhookServer
 from tests.pipeline import recorded_run
@@ -31,7 +31,7 @@ DANA = Answer("dana", "Dana", approved=True, comment="Because")
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(webhook_delivery, "_PAUSES_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(webhook_delivery._RETRYING, "sleep", lambda seconds: None)
 
 
 def text(message):
@@ -79,7 +79,7 @@ def test_approving_a_replaced_decision_launches_nothing(work):
     earlier, _ = recorded_run(study), recorded_run(study)
     record_answer(earlier, 0, DANA)
     assert "later decision" in launch(earlier, 0).reason
-    assert [event.kind for event in standing_of(earlier, 0).events] == ["answer ignored"]
+    assert [event.kind for event in status_of(earlier, 0).events] == ["answer ignored"]
 
 
 def test_a_version_that_changed_during_the_review_does_not_launch_until_it_is_back(work, mail):
@@ -87,10 +87,10 @@ def test_a_version_that_changed_during_the_review_does_not_launch_until_it_is_ba
     work.study(candidate=shop.WORSE, review=NAMED)
     record_answer(run, 0, DANA)
     assert "present version" in launch(run, 0).reason
-    assert standing_of(run, 0).status == "launch refused"
+    assert status_of(run, 0).state == "launch refused"
     assert "new did not launch" in text(mail.messages[0])
     work.study(review=NAMED)
-    assert launch(run, 0)["approver"] == "Dana" and standing_of(run, 0).status == "launched"
+    assert launch(run, 0)["approver"] == "Dana" and status_of(run, 0).state == "launched"
     assert subjects(mail) == ["new: launch refused", "new: launched"]
 
 
@@ -105,11 +105,11 @@ def test_a_webhook_is_retried_with_one_key_and_later_from_the_outbox(work, webho
     webhook.statuses += [500, 302, 503]
     launch(run := recorded_run(work.study(**HOOKED)), 0)
     assert subjects(mail) == ["the launch of new is delayed"]
-    assert standing_of(run, 0).status == "delivering"
+    assert status_of(run, 0).state == "delivering"
     assert "has not launched yet" in check_clearance("shop", "new").reason
     assert "s3cret" not in mail.messages[0].as_string()
     assert deliver_waiting() == deliver_waiting() == {}
-    assert len(webhook.calls) == 4 and standing_of(run, 0).status == "launched"
+    assert len(webhook.calls) == 4 and status_of(run, 0).state == "launched"
     assert len({headers["Idempotency-Key"] for _, headers, _ in webhook.calls}) == 1
 
 
@@ -128,14 +128,16 @@ def test_a_delayed_webhook_is_dropped_once_the_clearance_is_withdrawn(work, webh
     recorded_run(study, conf={"min_lift": 0.7})
     assert "no longer cleared" in str(deliver_waiting())
     assert len(webhook.calls) == 3 and outbox.waiting() == {}
-    assert standing_of(run, 0).status == "launch refused"
+    assert status_of(run, 0).state == "launch refused"
 
 
 def test_an_alert_waits_for_the_mail_server(work, monkeypatch):
     mail = MailServer()
     monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", mail.uri)
     alert_decision(run := recorded_run(work.study(alerts=ALERTS)))
-    assert "tried again later" in alert_fates(run.folder)[0] and check_clearance("shop", "new")[0]
+    assert (
+        "tried again later" in delivery_notes(run.folder)[0] and check_clearance("shop", "new")[0]
+    )
     mail.start()
     deliver_waiting()
     alert_decision(run)

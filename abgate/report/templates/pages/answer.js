@@ -25,21 +25,21 @@ document.addEventListener("submit", async (event) => {
     return say(`Not sent. ${REFUSALS[response?.status] ?? "Airflow did not take it. Try again in a moment."}`);
   }
   say("Sent. Waiting for Airflow to record it…");
-  await follow(form.closest(".standing"));
+  await follow(form.closest(".candidate-status"));
   say("Airflow has not recorded it yet. Look at the run's review task.");
 });
 
 // Only this candidate, the notices and the trail are replaced, so a comment being typed elsewhere is kept.
-async function follow(standing) {
+async function follow(status) {
   for (let attempt = 0; attempt < 60; attempt++) {
     await new Promise((resolve) => setTimeout(resolve, 2000));
     const html = await fetch(location.href).then((response) => response.text(), () => "");
     const fresh = new DOMParser().parseFromString(html, "text/html");
-    const updated = fresh.getElementById(standing.id);
-    if (!updated || updated.dataset.events === standing.dataset.events) continue;
+    const updated = fresh.getElementById(status.id);
+    if (!updated || updated.dataset.events === status.dataset.events) continue;
     for (const id of ["held", "trail"]) document.getElementById(id).replaceWith(fresh.getElementById(id));
-    standing.replaceWith(updated);
-    standing = updated;
-    if (!["approved", "delivering"].includes(standing.dataset.status)) return;
+    status.replaceWith(updated);
+    status = updated;
+    if (!["approved", "delivering"].includes(status.dataset.state)) return;
   }
 }

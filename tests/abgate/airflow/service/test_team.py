@@ -187,8 +187,8 @@ def task_of(team, name, task="review"):
     return f"{run}/taskInstances/release.{task}/{list(VERDICTS).index(name)}"
 
 
-def standing(page, name):
-    return page.locator(f"#standing-{list(VERDICTS).index(name) + 1}")
+def status(page, name):
+    return page.locator(f"#status-{list(VERDICTS).index(name) + 1}")
 
 
 def test_dags_are_unpaused_and_a_broken_study_hides_no_other(team):
@@ -349,7 +349,7 @@ def trigger_in_the_ui_follow_the_email_approve_and_launch(team):
     assert mails(team, "approved PASS, review")[0].recipients == ["dana@example.com"]
     assert not team.cleared("shop", "approved")
     page = team.visit(link, "dana")
-    form = standing(page, "approved")
+    form = status(page, "approved")
     form.get_by_label("Comment").fill("Looks <b>solid</b>")
     form.get_by_role("button", name="Approve and launch").click()
     expect(form).to_contain_text("launched on", timeout=120_000)
@@ -384,7 +384,7 @@ def neither_a_viewer_nor_an_unnamed_user_can_answer(team):
     task = task_of(team, "rejected")
     team.api().waiting(task)
     page = team.visit(link_in(team, "rejected PASS, review"), "vic")
-    expect(standing(page, "rejected")).to_contain_text("awaits review by dana")
+    expect(status(page, "rejected")).to_contain_text("awaits review by dana")
     assert page.get_by_role("button", name="Approve and launch").count() == 0
     assert [team.api(u).answer(task, "Approve").status_code for u in ("vic", "uma")] == [403, 403]
     assert not team.cleared("shop", "rejected")
@@ -403,8 +403,8 @@ def the_list_shows_what_waits_and_filters(team):
 
 def a_rejection_stands_when_its_task_is_cleared(team):
     api, page = team.api("dana"), team.visit(link_in(team, "rejected PASS, review"), "dana")
-    standing(page, "rejected").get_by_role("button", name="Reject").click()
-    expect(standing(page, "rejected")).to_contain_text("dana rejected it", timeout=120_000)
+    status(page, "rejected").get_by_role("button", name="Reject").click()
+    expect(status(page, "rejected")).to_contain_text("dana rejected it", timeout=120_000)
     assert api.ended(task_of(team, "rejected", "launch")) == "skipped"
     api.clear(api.runs("abgate-shop")[0], "release.review", 1)
     assert api.ended(task_of(team, "rejected")) == "skipped"

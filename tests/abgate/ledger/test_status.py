@@ -10,7 +10,7 @@ from abgate.pages import history
 from abgate.pipeline.alert import alert_decision, alert_failure
 from abgate.pipeline.broken import alert_broken
 from abgate.pipeline.launch import launch
-from abgate.pipeline.review import Answer, open_review, record_answer, standing_of
+from abgate.pipeline.review import Answer, open_review, record_answer, status_of
 from abgate.pipeline.tracking import last_failure, step
 from abgate.study.folder import load_studies, remember
 from tests import shop
@@ -24,7 +24,7 @@ SERVED = {"base_url": "http://127.0.0.1:1"}
 
 
 def status(run):
-    return standing_of(run, 0).status
+    return status_of(run, 0).state
 
 
 def serve(work):

@@ -1,13 +1,14 @@
-"""What has become of a recorded verdict. Pages, mails, Airflow and `check` all read it here."""
+"""Derives a candidate's status from its recorded verdict and the events that followed."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
+from abgate.gate.decision import Verdict
 from abgate.ledger.events import Event, Kind
 from evaluation.results import Estimate
 
-Status = Literal[
+State = Literal[
     "not cleared",
     "awaits review",
     "replaced",
@@ -24,11 +25,12 @@ Status = Literal[
 
 
 @dataclass(frozen=True)
-class Standing:
-    """One candidate in one decision. `latest` is false once a later decision covers it.
+class CandidateStatus:
+    """One candidate's verdict in one decision, with the reviews and launches that followed.
 
-    Later is by the run's date, so that a backfill of old logs cannot replace a newer decision.
-    `veto` is a reviewer's rejection of this version, in any decision, that nobody has lifted.
+    `latest` is false once a decision with a later run date covers the candidate, so a backfill of
+    old logs cannot replace a newer decision. `veto` is a reviewer's rejection of this version, in
+    any decision, that nobody has lifted.
     """
 
     study: str
@@ -38,7 +40,7 @@ class Standing:
     decision_id: str
     candidate: str
     version: str
-    verdict: str
+    verdict: Verdict
     needs_review: bool
     estimated: bool
     expires_at: datetime
@@ -52,6 +54,7 @@ class Standing:
     events: list[Event] = field(default_factory=list)
 
     def last(self, *kinds: Kind) -> Event | None:
+        """Return the newest event of any of these kinds."""
         return next((event for event in reversed(self.events) if event.kind in kinds), None)
 
     @property
@@ -69,11 +72,11 @@ class Standing:
 
     @property
     def awaits_review(self) -> bool:
-        return self.status == "awaits review"
+        return self.state == "awaits review"
 
     @property
-    def status(self) -> Status:
-        if launch := self._launch_status:
+    def state(self) -> State:
+        if launch := self._launch_state:
             return launch
         if (review := self.last("review")) and not review.detail["approved"]:
             return "rejected" if review.actor else "timed out"
@@ -89,7 +92,7 @@ class Standing:
         return "expired" if self.obstacle else "approved" if review else "cleared"
 
     @property
-    def _launch_status(self) -> Status | None:
+    def _launch_state(self) -> State | None:
         if (turn := self.last("launch", "launch refused")) is None:
             return None
         if turn.kind == "launch refused":
@@ -98,13 +101,13 @@ class Standing:
         return "delivering" if undelivered else "launched"
 
     @property
-    def news(self) -> str:
-        """The status as the rest of a sentence that begins with the candidate's name."""
-        cleared = f"at version {self.version}, until {_moment(self.expires_at)}"
+    def description(self) -> str:
+        """The state in words, to follow the candidate's name in a sentence."""
+        cleared = f"at version {self.version}, until {format_time(self.expires_at)}"
         turn = self.last("launch", "launch refused")
-        match self.status:
+        match self.state:
             case "awaits review" if self.review_deadline:
-                return f"awaits review until {_moment(self.review_deadline)}"
+                return f"awaits review until {format_time(self.review_deadline)}"
             case "approved" if review := self.last("review"):
                 return f"is approved by {review.actor}, and cleared to launch {cleared}"
             case "cleared":
@@ -114,7 +117,7 @@ class Standing:
             case "delivering":
                 return "has not launched yet: its webhook is tried until it answers"
             case "launched" if turn:
-                return f"launched on {_moment(turn.at)}, at version {self.version}"
+                return f"launched on {format_time(turn.at)}, at version {self.version}"
         return f"is not cleared: {self.obstacle}"
 
     @property
@@ -125,12 +128,12 @@ class Standing:
         if own := self.own_obstacle:
             return own
         if datetime.now(UTC) >= self.expires_at:
-            return f"its clearance expired on {_moment(self.expires_at)}"
+            return f"its clearance expired on {format_time(self.expires_at)}"
         return None
 
     @property
     def own_obstacle(self) -> str | None:
-        """The same, leaving aside time and later decisions."""
+        """Why the verdict or its review does not clear it, ignoring expiry and later decisions."""
         if self.verdict == "blocked":
             return "its verdict is blocked"
         if review := self.last("review"):
@@ -146,11 +149,12 @@ class Standing:
             return f"its review was cancelled, since {turn.detail['why']}"
         if self.veto:
             return (
-                f"{self.veto.actor} rejected this version on {_moment(self.veto.at)}, and no "
+                f"{self.veto.actor} rejected this version on {format_time(self.veto.at)}, and no "
                 "reviewer has approved it since"
             )
         return "it passed, but no reviewer has approved it"
 
 
-def _moment(moment: datetime) -> str:
+def format_time(moment: datetime) -> str:
+    """Write a UTC time as every page, email and command shows it."""
     return f"{moment:%Y-%m-%d %H:%M} UTC"

@@ -1,2 +1,0 @@
-class Undeliverable(Exception):
-    """Trying again cannot help."""
