@@ -1,13 +1,10 @@
 """Freezes the study and every input that it names."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from itertools import chain
-from pathlib import Path
 
-from abgate import home
 from abgate.gate.evidence import Snapshot
 from abgate.pipeline.engines import open_engine
 from abgate.pipeline.file_accounts import Unread, unread_file
@@ -17,9 +14,8 @@ from abgate.pipeline.run import Run
 from abgate.pipeline.scoring import score_log
 from abgate.pipeline.team_suite import SUITE_ROLE
 from abgate.pipeline.tracking import step
-from abgate.sources.frozen import FrozenFile
 from abgate.sources.paths import Bounds
-from abgate.sources.snapshot import LeftOut, freeze_source
+from abgate.sources.snapshot import Plan, freeze_plans, plan_source
 from abgate.sources.store import freeze_file, local, make_durable
 from abgate.sources.versions import frozen_version, model_files
 from abgate.study.logs import ListColumn
@@ -28,54 +24,43 @@ from abgate.study.policies import CallablePolicy, ColumnPolicy, PolicySpec
 from abgate.study.ratings import Ratings
 from abgate.study.request import Request
 from abgate.study.tables import Source
-from evaluation.engines.base import Engine
-from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
-
-Frozen = tuple[list[FrozenFile], LeftOut]
-Chore = Callable[[], object]
-_MOST_AT_ONCE, _WORTH_A_THREAD = 4, 2_000_000
 
 
 def extract(run: Run, request: Request) -> None:
+    """Copy the request's inputs into the snapshot store, unless the run has a snapshot."""
     with extracted(run, request):
         pass
 
 
 @contextmanager
-def extracted(run: Run, request: Request, meanwhile: Chore | None = None) -> Iterator[Inputs]:
-    """Counting the looks reads the log, and steps within this block need not read it again.
-
-    `meanwhile` is called if there are large files to wait for.
-    """
+def extracted(run: Run, request: Request) -> Iterator[Inputs]:
+    """Run `extract` and keep the inputs open, so that later steps need not read the log again."""
     with ExitStack() as held:
         with step(run, "Freezing the inputs"):
             if is_new := not run.snapshot_file.exists():
-                _freeze_inputs(run, request, meanwhile)
+                _freeze_inputs(run, request)
             inputs = held.enter_context(inputs_of(run))
             if is_new:
-                with ThreadPoolExecutor(1) as aside:
-                    synced = aside.submit(make_durable, chain(*run.snapshot.files.values()))
-                    run.snapshot.looks = count_looks(run)
-                synced.result()
+                run.snapshot.looks = count_looks(run)
+                make_durable(chain(*run.snapshot.files.values()))
                 run.snapshot_file.write(run.snapshot)
         yield inputs
 
 
-def _freeze_inputs(run: Run, request: Request, meanwhile: Chore | None) -> None:
+def _freeze_inputs(run: Run, request: Request) -> None:
     with open_engine(request.study) as engine:
         run.request_file.write(request)
-        run.snapshot = snapshot = Snapshot(files={}, versions=[])
-        unread = {}
-        for role, frozen in _freeze_all(engine, request, meanwhile).items():
-            snapshot.files[role], unread[role] = frozen
-    unread_file(run).write(Unread(roles=unread))
+        plans = {role: _plan(request, role, source) for role, source in _sources(request).items()}
+        files = dict(zip(plans, freeze_plans(engine, list(plans.values())), strict=True))
+    run.snapshot = snapshot = Snapshot(files=files, versions=[])
+    unread_file(run).write(Unread(roles={role: plan.left_out for role, plan in plans.items()}))
     if suite := request.study.validation.suite:
         snapshot.files[SUITE_ROLE] = [freeze_file(local(request.study_path.parent / suite))]
     for role, policy in _shared_policies(request).items():
         if isinstance(policy, CallablePolicy):
             _freeze_model(run, role, policy)
-            _score(run, role, role, policy)
+            score_log(run, role, role, policy)
     for index, name in enumerate(request.candidates):
         candidate, owner = request.study.candidates[name], f"candidates/{index}"
         _freeze_model(run, owner, candidate.policy)
@@ -86,59 +71,29 @@ def _freeze_inputs(run: Run, request: Request, meanwhile: Chore | None) -> None:
         }
         snapshot.versions.append(frozen_version(candidate, own))
         if isinstance(candidate.policy, CallablePolicy) and request.study.logs:
-            _score(run, owner, f"{owner}/policy", candidate.policy, candidate.version)
+            score_log(run, owner, f"{owner}/policy", candidate.policy)
 
 
 def freeze_again(request: Request) -> None:
-    """Mend the store from whichever of the request's tables are still as they were."""
+    """Freeze the request's files again, which restores the damaged snapshots of unchanged ones."""
     with open_engine(request.study) as engine:
         for role, source in _sources(request).items():
             with suppress(DataError):
                 if source.path:
-                    make_durable(_freeze(engine, request, role, source)[0])
+                    make_durable(*freeze_plans(engine, [_plan(request, role, source)]))
 
 
-def _freeze_all(engine: Engine, request: Request, meanwhile: Chore | None) -> dict[str, Frozen]:
-    """Local Parquet files go side by side, since hashing and checking one takes only one core."""
-    sources, folder = _sources(request), request.study_path.parent
-    is_local = isinstance(engine, DuckEngine) and not home.store_url()
-    pool = ThreadPoolExecutor(_MOST_AT_ONCE)
-    try:
-        started = {
-            role: pool.submit(_freeze, engine, request, role, source)
-            for role, source in sources.items()
-            if is_local and _is_large_parquet(source, folder)
-        }
-        if started and meanwhile:
-            meanwhile()
-        return {
-            role: started[role].result()
-            if role in started
-            else _freeze(engine, request, role, each)
-            for role, each in sources.items()
-        }
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _is_large_parquet(source: Source, folder: Path) -> bool:
-    with suppress(OSError):
-        file = folder / str(source.path)
-        return file.suffix == ".parquet" and file.stat().st_size > _WORTH_A_THREAD
-    return False
-
-
-def _freeze(engine: Engine, request: Request, role: str, source: Source) -> Frozen:
+def _plan(request: Request, role: str, source: Source) -> Plan:
     # Only the log's day folders are skipped: the last event tells how complete the events are,
     # and all of a candidate's files together are its version.
     bounds = _bounds(request) if role == "logs" or source.query else None
     folder, named = request.study_path.parent, _named_columns(request.study)
     table = role.rpartition("/")[2] if role.startswith("candidates/") else role
-    return freeze_source(engine, source, folder, table, bounds, named=named)
+    return plan_source(source, folder, table, bounds, named=named)
 
 
 def _bounds(request: Request) -> Bounds | None:
-    """The window, and after it as long as an event may still be credited."""
+    """The log's window, extended by the longest time for which an event is still credited."""
     logs = request.study.logs
     if logs is None or logs.window is None:
         return None
@@ -147,7 +102,7 @@ def _bounds(request: Request) -> Bounds | None:
 
 
 def _shared_policies(request: Request) -> dict[str, PolicySpec]:
-    """A check of the log alone needs no control."""
+    """The policies that belong to no candidate. A check of the log alone needs no control."""
     policies = request.study.shared_policies()
     return {
         role: p for role, p in policies.items() if request.candidates or role != "baseline/policy"
@@ -171,7 +126,7 @@ def _sources(request: Request) -> dict[str, Source]:
 
 
 def _named_columns(study: Study) -> list[str]:
-    """Any of these may be the path of a nested field."""
+    """The columns that the study names. Any of them may be the path of a nested field."""
     named = [*study.log_metrics(), *study.key_columns()]
     named += [c for p in study.policies() if isinstance(p, ColumnPolicy) for c in p.columns_used()]
     if logs := study.logs:
@@ -188,12 +143,3 @@ def _named_columns(study: Study) -> list[str]:
 def _freeze_model(run: Run, owner: str, policy: PolicySpec | None) -> None:
     for part, file in model_files(policy, run.request.study_path.parent).items():
         run.snapshot.files[f"{owner}/{part}"] = [freeze_file(local(file))]
-
-
-def _score(
-    run: Run, owner: str, role: str, policy: CallablePolicy, version: str | None = None
-) -> None:
-    files = run.snapshot.files
-    files[role], imports = score_log(run, owner, policy, version)
-    if imports:
-        files[f"{owner}/imports"] = imports

@@ -23,7 +23,6 @@ from abgate.study.load import load_study
 from abgate.study.model import Study
 from abgate.study.request import Request, Split, run_id
 from evaluation.errors import DataError
-from validations.library import great_expectations
 
 
 def evaluate_study(given: str | os.PathLike[str] | Mapping[str, Any]) -> Decision:
@@ -43,7 +42,7 @@ def validate_study(path: Path) -> tuple[SharedChecks, dict[str, Checked]]:
     """The checks of the shared data, and those of each candidate."""
     run, request = _trial(load_study(path), path)
     own = {}
-    with extracted(run, request, meanwhile=great_expectations) as inputs:
+    with extracted(run, request) as inputs:
         validate_data(run)
         for index, name in enumerate(request.candidates):
             with inputs.one_candidate():
@@ -65,7 +64,7 @@ def _trial(study: Study, path: Path) -> tuple[Run, Request]:
 
 
 def judge(run: Run, request: Request) -> Decision:
-    with extracted(run, _tuned(run, request), meanwhile=great_expectations) as inputs:
+    with extracted(run, _tuned(run, request)) as inputs:
         validate_data(run)
         for index in range(len(run.request.candidates)):
             with inputs.one_candidate():

@@ -37,9 +37,7 @@ def freeze_delta(location: str, bounds: Bounds | None) -> FrozenFile:
             return FrozenFile(name=location, sha256=digest, size=size, stored=digest)
 
         facts = {"name": PurePosixPath(location).name, "delta_version": table.version()}
-        return store.remembered((identity, days), copy).model_copy(
-            update=facts | {"delta": identity}
-        )
+        return store.cached((identity, days), copy).model_copy(update=facts | {"delta": identity})
 
 
 @contextmanager

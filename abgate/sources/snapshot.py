@@ -1,11 +1,14 @@
 """Freezes a source as Parquet in the store, and reads frozen files back as one table."""
 
+import math
+import operator
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import pyarrow.parquet as pq
@@ -42,6 +45,14 @@ class LeftOut(BaseModel):
     doubtful: list[str] = Field(default_factory=list)
 
 
+class Plan(NamedTuple):
+    """The work of freezing one source: a job for each file, and the files' size in bytes."""
+
+    jobs: list[Callable[[], FrozenFile]]
+    size: float
+    left_out: LeftOut
+
+
 def freeze_source(
     engine: Engine,
     source: Source,
@@ -51,10 +62,32 @@ def freeze_source(
     landmarks: Sequence[str] = (),
     named: Sequence[str] = (),
 ) -> tuple[list[FrozenFile], LeftOut]:
-    """`folder` holds the study. `bounds` limit a query, and the day folders that are read.
+    """Freeze one source. The arguments are those of `plan_source`."""
+    plan = plan_source(source, folder, role, bounds, landmarks, named)
+    return freeze_plans(engine, [plan])[0], plan.left_out
 
-    A table that is only looked at has no `role`.
-    `named` are the columns that the study uses, beyond those in the source's own settings.
+
+def freeze_plans(engine: Engine, plans: Sequence[Plan]) -> list[list[FrozenFile]]:
+    """Run the jobs of all the plans together, and return each plan's files."""
+    jobs = [job for plan in plans for job in plan.jobs]
+    brief = sum(plan.size for plan in plans) < _SMALL_FILE * len(jobs)
+    frozen = iter(engine.each(home.carried(operator.call), jobs, brief))
+    return [[next(frozen) for _ in plan.jobs] for plan in plans]
+
+
+def plan_source(
+    source: Source,
+    folder: Path,
+    role: str,
+    bounds: Bounds | None = None,
+    landmarks: Sequence[str] = (),
+    named: Sequence[str] = (),
+) -> Plan:
+    """List a source's files and say how to freeze each. A query or a Delta table is copied now.
+
+    `folder` holds the study. A table that is only looked at has no `role`. `bounds` limit a query,
+    and the day folders that are read. `landmarks` are further names that mark a header, and `named`
+    are the columns that the study uses, beyond those in the source's own settings.
     """
     is_lists = role.startswith("arms/") or (
         role.rpartition("/")[2] in _LISTS and not role.startswith("events/")
@@ -71,9 +104,11 @@ def freeze_source(
         with scratch_file(home.snapshots()) as rows:
             window = bounds or (None, datetime.now(UTC))
             query_to_parquet(str(source.connection), str(source.query), window, folder, rows)
-            return [read(freeze_file(local(rows, f"the query for {role}")))], LeftOut()
+            result = read(freeze_file(local(rows, f"the query for {role}")))
+        return Plan([lambda: result], 0, LeftOut())
     if table := delta_table(source.path, folder):
-        return [read(freeze_delta(table, bounds))], LeftOut()
+        result = read(freeze_delta(table, bounds))
+        return Plan([lambda: result], 0, LeftOut())
 
     def freeze(file: File) -> FrozenFile:
         format_name, place = file.format(source), {"partition": file.partition, "day": file.day}
@@ -81,19 +116,21 @@ def freeze_source(
 
     listing = find_files(source.path, folder)
     files = within(listing.files, bounds) if bounds else listing.files
-    return engine.each(home.carried(freeze), files, all(map(_is_small, files))), LeftOut(
+    left_out = LeftOut(
         outside_window=sorted({file.name for file in listing.files} - {f.name for f in files}),
         hidden=[file.name for file in listing.hidden],
         links=[file.name for file in listing.links],
         doubtful=[file.name for file in listing.hidden if _is_like_data(file)],
     )
+    return Plan([partial(freeze, file) for file in files], sum(map(_size, files)), left_out)
 
 
-def _is_small(file: File) -> bool:
-    """One that cannot be read is reported when it is frozen."""
+def _size(file: File) -> float:
+    """A file's size in bytes. Any download is worth a thread, so it counts as large."""
+    # One that cannot be read is reported when it is frozen.
     with suppress(OSError):
-        return not file.store and Path(file.path).stat().st_size < _SMALL_FILE
-    return True
+        return math.inf if file.store else Path(file.path).stat().st_size
+    return 0
 
 
 def _is_like_data(file: File) -> bool:

@@ -7,9 +7,8 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from abgate import home, mirror
 from abgate.files import publish, scratch_file, sync, write_atomically
@@ -17,8 +16,6 @@ from abgate.sources.frozen import FrozenFile
 from abgate.sources.paths import File
 from evaluation.engines.threads import side_by_side
 from evaluation.errors import DataError
-
-Note = TypeVar("Note", bound=BaseModel)
 
 # Large, so that a thread seldom waits for the interpreter.
 _BLOCK_BYTES = 1 << 23
@@ -83,31 +80,20 @@ def make_durable(files: Iterable[FrozenFile]) -> None:
     list(side_by_side(sync, kept, _SYNCED_AT_ONCE))
 
 
-def remembered(key: object, make: Callable[[], FrozenFile]) -> FrozenFile:
-    """What `make` gave when it was last called for `key`, unless that is gone or damaged."""
-    if known := recalled(key, FrozenFile):
-        # A file that was verified a moment ago, as it was frozen, needs no second hash.
-        is_original = known.stored == known.sha256 and known.format and is_trusted(known.stored)
-        if is_original or is_sound(known.stored):
-            return known
-    remember(key, made := make())
-    return made
-
-
-def remember(key: object, note: BaseModel) -> None:
-    """A note only saves work, and a damaged one counts as none."""
-    write_atomically(home.snapshots() / _memo(key), note.model_dump_json(), durable=False)
-
-
-def recalled(key: object, kind: type[Note]) -> Note | None:
+def cached(key: object, make: Callable[[], FrozenFile]) -> FrozenFile:
+    """Return the file that `make` last gave for `key`, or call it if that is gone or damaged."""
+    entry = home.snapshots() / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.json"
+    # An entry only saves work, so it is not synced, and a damaged one counts as none.
     with suppress(ValidationError):
-        if is_kept(memo := _memo(key)):
-            return kind.model_validate_json((home.snapshots() / memo).read_bytes())
-    return None
-
-
-def _memo(key: object) -> str:
-    return hashlib.sha256(repr(key).encode()).hexdigest() + ".json"
+        if is_kept(entry.name):
+            known = FrozenFile.model_validate_json(entry.read_bytes())
+            # A file that was verified a moment ago, as it was frozen, needs no second hash.
+            is_original = known.stored == known.sha256 and known.format
+            if (is_original and is_trusted(known.stored)) or is_sound(known.stored):
+                return known
+    made = make()
+    write_atomically(entry, made.model_dump_json(), durable=False)
+    return made
 
 
 def prune(days: float) -> tuple[int, int]:
@@ -161,7 +147,7 @@ def _fetch(file: File) -> FrozenFile:
     with _reading(file):
         details = file.store.info(file.path) if file.store else {}
     tag = next((details[key] for key in ("ETag", "etag") if details.get(key)), None)
-    return remembered((file.path, file.name, tag), download) if tag else download()
+    return cached((file.path, file.name, tag), download) if tag else download()
 
 
 def _copy(file: File, target: Path, *takers: Callable[[bytes], object]) -> int:

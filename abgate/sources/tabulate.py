@@ -29,7 +29,7 @@ Kind = Literal["log", "logging policy", "lists", "other", "unknown"]
 def tabulate(frozen: FrozenFile, file: RawFile, format_name: str, kind: Kind) -> FrozenFile:
     settings = file.source.model_dump(include={*READING, "format", "encoding", "sheet", "columns"})
     reading = (frozen.sha256, format_name, kind, file.compression, file.landmarks, file.named)
-    table = store.remembered(
+    table = store.cached(
         (_READER_VERSION, file.title, reading, settings),
         lambda: _tabulated(frozen, file, format_name, kind),
     )
