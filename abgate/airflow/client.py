@@ -14,8 +14,12 @@ from abgate.study.names import gate_dag_id
 from evaluation.errors import DataError, choices
 
 
+class _NotFound(DataError):
+    """Airflow answered 404."""
+
+
 class Client:
-    """Uses ABGATE_URL with ABGATE_USER and ABGATE_PASSWORD, or else the local `abgate serve`."""
+    """A session with the Airflow at ABGATE_URL, or else with the local `abgate serve`."""
 
     def __init__(self, url: str | None = None) -> None:
         if url is None and (remote := os.environ.get("ABGATE_URL")):
@@ -30,18 +34,19 @@ class Client:
         answer = self._call("POST", "/auth/token", {"username": user, "password": password})
         self._http.headers["Authorization"] = f"Bearer {answer['access_token']}"
 
-    def dag_ids(self) -> set[str]:
-        ids: set[str] = set()
-        while page := self._call("GET", f"/api/v2/dags?tags=abgate&offset={len(ids)}")["dags"]:
-            ids.update(dag["dag_id"] for dag in page)
-        return ids
+    def trigger_fields(self, study: str) -> dict[str, Any] | None:
+        """Return the fields of a study's trigger form, or None if the study has no DAG."""
+        try:
+            dag = self._call("GET", f"/api/v2/dags/{gate_dag_id(study)}/details")
+        except _NotFound:
+            return None
+        return None if dag["is_stale"] else dag["params"]
 
     def trigger(self, study: str, conf: Mapping[str, Any]) -> str:
         """Start a run, and return the address of its page."""
-        dag = gate_dag_id(study)
-        if dag not in self.dag_ids():
+        dag, fields = gate_dag_id(study), self.trigger_fields(study)
+        if fields is None:
             raise DataError(f"{self.url} serves no study named {study!r}. Check its import errors.")
-        fields = self._call("GET", f"/api/v2/dags/{dag}/details")["params"]
         for key in conf:
             if key not in fields:
                 raise DataError(f"A trigger cannot set {key!r}. {choices(key, fields)}")
@@ -55,7 +60,7 @@ class Client:
         except httpx.HTTPError as error:
             raise ConnectionError(f"{self.url} does not answer ({error}). Is it running?") from None
         if response.is_client_error:
-            raise DataError(_refusal(response))
+            raise (_NotFound if response.status_code == 404 else DataError)(_refusal(response))
         if not response.is_success:
             raise ConnectionError(f"{self.url} answered {response.status_code}.")
         return response.json()

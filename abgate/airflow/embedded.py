@@ -25,11 +25,11 @@ _INHERITED = ("AIRFLOW__SECRETS__", "AIRFLOW__SMTP__")
 
 
 def run_dag(study_path: Path, study_name: str) -> tuple[Run, bool]:
-    """The run, with Airflow's log in its folder, and whether every task succeeded."""
+    """Run a study's DAG. Return the run, whose folder has Airflow's log, and if it succeeded."""
     with TemporaryDirectory(prefix="abgate-airflow-") as airflow_home:
         log, database = Path(airflow_home, "airflow.log"), Path(airflow_home, "airflow.db")
         _configure(Path(airflow_home), study_path)
-        with _ended_by_sigterm(Path(airflow_home)), _output_to(log):
+        with _exit_on_sigterm(Path(airflow_home)), _output_to(log):
             _create_database(database)
             from airflow.dag_processing.dagbag import DagBag
 
@@ -52,7 +52,7 @@ def _configure(airflow_home: Path, study_path: Path) -> None:
 
 
 def _create_database(database: Path) -> None:
-    """Each run copies a migrated, empty database, so that runs at the same time share nothing."""
+    """Copy a cached, migrated database for this run, so that concurrent runs share nothing."""
     empty = home.home() / "cache" / f"airflow-{version('apache-airflow-core')}.db"
     if empty.exists() and _is_whole(empty):
         shutil.copyfile(empty, database)
@@ -67,6 +67,7 @@ def _create_database(database: Path) -> None:
 
 
 def _is_whole(database: Path) -> bool:
+    """Whether a SQLite file is undamaged and has tables."""
     with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(database)) as opened:
         has_tables = opened.execute("SELECT count(*) FROM sqlite_master").fetchone() != (0,)
         return bool(has_tables and opened.execute("PRAGMA quick_check").fetchone() == ("ok",))
@@ -74,8 +75,11 @@ def _is_whole(database: Path) -> bool:
 
 
 @contextmanager
-def _ended_by_sigterm(airflow_home: Path) -> Iterator[None]:
-    """Airflow's tasks put in a handler of their own and go on, but any handler wakes this pipe."""
+def _exit_on_sigterm(airflow_home: Path) -> Iterator[None]:
+    """Clean up and exit on SIGTERM.
+
+    Airflow's tasks install a handler of their own and carry on, but any handler wakes this pipe.
+    """
     reading, writing = os.pipe()
 
     def watch() -> None:
@@ -99,7 +103,7 @@ def _ended_by_sigterm(airflow_home: Path) -> Iterator[None]:
 
 @contextmanager
 def _output_to(log: Path) -> Iterator[None]:
-    """Airflow logs straight to descriptors 1 and 2, so those are what is redirected."""
+    """Redirect descriptors 1 and 2, which Airflow logs straight to, into a file."""
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
     streams = sys.stdout, sys.stderr
     with log.open("ab") as file:

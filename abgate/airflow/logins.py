@@ -21,7 +21,7 @@ def service_folder() -> Path:
 
 
 def kept_secrets(file_name: str, keys: Iterable[str], length: int) -> dict[str, str]:
-    """A random secret of `length` bytes for each key, the same on every call."""
+    """Return a random secret of `length` bytes for each key, the same on every call."""
     file, keys = service_folder() / file_name, list(keys)
     kept = json.loads(file.read_text()) if file.exists() else {}
     kept = {key: secrets.token_hex(length) for key in keys} | kept
@@ -31,7 +31,7 @@ def kept_secrets(file_name: str, keys: Iterable[str], length: int) -> dict[str, 
 
 
 def roles_of(users: Iterable[str], reviewers: Iterable[str]) -> dict[str, str]:
-    """admin, the reviewers that studies name, and any NAME:ROLE from the command line."""
+    """Give a role to admin, to the studies' reviewers, and to each NAME:ROLE in `users`."""
     roles = {"admin": "admin"}
     roles |= {r: "user" for r in reviewers if r not in roles and re.fullmatch(_USER_NAME, r)}
     for user in users:

@@ -1,4 +1,4 @@
-"""Puts abgate's pages inside Airflow, and has it look after the reviews."""
+"""The Airflow plugin: abgate's pages, the review reconciler and readable trigger errors."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ async def _pages(scope: Any, receive: Any, send: Any) -> None:
 
 
 class _Reconciler:
-    """ASGI middleware, since only that sees the API server start and stop."""
+    """Runs the reconciler while the API server lives. Only middleware sees it start and stop."""
 
     def __init__(self, app: Any) -> None:
         self._app = app

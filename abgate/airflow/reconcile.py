@@ -21,6 +21,7 @@ from abgate.ledger.database import ledger_exists
 from abgate.ledger.decisions import find_records, record_of
 from abgate.ledger.verdicts import find_status, find_statuses
 from abgate.pipeline.review import cancel_review, reviewers_of
+from abgate.study.request import Request
 
 _EVERY_SECONDS = 10
 
@@ -29,14 +30,15 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def reconciling() -> Iterator[None]:
+    """Reconcile tasks and reviews in the background until the block ends."""
     ended = threading.Event()
 
     def loop() -> None:
         while not ended.wait(_EVERY_SECONDS):
             try:
                 if ledger_exists():
-                    _follow_the_ledger()
-                    _follow_airflow()
+                    _update_waiting_tasks()
+                    _cancel_orphaned_reviews()
             except Exception:
                 log.exception("Could not hold abgate's reviews against Airflow's tasks.")
 
@@ -47,7 +49,7 @@ def reconciling() -> Iterator[None]:
         ended.set()
 
 
-def _follow_the_ledger() -> None:
+def _update_waiting_tasks() -> None:
     """End the wait for a review that is over, and put the others to the present reviewers."""
     waiting = sa.select(TaskInstance).filter_by(
         state=TaskInstanceState.AWAITING_INPUT, operator=ReviewOperator.__name__
@@ -59,7 +61,7 @@ def _follow_the_ledger() -> None:
                     _update(task, record.request)
 
 
-def _update(task: Any, request: Any) -> None:
+def _update(task: Any, request: Request) -> None:
     name = request.candidates[task.map_index]
     if not find_status(request.id, name).awaits_review:
         # The scheduler's own sweep then resumes the task, with no answer.
@@ -68,7 +70,7 @@ def _update(task: Any, request: Any) -> None:
         task.hitl_detail.assignees = assignees(reviewers_of(request))
 
 
-def _follow_airflow() -> None:
+def _cancel_orphaned_reviews() -> None:
     """Cancel a review whose task was marked as done, or whose run was failed or deleted."""
     for status in (each for each in find_statuses(latest=True) if each.awaits_review):
         request = record_of(status.decision_id).request

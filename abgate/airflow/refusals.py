@@ -10,7 +10,7 @@ _TITLE = re.compile(r"'title': '([^'\\\n]+)'[,}]")
 
 
 def in_plain_words(detail: str) -> str:
-    """Each pattern of the form opens with a comment that says what to write."""
+    """Reword Airflow's error on a form field with the advice that opens the field's pattern."""
     if not (mismatch := _MISMATCH.match(detail)):
         return detail
     (field, value, advice), title = mismatch.groups(), _TITLE.search(detail)
@@ -18,7 +18,7 @@ def in_plain_words(detail: str) -> str:
 
 
 class PlainRefusals:
-    """ASGI middleware. It changes nothing but a 400 to the trigger of a study's DAG."""
+    """ASGI middleware that rewords a 400 to the trigger of a study's DAG, and nothing else."""
 
     def __init__(self, app: Any) -> None:
         self._app = app

@@ -5,8 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from airflow.providers.standard.operators.hitl import HITLOperator
-from airflow.sdk import Param
-from airflow.sdk.definitions.param import ParamsDict
+from airflow.sdk import Param, ParamsDict
 from airflow.sdk.exceptions import AirflowSkipException
 
 from abgate.airflow.runs import current_run

@@ -28,7 +28,7 @@ def current_run(group: str | None = None) -> Run:
 def fail_with_alert(
     served: Served, group: str | None = None, topic: Literal["gate", "health"] = "gate"
 ) -> NoReturn:
-    """As the only leaf, the task that alerts would otherwise turn a failed run green."""
+    """Send the failure alert, and fail: as the only leaf, success would turn the run green."""
     from abgate.pipeline.alert import alert_failure
 
     # Clearing a run's tasks starts it again.
@@ -38,7 +38,7 @@ def fail_with_alert(
 
 
 def plain_request(served: Served, group: str | None = None) -> Request:
-    """The study as its file has it, with no candidate chosen yet."""
+    """Build the present run's request from the study's file, with no candidate chosen yet."""
     dag_run: Any = get_current_context()["dag_run"]
     base_url = None if is_embedded() else conf.get("api", "base_url", fallback="").rstrip("/")
     return Request(
@@ -58,7 +58,7 @@ def plain_request(served: Served, group: str | None = None) -> Request:
 
 
 def gate_request(served: Served, group: str | None) -> Request:
-    """Inside another DAG, the trigger's settings are that DAG's and not the gate's."""
+    """Build the request with the trigger's overrides. Inside another DAG, those are ignored."""
     request = plain_request(served, group)
     given = {} if group else get_current_context()["dag_run"].conf or {}
     with _reading(served, group):
@@ -70,7 +70,7 @@ def gate_request(served: Served, group: str | None) -> Request:
 
 
 def health_request(served: Served) -> Request:
-    """A log whose window moves is checked on the newest days whose events have had their time."""
+    """Build a health check's request. A moving window narrows to its newest complete days."""
     with _reading(served, None):
         study, logs = served.study, served.study.logs
     if logs and logs.window and not logs.window.until:
@@ -81,7 +81,7 @@ def health_request(served: Served) -> Request:
 
 
 def _folder(group: str | None = None) -> Path:
-    """With nothing fetched, so that a home that is down can still be reported."""
+    """Locate the run's folder without fetching it, so that a home that is down is reported."""
     dag_run = get_current_context()["dag_run"]
     as_of = dag_run.logical_date or dag_run.run_after
     return home.runs() / run_id(as_of, dag_run.dag_id, dag_run.run_id, *filter(None, [group]))
@@ -89,7 +89,7 @@ def _folder(group: str | None = None) -> Path:
 
 @contextmanager
 def _reading(served: Served, group: str | None) -> Iterator[None]:
-    """A retry cannot mend a study or a trigger."""
+    """Track the step that reads the study, and fail it with no retry if the study is bad."""
     try:
         with step(current_run(group), "Reading the study and its trigger"):
             if served.problem:

@@ -7,7 +7,7 @@ from abgate.home import location
 
 
 def dags_folder() -> Path:
-    """A wheel carries the DAG files inside the package. A checkout has them beside it."""
+    """Find the DAG files: inside the package in a wheel, and beside it in a checkout."""
     package = Path(abgate.__file__).parent
     return package / "dags" if (package / "dags").is_dir() else package.parent / "dags"
 

@@ -22,7 +22,7 @@ def is_embedded() -> bool:
 
 
 def served_studies(path: Path | None = None) -> tuple[list[Served], Problems]:
-    """The studies that can become DAGs, and what is wrong with any."""
+    """Load the studies that can become DAGs, and the errors of any that cannot."""
     loaded, problems = load_studies(path or studies_path())
     served = []
     for each in loaded:
@@ -49,7 +49,7 @@ def served_study(path: Path) -> Served:
 
 
 def retries() -> int:
-    """For the tasks that need the ledger or the sources, which may be down for a moment."""
+    """How often to retry a task that needs the ledger or a source, which may be down briefly."""
     return 0 if is_embedded() else 2
 
 
@@ -92,6 +92,7 @@ def task_settings() -> dict[str, Any]:
 
 
 def markdown_text(text: str) -> str:
+    """Escape all punctuation, so that Markdown shows the text as it is."""
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
 
 

@@ -1,23 +1,20 @@
-"""The demo command."""
+"""Runs the gate on a simulated shop, and compares its verdicts with the truth."""
 
 from pathlib import Path
 
-from abgate.cli import PASSED
+from abgate.cli.dag_run import run_and_show
 from abgate.cli.shop import write_demo
-from abgate.cli.studies import notes_of, run_through_airflow, show
 from abgate.cli.terminal import console, print_table, verdict_text
 from abgate.home import home
 from abgate.report.wording import interval, percent
 from evaluation.errors import DataError
 
 
-def demo(folder: Path | None) -> int:
+def run_demo(folder: Path | None) -> None:
     if folder and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise DataError(f"{folder} is not empty, and the demo would overwrite files. Name another.")
     shop = write_demo(folder or home() / "demo")
-    finished = run_through_airflow(shop.study)
-    decision = finished.decision.read()
-    show(decision, False, notes_of(finished))
+    decision, _ = run_and_show(shop.study)
 
     out = console()
     out.print("\nThe shop is simulated, so the truth is known:", style="bold")
@@ -40,4 +37,3 @@ def demo(folder: Path | None) -> int:
         f"{best} has the best offline score, and a true lift of {percent(shop.true_lifts[best])}."
     )
     out.print(f"Copy the study to start your own: {shop.study}", soft_wrap=True)
-    return PASSED

@@ -1,14 +1,36 @@
-"""The commands that help to write a study."""
+"""The commands that help to write a first study."""
 
 import json
-import shlex
 from pathlib import Path
 
-from abgate.cli import PASSED
-from abgate.study.schema import study_schema
+import click
+
+from abgate.cli.exits import Command
 
 
-def init(logs: str, output: Path, **reading: str | None) -> int:
+@click.command(cls=Command)
+@click.option("--folder", type=Path, help="Where to write the data and the study.")
+def demo(folder: Path | None) -> None:
+    """Simulate a service and run the DAG on it."""
+    from abgate.cli.demo import run_demo
+
+    run_demo(folder)
+
+
+@click.command(cls=Command)
+@click.argument("logs")
+@click.option("--output", type=Path, default="study.yaml", show_default=True)
+@click.option("--format", help="The table's `format`.")
+@click.option("--encoding", help="The table's `encoding`.")
+@click.option("--sheet", help="The table's `sheet`.")
+@click.option("--separator", help="The table's `separator`.")
+def init(logs: str, output: Path, **reading: str | None) -> None:
+    """Look at a log or ratings and write a first study for it.
+
+    LOGS is a file, a glob or a folder.
+    """
+    import shlex
+
     from abgate.cli.starter import write_starter
 
     starter = write_starter(logs, output, **reading)
@@ -35,16 +57,21 @@ def init(logs: str, output: Path, **reading: str | None) -> int:
     print(
         f"Wrote {output}. Check those guesses, then run: abgate {step} {shlex.quote(str(output))}"
     )
-    return PASSED
 
 
-def split(path: Path, output: Path | None) -> int:
+@click.command(cls=Command)
+@click.argument("study", type=Path)
+@click.option("--output", metavar="DIR", type=Path, help="Default: beside the study.")
+def split(study: Path, output: Path | None) -> None:
+    """Write the ratings that a study's models may train on."""
     from abgate.cli.split import write_split
 
-    print(*write_split(path, output or path.parent), sep="\n")
-    return PASSED
+    print(*write_split(study, output or study.parent), sep="\n")
 
 
-def schema() -> int:
+@click.command(cls=Command)
+def schema() -> None:
+    """Print the study's JSON Schema."""
+    from abgate.study.schema import study_schema
+
     print(json.dumps(study_schema(), indent=1))
-    return PASSED

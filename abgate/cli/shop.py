@@ -12,7 +12,7 @@ import pandas as pd
 import yaml
 from numpy.typing import NDArray
 
-from evaluation.stats.intervals import Array
+Array = NDArray[np.float64]
 
 ITEMS, USERS, REQUESTS, DAYS = 3000, 8000, 80_000, 14
 SHORTLIST, SLOTS, EPSILON = 30, 10, 0.05
@@ -30,7 +30,7 @@ class Demo:
 
 @dataclass(frozen=True)
 class Shop:
-    """By user, and by place among the items that are considered for that user."""
+    """The shop's items, their click rates and each model's scores, by user and shortlist place."""
 
     items: NDArray[np.intp]
     appeal: Array
@@ -109,7 +109,7 @@ def _traffic(rng: np.random.Generator, shop: Shop, requests: int) -> pd.DataFram
     request, slot = np.indices(shown.shape).reshape(2, -1)
     today = pd.Timestamp(datetime.now(UTC).date(), tz=UTC)
     moments = today - pd.to_timedelta(rng.integers(1, DAYS * 86_400, requests), unit="s")
-    chance = shop.appeal[user[:, None], shown] * CURVE
+    click_probability = shop.appeal[user[:, None], shown] * CURVE
     return pd.DataFrame(
         {
             "request_id": request,
@@ -119,6 +119,6 @@ def _traffic(rng: np.random.Generator, shop: Shop, requests: int) -> pd.DataFram
             "position": slot + 1,
             "item_id": shop.items[user[:, None], shown].ravel(),
             "propensity": ((1 - EPSILON) * (shown == ranked) + EPSILON / SHORTLIST).ravel(),
-            "click": (rng.random(shown.shape) < chance).ravel().astype(int),
+            "click": (rng.random(shown.shape) < click_probability).ravel().astype(int),
         }
     )

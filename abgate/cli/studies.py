@@ -1,65 +1,126 @@
-"""The commands that judge a study."""
+"""The commands that check and judge a study."""
 
-import json
-import os
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import click
+
 import abgate
-from abgate import home, mirror
-from abgate.airflow.embedded import run_dag
-from abgate.cli import NOT_PASSED, PASSED
-from abgate.cli.hand_off import HandOff
-from abgate.cli.terminal import print_decision, print_findings, progress
-from abgate.gate.decision import Decision
-from abgate.notify.send import delivery_notes
-from abgate.pipeline.run import Run
-from abgate.pipeline.tracking import last_failure
-from abgate.report.wording import accounted
-from abgate.study.load import load_study
+from abgate.cli.exits import Command, ExitCode
 from evaluation.errors import DataError
 
+_JUDGING_PARAMETERS = (
+    click.argument("study", type=Path),
+    click.option("--json", "as_json", is_flag=True, help="Print JSON alone."),
+    click.option(
+        "--output",
+        metavar="DIR",
+        type=Path,
+        help="Also write report.html, decision.json, summary.md and any launch manifests there.",
+    ),
+    click.option(
+        "--require",
+        "required",
+        multiple=True,
+        metavar="CANDIDATE",
+        help="Exit 0 only if this one passes. May be repeated. Default: if any does.",
+    ),
+    click.option("--require-all", is_flag=True, help="Exit 0 only if all of them pass."),
+    click.option(
+        "--detailed-exit-codes",
+        "detailed",
+        is_flag=True,
+        help="In place of 3, exit 3 for fail, 4 for inconclusive and 5 for blocked.",
+    ),
+    click.option("--mlflow", metavar="EXPERIMENT", help="Log each candidate to MLflow."),
+)
 
-def evaluate(path: Path, as_json: bool, **options: Any) -> int:
-    with progress("Reading the study"), _output_aside():
+
+def _judging_command(function: Callable[..., ExitCode]) -> click.Command:
+    """Make a command with the argument and options that `evaluate` and `run` share."""
+    for parameter in reversed(_JUDGING_PARAMETERS):
+        function = parameter(function)
+    return click.command(cls=Command)(function)
+
+
+@_judging_command
+def evaluate(study: Path, as_json: bool, **options: Any) -> ExitCode:
+    """Give a study's verdicts, with no Airflow, record or alert."""
+    from abgate.cli.hand_off import HandOff
+    from abgate.cli.terminal import progress, show, stdout_to_stderr
+
+    with progress("Reading the study"), stdout_to_stderr():
         hand_off = HandOff(**options)
-        if options["required"]:
-            hand_off.check(load_study(path))
-        decision = abgate.evaluate(path)
-    show(decision, as_json, ["Nothing was recorded: `abgate run` does that."])
-    with _output_aside():
+        hand_off.prepare(study)
+        decision = abgate.evaluate(study)
+    show(decision, ["Nothing was recorded: `abgate run` does that."], as_json)
+    with stdout_to_stderr():
         hand_off.deliver(decision)
     return hand_off.exit_code(decision)
 
 
-def validate(path: Path) -> int:
+@_judging_command
+def run(study: Path, as_json: bool, **options: Any) -> ExitCode:
+    """Run a study's DAG: record, report and alert."""
+    from abgate.cli.dag_run import run_and_show
+    from abgate.cli.hand_off import HandOff
+    from abgate.cli.terminal import stdout_to_stderr
+
+    with stdout_to_stderr():
+        hand_off = HandOff(**options)
+        hand_off.prepare(study)
+    decision, manifests = run_and_show(study, as_json)
+    with stdout_to_stderr():
+        hand_off.deliver(decision, manifests)
+    return hand_off.exit_code(decision)
+
+
+@click.command(cls=Command)
+@click.argument("study", type=Path)
+def validate(study: Path) -> ExitCode:
+    """Run a study's data checks alone."""
+    from abgate.cli.terminal import print_findings, progress
     from abgate.pipeline.local import validate_study
+    from abgate.report.wording import accounted
 
     with progress("Reading the study"):
-        shared, candidates = validate_study(path)
+        shared, candidates = validate_study(study)
     if shared.baseline.rows_read:
         print(accounted(shared.baseline))
     print_findings("Shared data", shared.findings)
     for name, checks in candidates.items():
         print_findings(name, checks.findings)
     findings = (finding for each in (shared, *candidates.values()) for finding in each.findings)
-    return NOT_PASSED if any(finding.blocks for finding in findings) else PASSED
+    return ExitCode.NOT_PASSED if any(finding.blocks for finding in findings) else ExitCode.OK
 
 
-def reproduce(decision: str) -> int:
+@click.command(cls=Command)
+@click.argument("decision", metavar="ID")
+def reproduce(decision: str) -> ExitCode:
+    """Recompute a decision and compare.
+
+    ID is as `abgate decisions` lists it.
+    """
+    from abgate.cli.terminal import progress
     from abgate.pipeline.reproduce import differences
 
     with progress("Reading the ledger"):
         found = differences(decision)
     print(*found or ["Reproduced: the same verdicts, and every figure to nine digits."], sep="\n")
-    return NOT_PASSED if found else PASSED
+    return ExitCode.NOT_PASSED if found else ExitCode.OK
 
 
-def data_docs(decision: str) -> int:
+@click.command("data-docs", cls=Command)
+@click.argument("decision", metavar="ID")
+def data_docs(decision: str) -> None:
+    """Show a run's checks as Great Expectations' Data Docs.
+
+    ID is as `abgate decisions` lists it.
+    """
+    from abgate import home, mirror
+    from abgate.pipeline.run import Run
     from validations.data_docs import build_data_docs
 
     for kept in (home.runs(), home.evaluations()) if re.fullmatch(r"[\w-]+", decision) else ():
@@ -67,67 +128,5 @@ def data_docs(decision: str) -> int:
         if suites := sorted(file.parent for file in saved.glob("*/result.json")):
             index = build_data_docs(suites, home.home() / kept.name / decision / "data_docs")
             print(f"Data Docs: {index}\nTheir pages load styles and scripts from the internet.")
-            return PASSED
+            return
     raise DataError(f"No run {decision!r} in this home has saved its checks.")
-
-
-def run(path: Path, as_json: bool, **options: Any) -> int:
-    with _output_aside():
-        hand_off = HandOff(**options)
-        if options["required"]:
-            hand_off.check(load_study(path))
-    finished = run_through_airflow(path)
-    decision = finished.decision.read()
-    show(decision, as_json, notes_of(finished))
-    with _output_aside():
-        hand_off.deliver(decision, finished.folder.glob("launch-*.json"))
-    return hand_off.exit_code(decision)
-
-
-def run_through_airflow(path: Path) -> Run:
-    with _output_aside():
-        study = load_study(path)
-    with progress("Starting Airflow"):
-        finished, succeeded = run_dag(path, study.name)
-    if succeeded:
-        return finished
-    failure = last_failure(finished)
-    cause = failure.message if failure.bad_input else f"{failure.step} failed. {failure.message}"
-    log = f"Airflow's log: {home.address(finished.folder / 'airflow.log')}"
-    explained = "\n".join([cause, *delivery_notes(finished.folder), log])
-    raise DataError(explained) if failure.bad_input else ChildProcessError(explained)
-
-
-@contextmanager
-def _output_aside() -> Iterator[None]:
-    """What a study's plug-ins print goes to standard error, and so stays out of --json."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(saved, 1)
-        os.close(saved)
-
-
-def notes_of(finished: Run) -> list[str]:
-    notes = [f"Recorded as {finished.request.id}.", *delivery_notes(finished.folder)]
-    manifests = sorted(finished.folder.glob("launch-*.json"))
-    notes += [f"Launch manifest: {home.address(file)}" for file in manifests]
-    if finished.request.needs_review:
-        notes.append(
-            "The study requires a review, which this command does not wait for. Nothing is "
-            "cleared until a run in `abgate serve` is approved."
-        )
-    return notes
-
-
-def show(decision: Decision, as_json: bool, notes: list[str]) -> None:
-    if as_json:
-        print(json.dumps(decision.to_dict(), indent=2))
-    else:
-        print_decision(decision)
-    print(*notes, sep="\n", file=sys.stderr if as_json else sys.stdout)

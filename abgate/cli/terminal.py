@@ -1,8 +1,10 @@
-"""Progress and verdicts on a terminal. Users' text is never read as markup."""
+"""Prints progress and verdicts on a terminal. Users' text is never read as markup."""
 
+import json
 import os
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 from rich import box
 from rich.console import Console
@@ -12,7 +14,8 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from abgate.gate.decision import Decision
+from abgate.gate.decision import Decision, Verdict
+from abgate.ledger.status import CandidateStatus
 from abgate.pipeline.progress import status
 from abgate.report.leaderboard import (
     explained,
@@ -22,7 +25,7 @@ from abgate.report.leaderboard import (
     split_of,
     warnings_of,
 )
-from abgate.report.wording import figure, interval, level
+from abgate.report.wording import figure, interval, level, percent
 from abgate.study.request import Placing
 from validations.findings import Finding
 
@@ -39,13 +42,13 @@ def console() -> Console:
 
 
 def printable(text: str) -> str:
-    """Values from users' files could hold a terminal's escape codes."""
+    """Replace control characters, since a user's file could hold a terminal's escape codes."""
     return "".join(c if c.isprintable() or c.isspace() else "?" for c in text)
 
 
 @contextmanager
 def progress(first: str) -> Iterator[None]:
-    """A spinner on standard error, if that is a terminal, that follows the present step."""
+    """Show the present step beside a spinner on standard error, if that is a terminal."""
     # A copy of the descriptor, since the embedded Airflow's log takes over the original.
     with os.fdopen(os.dup(2), "w") as stream:
         spinner, screen = Spinner("dots"), Console(file=stream)
@@ -65,7 +68,22 @@ def progress(first: str) -> Iterator[None]:
             yield
 
 
-def verdict_text(verdict: str) -> Text:
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Send what a study's plug-ins print to standard error, so that it stays out of --json."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def verdict_text(verdict: Verdict) -> Text:
     return Text(verdict, f"bold {_STYLES[verdict]}")
 
 
@@ -78,7 +96,31 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[str | Text]]) ->
     console().print(table)
 
 
-def print_decision(decision: Decision) -> None:
+def print_statuses(statuses: Sequence[CandidateStatus]) -> None:
+    rows: list[list[str | Text]] = [
+        [
+            each.decision_id,
+            each.study,
+            each.candidate,
+            verdict_text(each.verdict) + (" (estimated propensities)" if each.estimated else ""),
+            "" if each.lift is None or each.verdict == "blocked" else percent(each.lift),
+            each.state,
+        ]
+        for each in statuses
+    ]
+    print_table(["Decision", "Study", "Candidate", "Verdict", "Lift", "Status"], rows)
+
+
+def show(decision: Decision, notes: Sequence[str], as_json: bool) -> None:
+    """Print a decision and notes on its run. With JSON, the notes go to standard error."""
+    if as_json:
+        print(json.dumps(decision.to_dict(), indent=2))
+    else:
+        _print_decision(decision)
+    print(*notes, sep="\n", file=sys.stderr if as_json else sys.stdout)
+
+
+def _print_decision(decision: Decision) -> None:
     out, baseline = console(), decision.baseline
     logged = (
         f": mean reward {figure(baseline.value)} in {baseline.rows:,} logged rows"
