@@ -18,8 +18,8 @@ FORBIDDEN = {
 }
 # Each may import only those before it.
 LAYERS = {
-    "evaluation": "errors results charts plugins engines data stats ranking policies ope checks "
-    "workflow notebook",
+    "evaluation": "errors sections results charts plugins engines data stats ranking policies ope "
+    "checks settings workflow notebook",
     "abgate": "hidden home mirror files connections study sources gate ledger report notify "
     "pipeline pages airflow cli",
 }

@@ -17,8 +17,8 @@ from abgate.pipeline.tracking import step
 from abgate.study.folder import Served
 from abgate.study.overrides import apply_overrides
 from abgate.study.request import Request, run_id
-from abgate.study.tables import Window
 from evaluation.errors import DataError
+from evaluation.settings import Window
 
 
 def current_run(group: str | None = None) -> Run:

@@ -15,8 +15,8 @@ from abgate.sources.paths import delta_table, find_files
 from abgate.sources.raw import RawFile
 from abgate.sources.store import freeze_file
 from abgate.sources.vw_text import looks_like_vw
-from abgate.study.tables import Source
 from evaluation.errors import DataError
+from evaluation.settings import Source
 
 Settings = dict[str, Any]
 _MOST_FIELDS = 60

@@ -8,14 +8,13 @@ import pyarrow.parquet as pq
 from abgate.files import scratch_file
 from abgate.sources.snapshot import freeze_source, frozen_rows
 from abgate.study.load import load_study
-from abgate.study.ratings import Ratings
 from evaluation.checks.observations import refuse_faults
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
-from evaluation.ranking.training import TimeSplit
+from evaluation.settings import Ratings
 from evaluation.workflow.held_out import HeldOut
 from evaluation.workflow.inputs import HoldoutInput, TableInput
 
@@ -45,10 +44,9 @@ def write_split(path: Path, folder: Path) -> list[str]:
             source.columns,
             where=source.where,
         )
-        how = TimeSplit(source.split.at, source.split.last)
-        data = HeldOut(HoldoutInput(table, split=how))
+        data = HeldOut(HoldoutInput(table, split=source.split))
         refuse_faults(replace(seen, fix=seen.fix or seen.check.fix) for seen in data.split_profile)
-        before, after = how.parts(data.whole)
+        before, after = data.parts
         _write(engine, _with_other_columns(before), training)
         _write(engine, f"SELECT DISTINCT user_id FROM {after.view} ORDER BY user_id", users)
         return [

@@ -16,9 +16,7 @@ from abgate.sources.frozen import FrozenFile
 from abgate.sources.list_cells import first_rows, guess_lists
 from abgate.sources.snapshot import freeze_source, frozen_rows
 from abgate.study.gate import Validation
-from abgate.study.load import parse_section
 from abgate.study.schema import study_schema
-from abgate.study.tables import Source
 from evaluation.checks.log import log_faults
 from evaluation.checks.observations import all_usable, usable
 from evaluation.data.schemas import LABEL_STATE, LOGS, RATINGS
@@ -26,7 +24,7 @@ from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
-from evaluation.ranking.training import TimeSplit
+from evaluation.settings import RatingsSplit, Source, parse_section
 from evaluation.workflow.held_out import HeldOut
 from evaluation.workflow.inputs import HoldoutInput, TableInput
 
@@ -155,7 +153,7 @@ def _split(given: TableInput, ratings: Table) -> dict[str, str] | None:
         SELECT avg(warm::INT) FROM (
             SELECT min(timestamp) < {sql.moment(day)} AS warm FROM {ratings.view}
             GROUP BY user_id HAVING max(timestamp) >= {sql.moment(day)})""")
-    split = TimeSplit(at=day) if warm >= 0.5 else TimeSplit(last=1)
+    split = RatingsSplit(at=day) if warm >= 0.5 else RatingsSplit(last=1)
     if not all_usable(
         HeldOut(HoldoutInput(given, {"recommendations": "popular"}, split=split)).profiles
     ):

@@ -6,7 +6,6 @@ from pydantic import BaseModel, Field
 
 from abgate.gate.decision import Baseline, Control, Look, WeightCoverage
 from abgate.sources.frozen import FrozenFile
-from abgate.study.model import Candidate
 from abgate.study.request import Request
 from evaluation.ranking.findings import Diagnosis
 from evaluation.results import (
@@ -19,6 +18,7 @@ from evaluation.results import (
     Slice,
     Traffic,
 )
+from evaluation.settings import Candidate
 from evaluation.stats.minhash import MinHashSketch
 from validations.findings import Finding
 

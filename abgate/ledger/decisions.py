@@ -11,9 +11,9 @@ from abgate.gate.decision import Decision
 from abgate.gate.evidence import Snapshot
 from abgate.ledger.database import insert_once, transaction
 from abgate.ledger.schema import decisions, verdicts
-from abgate.study.base import STORED
 from abgate.study.request import Request
 from evaluation.errors import DataError
+from evaluation.settings import STORED
 
 
 @dataclass(frozen=True)

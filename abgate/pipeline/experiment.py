@@ -5,10 +5,9 @@ from typing import Any
 
 from abgate.gate.decision import Decision
 from abgate.pipeline.run import Run
-from abgate.study.base import Section
 from abgate.study.model import Study
-from abgate.study.policies import CallablePolicy
 from evaluation.results import RuleResult
+from evaluation.settings import CallablePolicy, Section
 
 # A query and its connection stay in the study, since the manifest goes to another system.
 _PRIVATE = {"connection", "query"}

@@ -18,13 +18,10 @@ from abgate.sources.paths import Bounds
 from abgate.sources.snapshot import Plan, freeze_plans, plan_source
 from abgate.sources.store import freeze_file, local, make_durable
 from abgate.sources.versions import frozen_version, model_files
-from abgate.study.logs import ListColumn
 from abgate.study.model import Study
-from abgate.study.policies import CallablePolicy, ColumnPolicy, PolicySpec
-from abgate.study.ratings import Ratings
 from abgate.study.request import Request
-from abgate.study.tables import Source
 from evaluation.errors import DataError
+from evaluation.settings import CallablePolicy, ColumnPolicy, LogColumn, PolicySpec, Ratings, Source
 
 
 def extract(run: Run, request: Request) -> None:
@@ -132,7 +129,7 @@ def _named_columns(study: Study) -> list[str]:
     if logs := study.logs:
         named += logs.features
         named += [logs.arms.column] if logs.arms else []
-        named += [logs.eligible.column] if isinstance(logs.eligible, ListColumn) else []
+        named += [logs.eligible.column] if isinstance(logs.eligible, LogColumn) else []
     if isinstance(study.ratings, Ratings):
         named += study.ratings.segments
     if items := study.items:

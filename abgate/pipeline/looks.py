@@ -11,8 +11,8 @@ from abgate.gate.evidence import Footprints
 from abgate.ledger.tries import Try, record_try, recorded_tries, remember_trial, trial_tries
 from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.run import Run
-from abgate.study.ratings import LogRatings
 from abgate.study.request import Request
+from evaluation.settings import LogRatings
 from evaluation.stats.looks import Attempt, shares
 from evaluation.stats.minhash import MinHashSketch, minhash_sketch
 from evaluation.workflow.off_policy import after_training

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from abgate.files import write_atomically
 from abgate.study.callables import loaded, local_modules
 from evaluation.errors import DataError
-from evaluation.workflow.functions import OUTPUT, outputs
+from evaluation.policies.functions import OUTPUT, outputs
 
 _STANDARD_ERROR = 2
 

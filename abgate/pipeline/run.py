@@ -18,10 +18,10 @@ from abgate.gate.evidence import (
     SharedChecks,
     Snapshot,
 )
-from abgate.study.base import STORED
 from abgate.study.methods import Methods
-from abgate.study.model import Candidate, Study
+from abgate.study.model import Study
 from abgate.study.request import Request
+from evaluation.settings import STORED, Candidate
 from evaluation.stats.looks import look_share
 
 M = TypeVar("M", bound=BaseModel)

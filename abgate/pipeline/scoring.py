@@ -17,8 +17,8 @@ from abgate.pipeline.run import Run
 from abgate.sources.frozen import FrozenFile
 from abgate.sources.store import freeze_file, local
 from abgate.study.callables import module_file
-from abgate.study.policies import CallablePolicy
-from evaluation.workflow.functions import requests_of
+from evaluation.policies.functions import requests_of
+from evaluation.settings import CallablePolicy
 from evaluation.workflow.off_policy import after_training
 
 

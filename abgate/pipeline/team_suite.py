@@ -17,7 +17,7 @@ def validate_by_team(run: Run, production: Production) -> Validated:
     frozen = mirror.fetch_snapshot(home.snapshots() / file.sha256)
     suite = read_suite(frozen.read_bytes(), file.name)
     suite.name = "team"
-    stored = production.log.given.table.open()
+    stored = production.log.table.open()
     headers = [header for header in stored.types if header != ROW]
     texts = [f"nullif({sql.identifier(h)}::VARCHAR, '') AS c{n}" for n, h in enumerate(headers)]
     used = f"{stored.select(', '.join([*texts, ROW]))} SEMI JOIN {logs.view} USING ({ROW})"

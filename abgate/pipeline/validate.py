@@ -9,9 +9,9 @@ from abgate.pipeline.inputs import inputs_of, off_policy_question, offline_quest
 from abgate.pipeline.run import Run
 from abgate.pipeline.team_suite import validate_by_team
 from abgate.pipeline.tracking import step
-from abgate.study.ratings import LogRatings
 from evaluation.checks.check import Thresholds
 from evaluation.checks.observations import Profiles, all_usable
+from evaluation.settings import LogRatings
 from evaluation.workflow.off_policy import BESIDE
 from evaluation.workflow.offline import profile_lists
 from evaluation.workflow.production import CURVE_SUITE

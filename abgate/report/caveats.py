@@ -3,8 +3,8 @@
 from abgate.gate.evidence import Circumstances
 from abgate.gate.verdict import Case
 from abgate.report.wording import percent
-from abgate.study.policies import ColumnPolicy
 from evaluation.ope.weightings import SCHEMES
+from evaluation.settings import ColumnPolicy
 
 
 def caveats_of(case: Case, given: Circumstances) -> list[str]:

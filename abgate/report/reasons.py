@@ -10,7 +10,6 @@ from abgate.report import next_step, wording
 from abgate.report.caveats import tries_of
 from abgate.report.next_step import Plan
 from abgate.study.model import Study
-from abgate.study.ratings import BuiltinLists
 from evaluation.checks.control import RANDOM_CONTROL
 from evaluation.checks.files import LINES_LEFT_OUT
 from evaluation.checks.leaks import (
@@ -27,6 +26,7 @@ from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT
 from evaluation.ope.evaluate import SAME_POLICY
 from evaluation.ranking.builtins import TITLES
 from evaluation.results import RuleResult
+from evaluation.settings import BuiltinLists
 from validations.findings import Finding
 
 _ESTIMATED = (

@@ -13,9 +13,8 @@ import fsspec
 
 from abgate.sources.disk import is_hidden, walk
 from abgate.sources.table_formats import is_delta, refuse_table_formats
-from abgate.study.formats import FORMATS
-from abgate.study.tables import Source
 from evaluation.errors import DataError
+from evaluation.settings import FORMAT_SUFFIXES, Source
 
 # The first moment of a window, if it has one, and the first moment after it.
 Bounds = tuple[datetime | None, datetime]
@@ -68,7 +67,7 @@ class File(NamedTuple):
     def named_format(self) -> str | None:
         name = PurePosixPath(self.name)
         suffix = (name.with_suffix("") if self.compression else name).suffix.lower()
-        return next((name for name, each in FORMATS.items() if suffix in each.suffixes), None)
+        return next((name for name, known in FORMAT_SUFFIXES.items() if suffix in known), None)
 
     def format(self, source: Source) -> str:
         laid_out = "csv" if source.separator or source.names else None
@@ -76,7 +75,7 @@ class File(NamedTuple):
             return found
         raise DataError(
             f"The name of {self.name} does not tell its format. Set `format` to one of "
-            f"{', '.join(FORMATS)}, or leave the file out with a path such as logs/*.csv."
+            f"{', '.join(FORMAT_SUFFIXES)}, or leave the file out with a path such as logs/*.csv."
         )
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from abgate.study.tables import Source
 from evaluation.data.schemas import plain
 from evaluation.errors import DataError
+from evaluation.settings import Source
 
 MAX_LINE = 16_000_000
 _BLOCK = 1 << 20

@@ -23,11 +23,11 @@ from abgate.sources.raw import RawFile
 from abgate.sources.sql import query_to_parquet
 from abgate.sources.store import freeze_file, is_sound, is_trusted, local
 from abgate.sources.tabulate import Kind, tabulate
-from abgate.study.tables import Source
 from evaluation.data.schemas import plain
 from evaluation.engines.base import Engine, Stored
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
+from evaluation.settings import Source
 
 # Every table has one of these columns, which tells its header from a title above it.
 _LANDMARKS = ("item_id", "request_id", "user_id")

@@ -17,8 +17,8 @@ from abgate.sources.list_cells import refuse_unexploded
 from abgate.sources.raw import Lines, RawFile
 from abgate.sources.reshape import needs_reshaping, reshape
 from abgate.study.formats import FORMATS
-from abgate.study.tables import READING
 from evaluation.errors import DataError
+from evaluation.settings import READING
 
 # Raise it when conversion changes, so that Parquet from an older reading is not reused.
 _READER_VERSION = 2

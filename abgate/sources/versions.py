@@ -10,10 +10,17 @@ from abgate.sources.frozen import FrozenFile
 from abgate.sources.paths import File, delta_table, find_files
 from abgate.sources.store import content_hash, local
 from abgate.study.callables import module_file
-from abgate.study.model import Candidate
-from abgate.study.policies import CallablePolicy, ColumnPolicy, Exploring, PolicySpec, ScorePolicy
-from abgate.study.ratings import BuiltinLists
-from abgate.study.tables import READING, Source
+from evaluation.settings import (
+    READING,
+    BuiltinLists,
+    CallablePolicy,
+    Candidate,
+    ColumnPolicy,
+    Exploration,
+    PolicySpec,
+    ScorePolicy,
+    Source,
+)
 
 
 def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str:
@@ -40,7 +47,7 @@ def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str
     if isinstance(policy := candidate.policy, ScorePolicy) and policy.shortlist:
         settings["shortlist"] = policy.shortlist
     if isinstance(policy, CallablePolicy) and (
-        explores := policy.model_dump(include=set(Exploring.model_fields), exclude_defaults=True)
+        explores := policy.model_dump(include=set(Exploration.model_fields), exclude_defaults=True)
     ):
         settings["exploration"] = explores
     if isinstance(candidate.recommendations, BuiltinLists):

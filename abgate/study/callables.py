@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from abgate.hidden import OUR_PACKAGES, hiding
-from evaluation.errors import DataError
+from evaluation.settings import DataError
 
 # Plug-ins that were given as objects, by the names that stand for them.
 _OFFERED: dict[str, list[object]] = {}

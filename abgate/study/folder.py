@@ -9,11 +9,10 @@ from pydantic import BaseModel
 
 from abgate import home, mirror
 from abgate.files import write_atomically
-from abgate.study.base import STORED
 from abgate.study.load import load_study
 from abgate.study.model import Study
 from abgate.study.names import gate_dag_id
-from evaluation.errors import DataError
+from evaluation.settings import STORED, DataError
 
 Problems = dict[Path, str]
 _SUFFIXES = (".yaml", ".yml")

@@ -1,4 +1,4 @@
-"""The formats that a table may have. To add one, write its converter and give it a row here."""
+"""How each of the formats in `evaluation.settings.FORMAT_SUFFIXES` is converted to Parquet."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ class Format:
     `has_header` may lack it, and take `names`.
     """
 
-    suffixes: tuple[str, ...]
     converter: str | None = None
     policy_converter: str | None = None
     is_text: bool = True
@@ -22,18 +21,15 @@ class Format:
 
 _DELIMITED = "abgate.sources.delimited:delimited_to_parquet"
 FORMATS: Mapping[str, Format] = {
-    "csv": Format((".csv",), _DELIMITED, has_header=True),
-    "tsv": Format((".tsv", ".tab"), _DELIMITED, has_header=True),
-    "jsonl": Format((".jsonl", ".ndjson", ".json"), "abgate.sources.jsonl:json_lines_to_parquet"),
-    "parquet": Format((".parquet", ".pq"), is_text=False),
-    "xlsx": Format(
-        (".xlsx",), "abgate.sources.xlsx:xlsx_to_parquet", is_text=False, has_header=True
-    ),
+    "csv": Format(_DELIMITED, has_header=True),
+    "tsv": Format(_DELIMITED, has_header=True),
+    "jsonl": Format("abgate.sources.jsonl:json_lines_to_parquet"),
+    "parquet": Format(is_text=False),
+    "xlsx": Format("abgate.sources.xlsx:xlsx_to_parquet", is_text=False, has_header=True),
     "dsjson": Format(
-        (".dsjson",),
         "abgate.sources.dsjson:log_to_parquet",
         "abgate.sources.dsjson:policy_to_parquet",
     ),
-    "vw": Format((".vw",), "abgate.sources.vw_text:vw_to_parquet"),
-    "trec": Format((), "abgate.sources.trec:trec_to_parquet"),
+    "vw": Format("abgate.sources.vw_text:vw_to_parquet"),
+    "trec": Format("abgate.sources.trec:trec_to_parquet"),
 }

@@ -2,7 +2,7 @@
 
 import math
 
-from evaluation.errors import DataError
+from evaluation.settings import DataError
 
 
 def parse_fraction(written: str) -> float:

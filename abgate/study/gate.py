@@ -4,10 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from abgate.study.base import Line, Name, Section
-from evaluation.plugins import is_plugin
-from evaluation.ranking.names import names_a_metric, parse_metric, parse_unrated
-from evaluation.results import Claim
+from evaluation.settings import Claim, Line, Name, Section, is_plugin, names_a_metric, parse_metric
 
 
 class EstimatorChoice(Section):
@@ -22,17 +19,6 @@ class EstimatorChoice(Section):
 
 class Ope(Section):
     estimators: list[EstimatorChoice] | None = None
-
-
-class Offline(Section):
-    metrics: list[Name] | None = None
-    unrated: str | dict[str, float] = "zero"
-    relevant_from: float | None = None
-    popularity_power: float | None = Field(None, gt=0, le=2)
-    exclude_seen: bool = False
-
-    def check(self) -> None:
-        parse_unrated(self.unrated)
 
 
 class Validation(Section):

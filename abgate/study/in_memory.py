@@ -12,17 +12,12 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
-import pyarrow.parquet as pq
 
 from abgate.study.callables import offered
 from abgate.study.load import parse_study
 from abgate.study.model import Study
-from evaluation.engines.duck import DuckEngine
-from evaluation.engines.sql import ROW
-from evaluation.errors import DataError
-from evaluation.notebook import obp
-from evaluation.plugins import CustomEstimator, CustomMetric
-from evaluation.workflow.frames import frame_input
+from evaluation.settings import CustomEstimator, CustomMetric, DataError
+from evaluation.workflow import obp, write_parquet
 
 ORIGIN = "The study"
 _CALL = "abgate.study.pickled:call"
@@ -88,13 +83,7 @@ class _Writer:
         return self._function(given, place) if callable(given) else self._table(given, place)
 
     def _table(self, given: object, place: Place) -> "_Saved":
-        """Written as the engine reads it, so that it is the same table as to `evaluation`."""
-        with DuckEngine() as engine:
-            stored = frame_input(engine, given, _title(place)).open()
-            batches = engine.arrow(f"FROM {stored.select(f'* EXCLUDE ({ROW})')}")
-            with pq.ParquetWriter(file := self._file(place, "parquet"), batches.schema) as writer:
-                for batch in batches:
-                    writer.write_batch(batch)
+        write_parquet(given, _title(place), file := self._file(place, "parquet"))
         return _Saved(path=str(file))
 
     def _function(self, function: object, place: Place) -> "_Saved":

@@ -3,20 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
-from abgate.study.base import Section
 from abgate.study.methods import Methods
 from abgate.study.model import Study
 from abgate.study.variants import with_variants
-from evaluation.errors import DataError
+from evaluation.settings import DataError, parse_section
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1_000_000, 20, 100_000
-S = TypeVar("S", bound=Section)
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 
 
@@ -96,28 +92,3 @@ def _about(origin: str) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(f"{origin}: {error}") from None
-
-
-def parse_section(kind: type[S], content: dict[str, Any], origin: str) -> S:
-    try:
-        return kind.model_validate(content)
-    except ValidationError as error:
-        raise DataError("\n".join(_worded(origin, e) for e in error.errors()[:10])) from None
-
-
-def _worded(origin: str, error: ErrorDetails) -> str:
-    steps = [str(step) for step in error["loc"] if not str(step).startswith(("(", "[key]"))]
-    where = f"{origin}: {'.'.join(steps)}" if steps else origin
-    if error["type"] == "missing":
-        return f"{where} is missing. Add it."
-    if error["type"] == "value_error":
-        return f"{where}: {error['msg'].removeprefix('Value error, ')}"
-    rule = "a set of `key: value` pairs" if error["type"] in ("model_type", "dict_type") else None
-    message = f"must be {rule}" if rule else error["msg"].replace("Input should", "must")
-    given = error["input"]
-    shown = (
-        f"is {given[:60]!r}, but"
-        if isinstance(given, str) and "://" not in given
-        else "is not valid: it"
-    )
-    return f"{where} {shown} {message}."

@@ -7,17 +7,21 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from abgate.study.callables import find_object
-from abgate.study.model import Candidate, Study
-from evaluation.errors import DataError, choices
-from evaluation.ope.estimators import (
+from abgate.study.model import Study
+from evaluation.settings import (
     FORMULAS,
+    Candidate,
+    DataError,
     Estimator,
+    Metric,
+    choices,
     default_estimators,
+    is_plugin,
+    may_name_a_metric,
     parse_estimator,
     parse_estimators,
+    parse_metric,
 )
-from evaluation.plugins import is_plugin
-from evaluation.ranking.names import Metric, may_name_a_metric, parse_metric
 
 T = TypeVar("T")
 

@@ -1,94 +1,44 @@
 """A whole study, and what follows from its sections together."""
 
 from dataclasses import replace
-from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field
 
-from abgate.study.base import Line, Name, Section
-from abgate.study.gate import Gate, Goal, Offline, Ope, Tuning, Validation
-from abgate.study.logs import Logs
-from abgate.study.policies import (
+from abgate.study.gate import Gate, Goal, Ope, Tuning, Validation
+from abgate.study.schedule import Health, Schedule
+from abgate.study.team import Alerts, Launch, Review
+from evaluation.settings import (
+    DEFAULT_METRICS,
+    BuiltinLists,
     BuiltinPolicy,
     CallablePolicy,
-    PolicySpec,
+    Candidate,
+    Claim,
+    Items,
+    LogRatings,
+    Name,
+    Offline,
+    Ratings,
+    RatingsSpec,
+    Setup,
+    Source,
+    choices,
+    may_name_a_metric,
+    names_a_metric,
+    schemas,
 )
-from abgate.study.ratings import BuiltinLists, ListsSpec, LogRatings, Ratings, RatingsSpec
-from abgate.study.schedule import Health, Schedule
-from abgate.study.tables import Items, Moment, Source
-from abgate.study.team import Alerts, Launch, Review
-from evaluation.data import schemas
-from evaluation.errors import choices
-from evaluation.ranking.names import DEFAULT_METRICS, may_name_a_metric, names_a_metric
-from evaluation.results import Claim
 
 
-class Model(Section):
-    """A recommender's output for offline metrics."""
+class Study(Setup):
+    """A whole study file."""
 
-    retrieved: Source | None = None
-    recommendations: ListsSpec | None = None
-
-    def sources(self) -> dict[str, Source]:
-        return {key: value for key, value in self if isinstance(value, Source)}
-
-
-class BaselineModel(Model):
-    """What candidates are held against: its lists offline, and one of the rest on the log."""
-
-    policy: PolicySpec | None = None
-    arm: Name | None = None
-    logged: bool = False
-
-    def check(self) -> None:
-        if len([each for each in (self.policy, self.arm, self.logged) if each]) > 1:
-            raise ValueError("Name one control: `policy`, `arm` or `logged: true`.")
-
-
-class Candidate(Model):
-    """One with `variants` is replaced, as the study loads, by a candidate for each file there."""
-
-    variants: Line | None = None
-    version: Name | None = None
-    policy: PolicySpec | None = None
-    predictions: Source | None = None
-    fallback: Literal["production"] | None = None
-    trained_until: Moment | None = None
-
-    @classmethod
-    def expand(cls, given: Any) -> Any:
-        """`trained_until` may be written in a policy of any form, as it is in a function's."""
-        policy = given.get("policy") if isinstance(given, dict) else None
-        if not isinstance(policy, dict) or "trained_until" not in policy or "callable" in policy:
-            return given
-        if given.get("trained_until"):
-            raise ValueError("Give `trained_until` once.")
-        others = {key: value for key, value in policy.items() if key != "trained_until"}
-        return given | {"policy": others, "trained_until": policy["trained_until"]}
-
-    @property
-    def training_end(self) -> datetime | None:
-        of_model = self.policy.trained_until if isinstance(self.policy, CallablePolicy) else None
-        return max(filter(None, (self.trained_until, of_model)), default=None)
-
-    def check(self) -> None:
-        if not (self.policy or self.recommendations or self.retrieved):
-            raise ValueError("A candidate needs a `policy`, `recommendations` or `retrieved`.")
-        if not self.version and any(source.query for source in self.sources().values()):
-            raise ValueError("A candidate that comes from a query needs a `version`.")
-
-
-class Study(Section):
     format: int = Field(1, ge=1)
     name: Name
     engine: Literal["duckdb", "spark"] = "duckdb"
-    logs: Logs | None = None
-    logging_policy: PolicySpec | None = None
     ratings: RatingsSpec | None = None
     training: Source | None = None
     items: Items | None = None
-    baseline: BaselineModel = BaselineModel()
     candidates: dict[Name, Candidate] = Field(min_length=1, max_length=200)
     ope: Ope = Ope()
     offline: Offline = Offline()
@@ -225,7 +175,7 @@ class Study(Section):
 
     @property
     def estimates_propensities(self) -> bool:
-        return self.logs is not None and self.logs.propensities == "estimated"
+        return self.logs is not None and self.logs.estimates_propensities
 
     def claims(self) -> list[Claim]:
         """The goal, if there is one, and then each limit of each guardrail."""
@@ -244,26 +194,6 @@ class Study(Section):
         default = () if ruled else DEFAULT_METRICS
         listed = default if self.offline.metrics is None else self.offline.metrics
         return list(dict.fromkeys([*listed, *ruled]))
-
-    def shared_policies(self) -> dict[str, PolicySpec]:
-        """Every policy but the candidates', by its role among the frozen files."""
-        policies = {"logging_policy": self.logging_policy, "baseline/policy": self.baseline.policy}
-        if self.logs:
-            arms = self.logs.arms.policies if self.logs.arms else {}
-            policies |= {"scores": self.logs.scores, **{f"arms/{n}": p for n, p in arms.items()}}
-        return {role: policy for role, policy in policies.items() if policy}
-
-    def policies(self) -> list[PolicySpec]:
-        own = (candidate.policy for candidate in self.candidates.values())
-        return [*filter(None, own), *self.shared_policies().values()]
-
-    def key_columns(self) -> list[str]:
-        """The log's segments, and any other column that a table is keyed by."""
-        sources = [*self.policies(), *(each.predictions for each in self.candidates.values())]
-        others = [self.logs.eligible, *self.logs.events.values()] if self.logs else []
-        keyed = [each for each in (*sources, *others) if isinstance(each, Source)]
-        segments = self.logs.segments if self.logs else []
-        return list(dict.fromkeys([*segments, *(key for s in keyed for key in s.keys or ())]))
 
     def metric_title(self, metric: str) -> str:
         """A metric under the name that the team knows it by."""

@@ -9,11 +9,9 @@ from typing import Any
 
 from abgate.study.fractions import parse_fraction
 from abgate.study.gate import Goal
-from abgate.study.load import parse_section
 from abgate.study.model import Study
 from abgate.study.request import Override
-from abgate.study.tables import WITH_SECRETS
-from evaluation.errors import DataError, choices
+from evaluation.settings import WITH_SECRETS, DataError, choices, parse_section
 
 OTHER_FIELDS = ("candidates", "since", "until", "request_review")
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, Field
 
 from abgate.study.model import Study
-from evaluation.results import Estimate
+from evaluation.settings import Estimate
 
 
 class Override(BaseModel):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from croniter import croniter
 from pydantic import Field
 
-from abgate.study.base import Line, Name, Section, rule
+from evaluation.settings import Line, Name, Section, rule
 
 _PRESETS = ("@hourly", "@daily", "@weekly", "@monthly")
 

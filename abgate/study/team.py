@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from abgate.study.base import Name, Section, rule
+from evaluation.settings import Name, Section, rule
 
 
 def _address(value: str) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from evaluation.errors import DataError
+from evaluation.settings import DataError
 
 _TABLES = ("policy", "recommendations", "retrieved", "predictions")
 _WHOLE = {"path", "query", "column", "builtin", "artifact"}

@@ -2,29 +2,22 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any, Literal
 
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError, Unavailable
-from evaluation.notebook import obp
 from evaluation.notebook.arguments import check_alpha, listed, named, refuse, renames
-from evaluation.notebook.policies import Policies, is_one_policy
+from evaluation.notebook.policies import InMemory, is_one_policy
 from evaluation.notebook.results import Leaderboard, OffPolicyResult
 from evaluation.ope.estimators import default_estimators, parse_estimator, parse_estimators
 from evaluation.ope.evaluate import Question
 from evaluation.plugins import CustomEstimator
 from evaluation.results import Claim
+from evaluation.settings import BaselineModel, Candidate, Logs, Setup, parse_section
+from evaluation.workflow import obp
 from evaluation.workflow.catalogue import Items
 from evaluation.workflow.frames import frame_input
-from evaluation.workflow.inputs import (
-    ArmsInput,
-    CandidateInput,
-    ControlInput,
-    ItemsInput,
-    LogInput,
-)
-from evaluation.workflow.log import Log
+from evaluation.workflow.inputs import CandidateInput
 from evaluation.workflow.off_policy import OffPolicyTrial
 from evaluation.workflow.production import Production
 
@@ -104,38 +97,29 @@ def off_policy(
         estimators = default_estimators(predictions is not None or bool(features))
     question = _question(estimator, estimators, alpha / len(policies))
     with DuckEngine() as engine:
-        log = obp.log_of(logs) if obp.is_feedback(logs) else logs
-        table, reader = (
-            frame_input(engine, log, "logs", columns=renames(columns)),
-            Policies(engine, logs, features),
-        )
-        if predictions is not None:
-            predictions = reader.table(
-                predictions, "predictions", "predicted_reward", segments=keys or ()
-            )
-        candidates = {
-            name: CandidateInput(reader.read(each, name, keys), predictions=predictions)
-            for name, each in policies.items()
+        memory, log = InMemory(engine, logs), obp.log_of(logs) if obp.is_feedback(logs) else logs
+        described = {
+            "path": memory.table(log, "logs", columns=renames(columns)),
+            "features": features,
+            "arms": arms or None,
+            "eligible": _eligible(eligible, memory),
+            "position_bias": position_bias,
         }
-        logger = None if logging_policy is None else reader.read(logging_policy, "logging_policy")
-        control = _control(baseline, reader, arms)
-        if not isinstance(eligible, str | None):
-            eligible = frame_input(engine, eligible, "eligible")
-        reader.log = Log(
-            LogInput(
-                table,
-                features=features,
-                keys=list(dict.fromkeys([*(keys or ()), *reader.keys])),
-                numbers=reader.numbers,
-                numbered=reader.numbered or isinstance(eligible, str),
-                logging_policy=logger,
-                arms=ArmsInput(arms) if arms else None,
-                eligible=eligible,
-                control=control,
-                position_bias=_curve(position_bias),
-            )
+        if predictions is not None:
+            predictions = memory.predictions(predictions, keys or ())
+        if logging_policy is not None:
+            logging_policy = memory.policy(logging_policy, "logging_policy")
+        setup = Setup(
+            logs=parse_section(Logs, described, "off_policy"),
+            logging_policy=logging_policy,
+            baseline=_control(baseline, memory, arms),
+            candidates={
+                name: Candidate(policy=memory.policy(each, name, keys), predictions=predictions)
+                for name, each in policies.items()
+            },
         )
-        production, catalogue = Production(reader.log), _items(engine, items, category)
+        candidates = {name: CandidateInput(each, name) for name, each in setup.candidates.items()}
+        production, catalogue = Production(memory.open_log(setup)), _items(engine, items, category)
         refuse(production.faults | catalogue.profiles())
         results = {
             name: _result(OffPolicyTrial(production, each, catalogue, reused=False), question)
@@ -163,28 +147,27 @@ def _question(
     return Question(list(reported.values()), [Claim("reward")], alpha, deciding)
 
 
-def _control(baseline: Any, reader: Policies, arms: str | None) -> ControlInput:
+def _control(baseline: Any, memory: InMemory, arms: str | None) -> BaselineModel:
     match baseline:
         case None:
-            return ControlInput()
+            return BaselineModel()
         case {"logged": logged, **others} if not others:
-            return ControlInput(logged=bool(logged))
+            return BaselineModel(logged=bool(logged))
         case {"arm": arm, **others} if not others:
             if not arms:
                 raise DataError(
                     "A `baseline` that is an arm needs `arms`, the log's column of them."
                 )
-            return ControlInput(arm=str(arm))
-    return ControlInput(reader.read(baseline, "baseline"))
+            return BaselineModel(arm=str(arm))
+    return BaselineModel(policy=memory.policy(baseline, "baseline"))
 
 
-def _curve(given: Any) -> Sequence[float] | Literal["estimated"] | None:
-    if given is None or (isinstance(given, str) and given == "estimated"):
-        return None if given is None else "estimated"
-    values = list(given) if hasattr(given, "__iter__") else []
-    if not (values and all(isinstance(v, Real) and 0 < float(v) < math.inf for v in values)):
-        raise DataError('position_bias must be "estimated", or numbers above 0 like [1, 0.6, 0.3].')
-    return list(map(float, values))
+def _eligible(given: object, memory: InMemory) -> dict[str, str] | None:
+    if given is None:
+        return None
+    return (
+        {"column": given} if isinstance(given, str) else {"path": memory.table(given, "eligible")}
+    )
 
 
 def _items(engine: DuckEngine, items: object, category: str | None) -> Items:
@@ -192,7 +175,7 @@ def _items(engine: DuckEngine, items: object, category: str | None) -> Items:
         raise DataError("Give `items` and `category`, the name of their column, together.")
     if items is None:
         return Items()
-    return Items.of(ItemsInput(frame_input(engine, items, "items"), category=category))
+    return Items.read(frame_input(engine, items, "items"), (), category)
 
 
 def _result(trial: OffPolicyTrial, question: Question) -> OffPolicyResult:

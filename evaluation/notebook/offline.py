@@ -22,10 +22,11 @@ from evaluation.ranking.names import (
     parse_unrated,
 )
 from evaluation.results import MetricSlice
+from evaluation.settings import Offline, parse_section
 from evaluation.stats.significance import adjusted
 from evaluation.workflow.catalogue import Items
 from evaluation.workflow.frames import as_frame, frame_input, headers_of
-from evaluation.workflow.inputs import HoldoutInput, ItemsInput, ListsInput, TableInput
+from evaluation.workflow.inputs import HoldoutInput, ListsInput, TableInput
 from evaluation.workflow.offline import Holdout, OfflineQuestion, profile_lists
 
 
@@ -91,25 +92,29 @@ def offline(
     question = OfflineQuestion(parsed, parse_unrated(unrated), alpha / len(models))
     if exclude_seen and training is None:
         raise DataError("`exclude_seen` needs `training`.")
+    settings = {
+        "relevant_from": relevant_from,
+        "popularity_power": popularity_power,
+        "exclude_seen": exclude_seen,
+    }
+    options = parse_section(Offline, settings, "offline")
     with DuckEngine() as engine:
         tables = _Tables(engine, renames(columns), has_training=training is not None)
         given = HoldoutInput(
             tables.read(ratings, "ratings", schemas.RATINGS),
             {} if baseline is None else {"recommendations": tables.lists(baseline, "baseline")},
-            relevant_from,
-            popularity_power,
+            options,
             training=None
             if training is None
             else tables.read(training, "training", schemas.TRAINING),
             segments=listed(segments),
-            exclude_seen=exclude_seen,
             depth=builtin_depth(parsed),
         )
         first = {} if retrieved is None else {"retrieved": tables.lists(retrieved, "retrieved")}
         lists = {
             n: {"recommendations": tables.lists(each, n), **first} for n, each in models.items()
         }
-        catalogue = Items.of(None if items is None else tables.items(items))
+        catalogue = Items() if items is None else tables.items(items)
         tables.refuse_unused()
         holdout = Holdout(given, catalogue)
         refuse(holdout.profiles() | catalogue.profiles())
@@ -147,9 +152,9 @@ class _Tables:
                 return kind
         raise DataError(f"{title} is {given!r}, which is no table. {choices(given, TITLES)}")
 
-    def items(self, given: object) -> ItemsInput:
+    def items(self, given: object) -> Items:
         table = self.read(frame := as_frame(given, "items"), "items", schemas.ITEMS)
-        return ItemsInput(table, [h for h in headers_of(frame) if h not in table.columns.values()])
+        return Items.read(table, [h for h in headers_of(frame) if h not in table.columns.values()])
 
     def refuse_unused(self) -> None:
         valid = dict.fromkeys((*schemas.RATINGS.columns, *schemas.RECOMMENDATIONS.columns))

@@ -1,11 +1,8 @@
-"""Reads a policy that is given in Python, in any of the forms that a study has."""
+"""Turns the tables and policies of a notebook call into the settings that a study would have."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
 from functools import cache
-from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,101 +10,102 @@ import pyarrow as pa
 from evaluation.data.schemas import LOGGED_ROW
 from evaluation.engines.base import Stored
 from evaluation.engines.duck import DuckEngine
-from evaluation.errors import DataError, choices
-from evaluation.notebook import obp
+from evaluation.errors import DataError
 from evaluation.notebook.arguments import listed, renames
-from evaluation.policies.spec import Exploration
+from evaluation.policies.functions import OUTPUT, outputs, requests_of
+from evaluation.policies.spec import PolicySpec, form_of
+from evaluation.settings import Setup, Source, parse_section
+from evaluation.workflow import obp
 from evaluation.workflow.frames import frame_input
-from evaluation.workflow.functions import OUTPUT, outputs, requests_of
-from evaluation.workflow.inputs import ColumnInput, KeyedInput, PolicyInput, TableInput
+from evaluation.workflow.inputs import TableInput
 from evaluation.workflow.log import Log
 
-_EXPLORING = ("epsilon", "temperature", "shortlist")
-# By the key that marks each form, the others that it may have.
-_FORMS = {
-    "path": ("columns", "keys", *_EXPLORING, "weights"),
-    "column": tuple(each.name for each in fields(ColumnInput))[1:],
-    "callable": _EXPLORING,
-}
-_RANGES: Mapping[str, tuple[str, Callable[[Any], bool]]] = {
-    "epsilon": ("from 0 to 1", lambda value: 0 <= value <= 1),
-    "unlogged_mass": ("from 0 to 1", lambda value: 0 <= value <= 1),
-    "temperature": ("above 0", lambda value: 0 < value < math.inf),
-    "shortlist": ("a whole number from 1", lambda value: value >= 1 and value % 1 == 0),
-}
+# A mapping with one of these keys is one policy's settings, and not several policies by name.
+_MAIN_KEYS = ("path", "column", "callable")
+_STUDY_ONLY = {*Source.model_fields, "artifact", "trained_until"} - {"path", "columns", "keys"}
 
 
 def is_one_policy(given: object) -> bool:
-    return not isinstance(given, Mapping) or bool(_FORMS.keys() & given.keys())
+    return not isinstance(given, Mapping) or any(key in given for key in _MAIN_KEYS)
 
 
-@dataclass
-class Policies:
-    """Notes, as it reads them, what they need of the log. `log` is set before any is used."""
+class InMemory:
+    """Holds a call's tables and functions, each under a made-up path that settings can name.
 
-    engine: DuckEngine
-    feedback: object
-    features: Sequence[str]
-    keys: list[str] = field(default_factory=list)
-    numbers: list[str] = field(default_factory=list)
-    numbered: bool = False
-    log: Log | None = None
+    `feedback` is the log as it was given, which says how to read Open Bandit Pipeline's arrays.
+    """
 
-    def read(self, given: object, title: str, keys: Sequence[str] | None = None) -> PolicyInput:
-        settings = _settings(given, title)
-        if "column" in settings:
-            names = (settings.get(key) for key in ("column", "prefix_column", "slate_column"))
-            self.numbers += filter(None, names)
-            return ColumnInput(**settings)
-        stated = {key: settings[key] for key in (*_EXPLORING, "weights") if key in settings}
-        stated |= {"shortlist": int(stated["shortlist"])} if "shortlist" in stated else {}
-        how = Exploration(**stated) if stated else None
-        if "callable" in settings:
-            return KeyedInput(self._output(settings["callable"], title), how)
-        keys = listed(settings["keys"]) if "keys" in settings else keys
-        columns = renames(settings.get("columns"))
-        table = self.table(settings["path"], title, "probability", keys=keys, columns=columns)
-        return KeyedInput(table, how)
+    def __init__(self, engine: DuckEngine, feedback: object) -> None:
+        self._engine, self._feedback = engine, feedback
+        self._tables: dict[str | None, TableInput] = {}
 
-    def table(self, given: object, title: str, of_array: str, **reading: Any) -> TableInput:
-        """`of_array` names the column that an array's values make."""
+    def open_log(self, setup: Setup) -> Log:
+        """Return the log of a setup that names these tables. Functions will be called on it."""
+        self._log = Log(setup, lambda _, source: self._tables[source.path])
+        return self._log
+
+    def table(self, given: object, title: str, **reading: Any) -> str:
+        """Hold a table, and return its path."""
+        return self._hold(frame_input(self._engine, given, title, **reading))
+
+    def predictions(self, given: object, keys: Sequence[str]) -> Source:
+        """Hold predicted rewards. They are keyed by whichever ids and `keys` they have."""
         if isinstance(given, np.ndarray):
-            given = obp.table_of(given, self.feedback, of_array, title)
-            reading = {"keys": [obp.ROUND]}
-        self.keys += reading.get("keys") or ()
-        return frame_input(self.engine, given, title, **reading)
+            return Source(**self._array(given, "predictions", "predicted_reward"))
+        return Source(path=self.table(given, "predictions", segments=keys), keys=list(keys))
 
-    def _output(self, function: Callable[[Any], object], title: str) -> TableInput:
+    def policy(self, given: object, title: str, keys: Sequence[str] | None = None) -> PolicySpec:
+        """Hold a policy's table or function, and validate its settings as a study's."""
+        settings = _as_settings(given, title)
+        if "path" in settings:
+            settings |= self._policy_table(settings, title, keys)
+        elif "callable" in settings:
+            settings["callable"] = self._function(settings["callable"], title)
+        return cast(PolicySpec, parse_section(form_of(settings), settings, title))
+
+    def _policy_table(
+        self, settings: Mapping[str, Any], title: str, keys: Sequence[str] | None
+    ) -> dict[str, Any]:
+        if isinstance(given := settings["path"], np.ndarray):
+            return self._array(given, title, "probability")
+        keys = listed(settings["keys"]) if "keys" in settings else keys
+        reading = {"keys": keys, "columns": renames(settings.get("columns"))}
+        return {"path": self.table(given, title, **reading), **reading}
+
+    def _array(self, array: object, title: str, column: str) -> dict[str, Any]:
+        table, keys = obp.table_of(array, self._feedback, column, title), [obp.ROUND]
+        return {"path": self.table(table, title, keys=keys), "keys": keys}
+
+    def _function(self, function: Callable[[Any], object], title: str) -> str:
         @cache
         def scored() -> Stored:
-            assert self.log, "A function is called once the log is read."
-            requests = self.engine.arrow(requests_of(self.log.sound, self.features))
+            requests = self._engine.arrow(requests_of(self._log.sound, self._log.given.features))
             output = pa.concat_tables([OUTPUT.empty_table(), *outputs(function, requests, title)])
-            return frame_input(self.engine, output, title).open()
+            return frame_input(self._engine, output, title).open()
 
         if not callable(function):
             raise DataError(f"{title}: `callable` must be a function of the requests.")
-        self.numbered, title = True, f"The function given as {title}"
-        return TableInput(self.engine, scored, title, [title], keys=[LOGGED_ROW])
+        title = f"The function given as {title}"
+        return self._hold(TableInput(self._engine, scored, title, [title], keys=[LOGGED_ROW]))
+
+    def _hold(self, table: TableInput) -> str:
+        # It has the form of a `callable` too.
+        self._tables[path := f"memory:table_{len(self._tables)}"] = table
+        return path
 
 
-def _settings(given: object, title: str) -> dict[str, Any]:
+def _as_settings(given: object, title: str) -> dict[str, Any]:
     if not isinstance(given, Mapping):
-        form = "column" if isinstance(given, str) else "callable" if callable(given) else "path"
-        return {form: given}
-    form = next((form for form in _FORMS if form in given), "")
-    if not form:
+        key = "column" if isinstance(given, str) else "callable" if callable(given) else "path"
+        return {key: given}
+    if not is_one_policy(given):
         raise DataError(
-            f"{title} needs one of the keys {', '.join(_FORMS)}. A table goes in `path`."
+            f"{title} needs one of the keys {', '.join(_MAIN_KEYS)}. A table goes in `path`."
         )
-    settings = {key: value for key, value in given.items() if value is not None or key == form}
-    for key, value in settings.items():
-        if key not in (form, *_FORMS[form]):
-            raise DataError(
-                f"{title} with `{form}` has no key {key!r}. {choices(str(key), _FORMS[form])}"
-            )
-        if key in _RANGES and not (isinstance(value, Real) and _RANGES[key][1](value)):
-            raise DataError(f"{title}: {key} is {value!r}, but must be {_RANGES[key][0]}.")
-        if key.endswith("column") and not isinstance(value, str):
-            raise DataError(f"{title}: `{key}` must be the name of a column of the log.")
+    main = next(key for key in _MAIN_KEYS if key in given)
+    settings = {key: value for key, value in given.items() if value is not None or key == main}
+    if unusable := _STUDY_ONLY & settings.keys():
+        raise DataError(
+            f"{title}: `{min(unusable)}` is only for studies. Drop it, or call abgate.evaluate."
+        )
     return settings

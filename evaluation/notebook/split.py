@@ -1,8 +1,7 @@
 """Splits a table of ratings by time, as a study does."""
 
 from collections.abc import Mapping
-from datetime import UTC, date, datetime
-from numbers import Integral
+from datetime import date
 from typing import Any
 
 import narwhals
@@ -11,9 +10,8 @@ import numpy as np
 from evaluation.checks.observations import refuse_faults
 from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
-from evaluation.errors import DataError
 from evaluation.notebook.arguments import renames
-from evaluation.ranking.training import TimeSplit
+from evaluation.settings import RatingsSplit, parse_section
 from evaluation.workflow.frames import as_frame, frame_input
 from evaluation.workflow.held_out import HeldOut
 from evaluation.workflow.inputs import HoldoutInput
@@ -45,7 +43,10 @@ def split(
     >>> [list(part.item_id) for part in split(ratings, last=1)]
     [['a', 'b'], ['c']]
     """
-    how, frame = _time_split(at, last), as_frame(ratings, "ratings")
+    how = parse_section(
+        RatingsSplit, {"at": None if at is None else str(at), "last": last}, "split"
+    )
+    frame = as_frame(ratings, "ratings")
     with DuckEngine() as engine:
         table = frame_input(engine, frame, "ratings", columns=renames(columns))
         data = HeldOut(HoldoutInput(table, split=how))
@@ -57,17 +58,3 @@ def split(
     rows = narwhals.from_native(ratings if known else frame, eager_only=True)
     train, test = (rows[np.flatnonzero(part)].to_native() for part in (~held_out, held_out))
     return train, test
-
-
-def _time_split(at: object, last: object) -> TimeSplit:
-    if (at is None) == (last is None):
-        raise DataError("Give either `at`, a time, or `last`, a number of rows for each user.")
-    if at is None:
-        if not isinstance(last, Integral) or int(last) < 1:
-            raise DataError(f"`last` is {last!r}, but must be a whole number from 1.")
-        return TimeSplit(last=int(last))
-    try:
-        moment = datetime.fromisoformat(str(at))
-    except ValueError:
-        raise DataError(f"`at` is {at!r}, but must be a time such as '2026-03-01'.") from None
-    return TimeSplit(at=moment if moment.tzinfo else moment.replace(tzinfo=UTC))

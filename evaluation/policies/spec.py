@@ -1,18 +1,96 @@
-"""The forms in which a user may describe a policy."""
+"""The forms in which a user describes a policy, in a study or in a notebook call.
 
-from dataclasses import dataclass
+A plain `Source` is a table of probabilities, or of a deterministic ranker's scores or ranks.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, Tag
+
+from evaluation.data.schemas import LOGGED_ROW
+from evaluation.data.source import Source
+from evaluation.sections import Line, Moment, Name, Section
 
 
-@dataclass(frozen=True)
-class Exploration:
-    """With none of these, a ranker is deterministic. `weights` are the scores' exponentials."""
+class Exploration(Section):
+    """How a ranker randomises its lists, as in `evaluation.explore`. By default it does not."""
 
-    epsilon: float = 0.0
-    temperature: float | None = None
-    shortlist: int | None = None
+    epsilon: float = Field(default=0, ge=0, le=1)
+    temperature: float | None = Field(default=None, gt=0)
+    shortlist: int | None = Field(default=None, ge=1)
+
+
+class ScorePolicy(Source, Exploration):
+    """A table of a ranker's scores or ranks. With `weights`, they are Plackett-Luce weights."""
+
     weights: bool = False
 
+
+class ColumnPolicy(Section):
+    """Log columns with the policy's probability of the logged item, list prefix and whole list."""
+
+    column: Name
+    prefix_column: Name | None = None
+    slate_column: Name | None = None
+    unlogged_mass: float | None = Field(None, ge=0, le=1)
+
+    def columns_used(self) -> list[str]:
+        return list(filter(None, (self.column, self.prefix_column, self.slate_column)))
+
+
+class CallablePolicy(Exploration):
+    """A function that scores the logged requests when the study runs."""
+
+    callable: Line
+    artifact: Line | None = None
+    trained_until: Moment | None = None
+
     @property
-    def draws(self) -> bool:
-        """Whether it draws by the scores' values, for which ranks will not do."""
-        return self.weights or self.temperature is not None
+    def output(self) -> Source:
+        """The table that the function returns, which has an answer for each logged row."""
+        return Source(path=self.callable, keys=[LOGGED_ROW])
+
+    def check(self) -> None:
+        module, _, function = self.callable.partition(":")
+        if not all(part.isidentifier() for part in (*module.split("."), function)):
+            raise ValueError(f"{self.callable!r} must be written like package.module:function.")
+
+
+class BuiltinPolicy(Section):
+    """Production's ranker if the log shows one, and else the logged rows as they are."""
+
+    builtin: Literal["production"]
+
+
+_FORM_BY_KEY: dict[str, type[Section]] = {
+    "builtin": BuiltinPolicy,
+    "column": ColumnPolicy,
+    "callable": CallablePolicy,
+}
+
+
+def form_of(given: object) -> type[Section]:
+    """Return the class that validates these settings of a policy."""
+    if isinstance(given, Section):
+        return type(given)
+    keys = set(given) if isinstance(given, dict) else set()
+    for key, form in _FORM_BY_KEY.items():
+        if key in keys:
+            return form
+    # An unknown key goes to ScorePolicy too, which can suggest `epsilon` for a typo.
+    return Source if keys <= Source.model_fields.keys() else ScorePolicy
+
+
+def _tag(given: Any) -> str:
+    # Messages leave a step in brackets out of a key's path.
+    return f"({form_of(given).__name__})"
+
+
+PolicySpec = Annotated[
+    Annotated[Source, Tag("(Source)")]
+    | Annotated[ScorePolicy, Tag("(ScorePolicy)")]
+    | Annotated[ColumnPolicy, Tag("(ColumnPolicy)")]
+    | Annotated[CallablePolicy, Tag("(CallablePolicy)")]
+    | Annotated[BuiltinPolicy, Tag("(BuiltinPolicy)")],
+    Discriminator(_tag),
+]

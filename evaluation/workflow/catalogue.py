@@ -1,5 +1,6 @@
-"""Tables that off-policy evaluation and offline metrics both read."""
+"""The item catalogue, which off-policy evaluation and offline metrics both read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,7 +8,7 @@ from evaluation.checks.observations import Profiles
 from evaluation.checks.policy import profile_items
 from evaluation.data import schemas
 from evaluation.data.tables import Table
-from evaluation.workflow.inputs import ItemsInput
+from evaluation.workflow.inputs import TableInput
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,9 @@ class Items:
     category: str | None = None
 
     @classmethod
-    def of(cls, given: ItemsInput | None) -> Self:
-        if given is None:
-            return cls()
-        columns = [*given.features, *filter(None, [given.category])]
-        return cls(given.table.read(schemas.ITEMS.plus(columns, required=columns)), given.category)
+    def read(cls, given: TableInput, features: Sequence[str], category: str | None = None) -> Self:
+        columns = [*features, *filter(None, [category])]
+        return cls(given.read(schemas.ITEMS.plus(columns, required=columns)), category)
 
     def profiles(self) -> Profiles:
         return {"items": profile_items(self.table)} if self.table else {}

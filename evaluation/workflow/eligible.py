@@ -9,15 +9,19 @@ from evaluation.data.schemas import LOGGED_REQUEST
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-from evaluation.workflow.inputs import LogInput
+from evaluation.settings import LogColumn
+from evaluation.workflow.log import Log
 
 
-def read_eligible(given: LogInput, logs: Table) -> Table | None:
-    if not isinstance(column := given.eligible, str):
-        return column.keyed(schemas.ELIGIBLE, logs) if column else None
+def read_eligible(log: Log) -> Table | None:
+    """Read the eligible items by key, from their own table or from the log's column of lists."""
+    given, logs = log.given.eligible, log.sound
+    if not isinstance(given, LogColumn):
+        return log.find_table("eligible", given).keyed(schemas.ELIGIBLE, logs) if given else None
+    column = given.column
     # Read apart from the log's other columns, so that no other query carries the lists.
-    renames = {ours: theirs for ours, theirs in given.table.columns.items() if ours == column}
-    cells = replace(given.table, columns=renames).read(
+    renames = {ours: theirs for ours, theirs in log.table.columns.items() if ours == column}
+    cells = replace(log.table, columns=renames).read(
         schemas.Schema((column,), (), (), lists=(column,))
     )
     used = f"SELECT * FROM {cells.view} SEMI JOIN {logs.view} USING ({ROW})"

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from itertools import chain
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from evaluation.checks.observations import Observation, all_usable
 from evaluation.data.schemas import LOGS, POLICY, PREDICTIONS, RATINGS
@@ -16,8 +17,9 @@ from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
 from evaluation.ope.evaluate import Question
 from evaluation.results import Claim
+from evaluation.settings import Candidate, ColumnPolicy, Logs, Setup
 from evaluation.workflow.catalogue import Items
-from evaluation.workflow.inputs import CandidateInput, ColumnInput, LogInput, TableInput
+from evaluation.workflow.inputs import CandidateInput, TableInput
 from evaluation.workflow.log import Log
 from evaluation.workflow.off_policy import OffPolicyTrial
 from evaluation.workflow.production import Production
@@ -77,16 +79,27 @@ def frame_input(engine: DuckEngine, given: object, title: str, **reading: Any) -
     return TableInput(engine, lambda: stored, title, [title], **reading)
 
 
+def write_parquet(given: object, title: str, file: Path) -> None:
+    """Save a table as the engine reads it, so that the file gives the same figures as the table."""
+    with DuckEngine() as engine:
+        stored = frame_input(engine, given, title).open()
+        batches = engine.arrow(f"FROM {stored.select(f'* EXCLUDE ({ROW})')}")
+        with pq.ParquetWriter(file, batches.schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+
+
 def profile_log(
     logs: pd.DataFrame, policy_column: str | None, columns: Mapping[str, str]
 ) -> list[Observation]:
     """What the gate would observe of a log, and of a candidate that is one of its columns."""
-    numbers = [policy_column] if policy_column else []
+    candidate = Candidate(policy=ColumnPolicy(column=policy_column)) if policy_column else None
+    setup = Setup(logs=Logs(path="The log"), candidates={"policy": candidate} if candidate else {})
     with DuckEngine() as engine:
         table = frame_input(engine, logs, "The log", columns=columns)
-        production = Production(Log(LogInput(table, numbers=numbers, required=numbers)))
+        production = Production(Log(setup, lambda *_: table, required=setup.policy_columns()))
         profiles = production.profiles()
-        if policy_column and all_usable(profiles):
-            trial = OffPolicyTrial(production, CandidateInput(ColumnInput(policy_column)), Items())
+        if candidate and all_usable(profiles):
+            trial = OffPolicyTrial(production, CandidateInput(candidate, "policy"), Items())
             profiles |= trial.profiles(Question([], [Claim("reward")], 0.05))
     return list(chain(*profiles.values()))

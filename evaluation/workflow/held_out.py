@@ -10,7 +10,7 @@ from evaluation.checks.ranking import profile_ratings
 from evaluation.data import schemas
 from evaluation.data.tables import Table
 from evaluation.ranking.log_ratings import ratings_from
-from evaluation.ranking.training import not_in, same_event
+from evaluation.ranking.training import TimeSplit, not_in, same_event
 from evaluation.workflow.inputs import HoldoutInput
 from evaluation.workflow.production import Production
 
@@ -36,24 +36,25 @@ class HeldOut:
         return ratings_from(logs, curve.values if curve else None)
 
     @cached_property
+    def parts(self) -> tuple[Table, Table]:
+        """The rows before the split, and those after it. Every row must have a time."""
+        split = self._given.split
+        assert split, "Only ratings with a split have parts."
+        return TimeSplit(split.at, split.last).parts(self.whole)
+
+    @cached_property
     def split_profile(self) -> list[Observation]:
-        if not (split := self._given.split):
+        if not self._given.split:
             return []
         if usable(profile := profile_times(self.whole)):
-            profile.append(profile_split(self.whole, *split.parts(self.whole)))
+            profile.append(profile_split(self.whole, *self.parts))
         return profile
 
     @cached_property
-    def parts(self) -> tuple[Table | None, Table]:
-        """The rows before the split, if there is one, and those after it."""
-        if (split := self._given.split) and usable(self.split_profile):
-            return split.parts(self.whole)
-        return None, self.whole
-
-    @cached_property
     def training(self) -> Table | None:
-        given = self._given.training
-        return given.read(schemas.TRAINING) if given else self.parts[0]
+        if given := self._given.training:
+            return given.read(schemas.TRAINING)
+        return self.parts[0] if self._is_split else None
 
     @cached_property
     def profiles(self) -> Profiles:
@@ -71,7 +72,9 @@ class HeldOut:
         """Those that every metric is measured on."""
         ratings = self._offered
         if (training := self.training) and all_usable(self.profiles):
-            alike = schemas.PAIR if self._given.exclude_seen else same_event(ratings, training)
+            alike = (
+                schemas.PAIR if self._given.options.exclude_seen else same_event(ratings, training)
+            )
             ratings = not_in(ratings, training, alike).stored()
         # Their times have done their work, and must not make the same ratings look like others.
         kept = [column for column in ratings.types if column != "timestamp"]
@@ -79,5 +82,9 @@ class HeldOut:
 
     @cached_property
     def _offered(self) -> Table:
-        share, (_, later) = self._given.share, self.parts
+        share, later = self._given.share, self.parts[1] if self._is_split else self.whole
         return share.of(later) if share and not self._from_log else later
+
+    @property
+    def _is_split(self) -> bool:
+        return self._given.split is not None and usable(self.split_profile)

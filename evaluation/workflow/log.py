@@ -1,6 +1,8 @@
 """The log on its way from the rows read to the rows used."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import cached_property
 
 from evaluation.checks.events import profile_events
@@ -12,22 +14,41 @@ from evaluation.data.positions import first_position, over_request
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-from evaluation.workflow.inputs import LogInput
+from evaluation.settings import CallablePolicy, LogColumn, Setup
+from evaluation.workflow.inputs import TableFinder
+from evaluation.workflow.shares import Share
 
 
 class Log:
-    """Each stage comes from the one above it, from `whole` to `sound`."""
+    """The log at each stage of filtering, from `whole` (as read) to `sound` (the rows to use).
 
-    def __init__(self, given: LogInput) -> None:
-        known_before = [*given.features, *given.segments, *given.keys, *given.table.where]
-        known_before += [given.arms.column] if given.arms else []
-        schemas.refuse_outcomes(known_before, given.metrics, given.table.columns)
-        self.given = given
+    `required` names more columns that it must have. Events are known up to `as_of` at most.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        find_table: TableFinder,
+        metrics: Sequence[str] = ("reward",),
+        *,
+        required: Sequence[str] = (),
+        as_of: datetime | None = None,
+        max_bad_rows: float = 0.0,
+        share: Share | None = None,
+    ) -> None:
+        assert setup.logs, "Only a setup with `logs` has a log."
+        self.setup, self.given, self.metrics = setup, setup.logs, metrics
+        self.find_table, self.table = find_table, find_table("logs", setup.logs)
+        self._required, self._max_bad_rows, self._share = required, max_bad_rows, share
+        self._as_of = as_of or datetime.now(UTC)
+        self._arm_column = [self.given.arms.column] if self.given.arms else []
+        context = [*self.given.features, *setup.key_columns(), *self.given.where, *self._arm_column]
+        schemas.refuse_outcomes(context, metrics, self.table.columns)
 
     @cached_property
     def schema(self) -> schemas.Schema:
-        given = self.given
-        required = [*given.metrics, *given.segments, *given.features, *given.required]
+        given, setup, keys = self.given, self.setup, self.setup.key_columns()
+        required = [*self.metrics, *given.segments, *given.features, *self._required]
         computed = list(given.events)
         if given.window or given.events:
             required.append("timestamp")
@@ -37,15 +58,14 @@ class Log:
             computed.append("propensity")
         if given.scores:
             computed += ["propensity", "prefix_propensity"]
-        arms = [given.arms.column] if given.arms else []
         schema = schemas.LOGS.plus(
-            labels=[*given.segments, *given.keys, *given.features, *arms],
-            numbers=[*given.metrics, *given.numbers],
-            required=[*required, *arms],
-            keys=given.keys,
+            labels=[*keys, *given.features, *self._arm_column],
+            numbers=[*self.metrics, *setup.policy_columns()],
+            required=[*required, *self._arm_column],
+            keys=keys,
         ).without(*computed)
         # Production's policy can stand in for propensities that were not logged.
-        if given.logging_policy or (given.arms and given.arms.policies):
+        if setup.logging_policy or (given.arms and given.arms.policies):
             return replace(schema, required=tuple(c for c in schema.required if c != "propensity"))
         return schema
 
@@ -55,8 +75,10 @@ class Log:
 
     @cached_property
     def whole(self) -> Table:
-        logs = self.given.table.read_whole(self.schema)
-        if not self.given.numbered:
+        """Every row. They are numbered if a function or a column of lists is keyed by row."""
+        logs = self.table.read_whole(self.schema)
+        has_function = any(isinstance(each, CallablePolicy) for each in self.setup.policies())
+        if not (has_function or isinstance(self.given.eligible, LogColumn)):
             return logs
         request = ROW
         if logs.has("request_id") and logs.has("position"):
@@ -70,7 +92,10 @@ class Log:
     @cached_property
     def events(self) -> dict[str, Table]:
         given = {} if self.whole.missing else self.given.events
-        return {name: each.table.keyed(schemas.EVENTS, self.whole) for name, each in given.items()}
+        return {
+            metric: self.find_table(f"events/{metric}", source).keyed(schemas.EVENTS, self.whole)
+            for metric, source in given.items()
+        }
 
     @cached_property
     def event_profiles(self) -> Profiles:
@@ -93,7 +118,7 @@ class Log:
         logs = self.matching
         if self.given.window is None or not logs.has("timestamp"):
             return logs
-        since, until = self.given.window
+        since, until = self.given.window.bounds(self._as_of)
         inside, span = f"timestamp < {sql.moment(until)}", f"until {until:%Y-%m-%d %H:%M} UTC"
         if since:
             inside += f" AND timestamp >= {sql.moment(since)}"
@@ -107,7 +132,7 @@ class Log:
         if logs.missing or not self.events:
             return logs
         cut_off = min(
-            min(filter(None, (given.as_of, last_event(table)))) - given.events[metric].wait
+            min(filter(None, (self._as_of, last_event(table)))) - given.events[metric].wait
             for metric, table in self.events.items()
         )
         recent = f"coalesce(timestamp > {sql.moment(cut_off)}, false)"
@@ -121,27 +146,24 @@ class Log:
     @cached_property
     def row_fault(self) -> str | None:
         """SQL for what is wrong with a row, if there are bad rows and they are tolerated."""
-        logs, tolerated = self.matured, self.given.max_bad_rows
+        logs, tolerated = self.matured, self._max_bad_rows
         if logs.missing or not tolerated:
             return None
-        fault = fault_of_row(logs, self.given.metrics, self.needs_times)
+        fault = fault_of_row(logs, self.metrics, self.needs_times)
         return fault if 0 < logs.count(f"{fault} IS NOT NULL") <= tolerated * logs.count() else None
 
     @cached_property
     def sound(self) -> Table:
-        share = self.given.share
-        return share.of(self.without_bad_rows) if share else self.without_bad_rows
+        return self._share.of(self.without_bad_rows) if self._share else self.without_bad_rows
 
     def excluded(self) -> dict[str, int]:
         """How many rows each stage left out."""
         stages = (self.matching, self.in_window, self.matured, self.without_bad_rows, self.sound)
         matching, inside, matured, good, used = (stage.count() for stage in stages)
-        unmatched = (
-            {"not matching `where`": self.matching.unmatched} if self.given.table.where else {}
-        )
+        unmatched = {"not matching `where`": self.matching.unmatched} if self.given.where else {}
         return unmatched | {
             "outside the window": matching - inside,
             "too recent": inside - matured,
             "bad": matured - good,
-            **({self.given.share.others: good - used} if self.given.share else {}),
+            **({self._share.others: good - used} if self._share else {}),
         }

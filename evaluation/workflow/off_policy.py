@@ -17,7 +17,6 @@ from evaluation.checks.observations import (
 from evaluation.checks.policy import profile_predictions
 from evaluation.checks.repeats import profile_repeats
 from evaluation.checks.weights import profile_weights
-from evaluation.data import schemas
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.errors import Unavailable
@@ -53,7 +52,7 @@ class OffPolicyTrial:
 
     @cached_property
     def logs(self) -> Table:
-        return after_training(self._production.logs, self._given.trained_until)
+        return after_training(self._production.logs, self._given.spec.training_end)
 
     @cached_property
     def source(self) -> PolicySource | None:
@@ -62,7 +61,7 @@ class OffPolicyTrial:
 
     @property
     def has_policy(self) -> bool:
-        return bool(self.source or self._given.policy)
+        return bool(self.source or self._given.spec.policy)
 
     @cached_property
     def control(self) -> Contender:
@@ -96,7 +95,7 @@ class OffPolicyTrial:
 
     def faults(self) -> Profiles:
         """The part of `profiles` that says whether anything can be computed."""
-        if self._given.trained_until and not usable(remaining := list(shape(self.logs))):
+        if self._given.spec.training_end and not usable(remaining := list(shape(self.logs))):
             return {"policy": remaining}
         profiles: Profiles = {"policy": self.source.faults() if self.source else []}
         if self._predictions:
@@ -159,8 +158,7 @@ class OffPolicyTrial:
 
     @cached_property
     def _predictions(self) -> Table | None:
-        given = self._given.predictions
-        return given.keyed(schemas.PREDICTIONS, self.logs) if given else None
+        return self._production.predictions(self._given, self.logs)
 
     def _weight_profiles(self, question: Question) -> Profiles:
         profiles, deciding = {}, question.deciding

@@ -135,7 +135,7 @@ class Holdout:
 
     @cached_property
     def _is_sound(self) -> bool:
-        trimmed = all_usable(self._data.profiles) and self._given.exclude_seen
+        trimmed = all_usable(self._data.profiles) and self._given.options.exclude_seen
         return bool(self.ratings.count()) if trimmed else all_usable(self._data.profiles)
 
     def _profile_populations(
@@ -174,7 +174,7 @@ class Holdout:
         for lists in (ours[_FINAL], self.baseline.get(_FINAL)):
             if not (training and lists) or is_builtin(lists):
                 continue
-            if self._given.exclude_seen:
+            if self._given.options.exclude_seen:
                 yield leaks.shortened_lists(lists, training, max(cut_offs))
             else:
                 yield leaks.seen_items(lists, self.ratings, training, k)
@@ -209,11 +209,11 @@ class Holdout:
         given, training = self._given, self._data.training
         ours, theirs = (
             {stage: not_in(table, training) for stage, table in model.items()}
-            if training and given.exclude_seen
+            if training and given.options.exclude_seen
             else model
             for model in (lists, self.baseline)
         )
-        numbered = Ratings(ratings, given.relevant_from, given.popularity_power)
+        numbered = Ratings(ratings, given.options.relevant_from, given.options.popularity_power)
         return Scorer(numbered, ours, theirs, self._items.table, depth, training)
 
     def _with_curve_error(

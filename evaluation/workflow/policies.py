@@ -14,8 +14,15 @@ from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.policies.policy import Part, Policy, fixed_prefix, has_key, of_table
 from evaluation.policies.rankers import logarithms, ranker_policy
-from evaluation.policies.spec import Exploration
-from evaluation.workflow.inputs import ColumnInput, KeyedInput, PolicyInput
+from evaluation.settings import (
+    CallablePolicy,
+    ColumnPolicy,
+    Exploration,
+    PolicySpec,
+    ScorePolicy,
+    Source,
+)
+from evaluation.workflow.inputs import TableFinder, TableInput
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,9 @@ class Context:
 
 @dataclass(frozen=True)
 class ColumnSource:
-    given: ColumnInput
+    """Reads a policy from columns of the log."""
+
+    given: ColumnPolicy
     context: Context
     table: None = None
 
@@ -70,8 +79,17 @@ class ColumnSource:
 
 @dataclass(frozen=True)
 class TableSource:
-    given: KeyedInput
+    """Reads a policy from a table of probabilities, scores or ranks.
+
+    With an `exploration`, the table must be a ranker's. It is ordered by the first of `order_by`
+    that it has. With `weights`, its scores are Plackett-Luce weights.
+    """
+
+    given: TableInput
     context: Context
+    exploration: Exploration | None = None
+    weights: bool = False
+    order_by: tuple[str, ...] = ("score", "rank")
 
     @property
     def title(self) -> str:
@@ -80,7 +98,7 @@ class TableSource:
     @cached_property
     def table(self) -> Table:
         """As the user gave it."""
-        return self.given.table.keyed(schemas.POLICY, self.context.logs)
+        return self.given.keyed(schemas.POLICY, self.context.logs)
 
     def faults(self) -> list[Observation]:
         logs, falls_back = self.context.logs, self.context.falls_back
@@ -106,8 +124,7 @@ class TableSource:
 
     @property
     def _how(self) -> Exploration:
-        how = self.given.exploration or Exploration()
-        return replace(how, temperature=how.temperature or 1.0) if how.weights else how
+        return self.exploration or Exploration()
 
     @cached_property
     def _answers(self) -> Table:
@@ -118,26 +135,30 @@ class TableSource:
     @cached_property
     def _scores(self) -> Table | None:
         """The table as a ranker's scores or ranks, if that is what it holds."""
-        table, how, order = self.table, self.given.exploration, self._order
+        table, how, order = self.table, self.exploration, self._order
         if how is None and not (order and not self._has_probabilities and self._has_choices):
             return None
         kept = table.types_of(c for c in table.types if c not in ("probability", "score", "rank"))
         if order:
             scores = replace(table, types=kept | table.types_of([order]))
-            return logarithms(scores) if how and how.weights else scores
+            return logarithms(scores) if self.weights else scores
         # The lists that were served, or a shortlist that is all explored, need no order.
-        if how and not (how.draws or table.missing) and (how.epsilon == 1 or not self._has_choices):
+        if (
+            how
+            and not (how.temperature or table.missing)
+            and (how.epsilon == 1 or not self._has_choices)
+        ):
             return replace(table, types=kept).with_columns({"rank": "1::DOUBLE"})
         return replace(table, missing={**table.missing, "score": "score"})
 
     @cached_property
     def _order(self) -> str | None:
         """The column that ranks the items."""
-        table, how = self.table, self.given.exploration
+        table = self.table
         if LOGGED_ROW in table.keys:
             return "score" if table.has("score") and table.count("score IS NOT NULL") else None
-        preferred = ["rank", "score"] if self.given.recommendations else ["score", "rank"]
-        return next(filter(table.has, ["score"] if how and how.draws else preferred), None)
+        # A softmax needs the scores' values, so ranks will not do.
+        return next(filter(table.has, ["score"] if self._how.temperature else self.order_by), None)
 
     @property
     def _has_probabilities(self) -> bool:
@@ -173,7 +194,31 @@ class TableSource:
 PolicySource = ColumnSource | TableSource
 
 
-def policy_source(given: PolicyInput, context: Context) -> PolicySource:
-    if isinstance(given, ColumnInput):
-        return ColumnSource(given, context)
-    return TableSource(given, context)
+def policy_source(
+    spec: PolicySpec | None, role: str, find_table: TableFinder, context: Context
+) -> PolicySource | None:
+    """Return the reader of a policy, or None if there is nothing to read, as for a built-in one."""
+    match spec:
+        case ColumnPolicy():
+            return ColumnSource(spec, context)
+        case CallablePolicy():
+            how = _exploration(spec, spec.temperature)
+            # A function that explores in no way may return probabilities.
+            explores = how != Exploration()
+            return TableSource(find_table(role, spec.output), context, how if explores else None)
+        case ScorePolicy():
+            how = _exploration(spec, spec.temperature or (1.0 if spec.weights else None))
+            return TableSource(find_table(role, spec), context, how, spec.weights)
+        case Source():
+            return TableSource(find_table(role, spec), context)
+    return None
+
+
+def lists_source(lists: TableInput, context: Context) -> PolicySource:
+    """Return the reader of each user's ranked list, as a deterministic policy."""
+    by_user, context = replace(lists, keys=["user_id"]), replace(context, fills_every_slot=True)
+    return TableSource(by_user, context, Exploration(), order_by=("rank", "score"))
+
+
+def _exploration(spec: Exploration, temperature: float | None) -> Exploration:
+    return Exploration(epsilon=spec.epsilon, temperature=temperature, shortlist=spec.shortlist)

@@ -11,17 +11,18 @@ from evaluation.checks.maturity import profile_maturity
 from evaluation.checks.observations import Observation, Profiles, all_usable, not_finite, usable
 from evaluation.checks.policy import profile_eligible
 from evaluation.checks.production import count_tests, disagreements, impossible_rows
+from evaluation.data import schemas
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.ope.curves import Curve, position_curve
 from evaluation.policies.arms import Arms
 from evaluation.policies.estimated import with_estimated_propensities
 from evaluation.policies.policy import Policy, probability, with_value
-from evaluation.policies.spec import Exploration
+from evaluation.settings import PolicySpec, Source
 from evaluation.workflow.eligible import read_eligible
-from evaluation.workflow.inputs import CandidateInput, KeyedInput
+from evaluation.workflow.inputs import CandidateInput
 from evaluation.workflow.log import Log
-from evaluation.workflow.policies import Context, PolicySource, policy_source
+from evaluation.workflow.policies import Context, PolicySource, lists_source, policy_source
 
 CURVE_SUITE = "position curve"
 _MIXTURE = "abgate: mixture"
@@ -29,35 +30,35 @@ _MIXTURE = "abgate: mixture"
 
 class Production:
     def __init__(self, log: Log) -> None:
-        self.log, self.given, self.control = log, log.given, log.given.control
+        self.log, self.given, self.control = log, log.given, log.setup.baseline
 
     def candidate_source(
-        self, given: CandidateInput, logs: Table, reused: bool
+        self, candidate: CandidateInput, logs: Table, reused: bool
     ) -> PolicySource | None:
-        """Read a candidate's policy. None if it is production itself, or has no policy."""
-        policy, lists = given.policy, given.lists.get("recommendations")
-        if policy is None and lists and logs.has("user_id") and logs.has("position"):
-            policy = KeyedInput(
-                replace(lists, keys=["user_id"]), Exploration(), recommendations=True
-            )
-        if policy is None or isinstance(policy, str):
-            return None
-        from_lists = given.policy is None
-        return policy_source(
-            policy, Context(logs, self.eligible, given.falls_back, reused, from_lists)
-        )
+        """Return the reader of a candidate's policy. None if it is built in, or has no policy."""
+        spec, role, find_table = candidate.spec, candidate.role, self.log.find_table
+        context = Context(logs, self.eligible, spec.fallback is not None, reused)
+        lists, takes_lists = spec.recommendations, logs.has("user_id") and logs.has("position")
+        if spec.policy is None and isinstance(lists, Source) and takes_lists:
+            return lists_source(find_table(f"{role}/recommendations", lists), context)
+        return policy_source(spec.policy, f"{role}/policy", find_table, context)
 
     def control_source(self, logs: Table) -> PolicySource | None:
-        """Read the control's policy, if the user described one."""
-        policy = self.control.policy
-        if policy is None or isinstance(policy, str):
-            return None
+        """Return the reader of the control's policy, if the user described one."""
         # A slot that the control left empty would earn nothing, and so flatter the candidate.
-        return policy_source(policy, Context(logs, self.eligible, fills_every_slot=True))
+        context = Context(logs, self.eligible, fills_every_slot=True)
+        return policy_source(self.control.policy, "baseline/policy", self.log.find_table, context)
+
+    def predictions(self, candidate: CandidateInput, logs: Table) -> Table | None:
+        """Read a candidate's predicted rewards, if it has any."""
+        if (source := candidate.spec.predictions) is None:
+            return None
+        table = self.log.find_table(f"{candidate.role}/predictions", source)
+        return table.keyed(schemas.PREDICTIONS, logs)
 
     @cached_property
     def eligible(self) -> Table | None:
-        return read_eligible(self.given, self.log.sound)
+        return read_eligible(self.log)
 
     @cached_property
     def arms(self) -> Arms | None:
@@ -99,13 +100,11 @@ class Production:
         log, logs = self.log, self.log.sound
         profiles = {f"{metric} events": profile for metric, profile in log.event_profiles.items()}
         if all_usable(profiles):
-            profiles["log"] = log_faults(logs, self.given.metrics, log.needs_times)
+            profiles["log"] = log_faults(logs, log.metrics, log.needs_times)
         if all_usable(profiles) and self.eligible:
             profiles["eligible items"] = profile_eligible(logs, self.eligible)
         if all_usable(profiles) and self.arms and self.given.arms:
-            profiles["arms"] = arm_faults(
-                self.arms, self.given.arms.policies, self.given.control.arm
-            )
+            profiles["arms"] = arm_faults(self.arms, self.given.arms.policies, self.control.arm)
         for suite, (source, rows) in self._served.items() if all_usable(profiles) else ():
             profiles[suite] = profile = source.faults()
             if usable(profile) and (self._arm_sources or not logs.has("propensity")):
@@ -119,11 +118,11 @@ class Production:
         # A mixture's propensities hold over all arms together, and an arm's own within it.
         by_arm = [self.arms.column] if self.arms and not self.logger else []
         profiles["log"] += profile_log(
-            self._uncapped, given.metrics, given.ranges, [*by_arm, *given.segments]
+            self._uncapped, self.log.metrics, given.ranges, [*by_arm, *given.segments]
         )
         profiles["log"] += [
             *profile_reading(self.logs),
-            *profile_maturity(self.logs, given.metrics),
+            *profile_maturity(self.logs, self.log.metrics),
         ]
         if given.estimates_propensities:
             profiles["log"] = as_estimated(profiles["log"])
@@ -154,24 +153,28 @@ class Production:
             return with_value(logs, "propensity", probability(logs, self.logger, "m")).stored()
         return logs
 
-    @cached_property
-    def _context(self) -> Context:
-        return Context(self.log.sound, self.eligible)
+    def _logger_source(self, spec: PolicySpec | None, role: str) -> PolicySource | None:
+        return policy_source(
+            spec, role, self.log.find_table, Context(self.log.sound, self.eligible)
+        )
 
     @cached_property
     def _logger_sources(self) -> dict[str, PolicySource]:
-        """By suite. The first is the logger, and any other is only checked against it."""
-        given = {"scores": self.given.scores, "logging policy": self.given.logging_policy}
-        return {suite: policy_source(each, self._context) for suite, each in given.items() if each}
+        """The logging policies by suite. The first counts, and any other is only checked."""
+        sources = {
+            "scores": self._logger_source(self.given.scores, "scores"),
+            "logging policy": self._logger_source(self.log.setup.logging_policy, "logging_policy"),
+        }
+        return {suite: source for suite, source in sources.items() if source}
 
     @cached_property
     def _arm_sources(self) -> dict[str, PolicySource]:
         given = self.given.arms.policies if self.given.arms else {}
         logged = self.arms.names if self.arms else []
         return {
-            name: policy_source(each, self._context)
-            for name, each in given.items()
-            if name in logged
+            name: source
+            for name, spec in given.items()
+            if name in logged and (source := self._logger_source(spec, f"arms/{name}"))
         }
 
     @cached_property

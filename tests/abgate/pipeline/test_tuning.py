@@ -144,8 +144,8 @@ def test_an_offline_study_splits_its_users_too(work):
     "candidate",
     [
         {"policy": shop.BETTER, "trained_until": "2026-03-06"},
-        {"policy": {"path": shop.BETTER, "trained_until": 20260306}},
-        {"policy": {"column": "new", "trained_until": "2026-03-06"}},
+        {"policy": {"path": shop.BETTER}, "trained_until": 20260306},
+        {"policy": {"column": "new"}, "trained_until": "2026-03-06"},
         {"policy": pd.DataFrame({"item_id": [3], "score": [1.0]}), "trained_until": "2026-03-06"},
     ],
 )

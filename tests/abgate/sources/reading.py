@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 
 from abgate import home
 from abgate.sources.snapshot import freeze_source
-from abgate.study.tables import Source
+from evaluation.settings import Source
 
 
 class _Here:

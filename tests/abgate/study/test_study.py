@@ -4,7 +4,7 @@ import pytest
 
 from abgate import DataError
 from abgate.study.load import load_study
-from abgate.study.tables import Window
+from evaluation.settings import Window
 
 VALID = "name: s\nlogs: log.csv\ncandidates: {new: {policy: p.csv}}\n"
 

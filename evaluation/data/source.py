@@ -1,37 +1,29 @@
-"""The sections that name data."""
+"""`Source`: the settings that say where a table is and how to read it."""
 
 import codecs
 import re
-from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    SerializationInfo,
-    field_serializer,
-    field_validator,
-)
+from pydantic import BeforeValidator, Field, SerializationInfo, field_serializer, field_validator
 
-from abgate.study.base import Line, Name, Section, rule
-from abgate.study.formats import FORMATS
 from evaluation.errors import choices
+from evaluation.sections import Line, Name, Section, rule
 
+# Each format that a source may name, and the file suffixes that imply it.
+FORMAT_SUFFIXES = {
+    "csv": (".csv",),
+    "tsv": (".tsv", ".tab"),
+    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "parquet": (".parquet", ".pq"),
+    "xlsx": (".xlsx",),
+    "dsjson": (".dsjson",),
+    "vw": (".vw",),
+    "trec": (),
+}
+# The serialization context that keeps a connection's password.
 WITH_SECRETS = "with secrets"
 # The settings that say how a table is laid out in its file.
 READING = ("names", "separator", "quotes", "explode", "list_separator")
-
-
-def _iso(value: Any) -> Any:
-    # pydantic would read 20260101 as seconds since 1970.
-    if isinstance(value, int | str) and re.fullmatch(r"(19|20)\d{6}(\d\d){0,3}", str(value)):
-        return datetime.strptime(f"{value:0<14}Z", "%Y%m%d%H%M%S%z")
-    return datetime.fromisoformat(value) if isinstance(value, str) else value
-
-
-def _utc(moment: datetime) -> datetime:
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _as_values(given: Any) -> Any:
@@ -40,7 +32,6 @@ def _as_values(given: Any) -> Any:
 
 
 Values = Annotated[list[Line], Field(min_length=1), BeforeValidator(_as_values)]
-Moment = Annotated[datetime, BeforeValidator(_iso), AfterValidator(_utc)]
 
 
 def _without_password(url: str) -> str:
@@ -57,8 +48,8 @@ def _without_password(url: str) -> str:
 
 
 def _known_format(name: str) -> None:
-    if name not in FORMATS:
-        raise ValueError(f"There is no format {name!r}. {choices(name, FORMATS)}")
+    if name not in FORMAT_SUFFIXES:
+        raise ValueError(f"There is no format {name!r}. {choices(name, FORMAT_SUFFIXES)}")
 
 
 def _can_separate(separator: str) -> None:
@@ -84,7 +75,7 @@ class Source(Section):
     query: str | None = Field(None, min_length=1)
     sheet: Name | None = None
     format: Annotated[str, rule(_known_format)] | None = Field(
-        None, json_schema_extra={"enum": [*FORMATS]}
+        None, json_schema_extra={"enum": [*FORMAT_SUFFIXES]}
     )
     encoding: Name = "utf-8"
     names: list[Name] = Field(default_factory=list)
@@ -124,33 +115,3 @@ class Source(Section):
             return codecs.lookup(encoding).name
         except LookupError:
             raise ValueError(f"{encoding!r} is not an encoding such as cp1252 or cp932.") from None
-
-
-class Window(Section):
-    """The last `days` whole days before the run, or from `since` up to `until`. All UTC."""
-
-    days: int | None = Field(None, ge=1, le=36_500)
-    lag_days: int = Field(0, ge=0, le=36_500)
-    since: Moment | None = None
-    until: Moment | None = None
-
-    def check(self) -> None:
-        if self.days and self.since:
-            raise ValueError("Give `days` or `since`, not both.")
-        if self.until and self.lag_days:
-            raise ValueError("Give `until` or `lag_days`, not both.")
-        if self.since and self.until and self.since >= self.until:
-            raise ValueError("`since` must be before `until`.")
-
-    def bounds(self, as_of: datetime) -> tuple[datetime | None, datetime]:
-        """The first moment inside the window and the first one after it."""
-        as_of = as_of.astimezone(UTC)
-        midnight = as_of.replace(hour=0, minute=0, second=0, microsecond=0)
-        whole_days = self.days or self.lag_days
-        end = self.until or (midnight - timedelta(self.lag_days) if whole_days else as_of)
-        return end - timedelta(self.days) if self.days else self.since, end
-
-
-class Items(Source):
-    features: list[Name] = Field(default_factory=list)
-    category: Name | None = None

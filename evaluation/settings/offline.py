@@ -1,18 +1,40 @@
-"""The sections of an offline study: its ratings, and the lists of its models."""
+"""The sections for offline metrics: ratings, items, built-in lists and the metrics' options."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
-from abgate.study.base import Name, Section
-from abgate.study.tables import Moment, Source
+from evaluation.data.source import Source
+from evaluation.ranking.names import parse_unrated
+from evaluation.sections import Moment, Name, Section, must_be
+
+
+class Offline(Section):
+    """Which offline metrics to compute, and how ratings count in them."""
+
+    metrics: list[Name] | None = None
+    unrated: str | dict[str, float] = "zero"
+    relevant_from: float | None = None
+    popularity_power: float | None = Field(None, gt=0, le=2)
+    exclude_seen: bool = False
+
+    def check(self) -> None:
+        parse_unrated(self.unrated)
+
+
+class Items(Source):
+    features: list[Name] = Field(default_factory=list)
+    category: Name | None = None
 
 
 class RatingsSplit(Section):
     """What is held out: the rows from the moment `at` on, or each user's `last` few."""
 
     at: Moment | None = None
-    last: int | None = Field(None, ge=1, le=1_000_000)
+    last: (
+        Annotated[int, Field(ge=1, le=1_000_000), must_be("a whole number from 1 to a million")]
+        | None
+    ) = None
 
     def check(self) -> None:
         if bool(self.at) == bool(self.last):

@@ -1,0 +1,90 @@
+"""The sections for candidates and the baseline, and `Setup`, which holds them with the log."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from evaluation.data.source import Source
+from evaluation.policies.spec import CallablePolicy, ColumnPolicy, PolicySpec
+from evaluation.sections import Line, Moment, Name, Section
+from evaluation.settings.logs import Logs
+from evaluation.settings.offline import ListsSpec
+
+
+class Model(Section):
+    """A recommender's ranked lists, for offline metrics: its first stage and its final one."""
+
+    retrieved: Source | None = None
+    recommendations: ListsSpec | None = None
+
+    def sources(self) -> dict[str, Source]:
+        return {key: value for key, value in self if isinstance(value, Source)}
+
+
+class BaselineModel(Model):
+    """The control: its lists for offline metrics, and a policy, an arm or the log itself."""
+
+    policy: PolicySpec | None = None
+    arm: Name | None = None
+    logged: bool = False
+
+    def check(self) -> None:
+        if len([each for each in (self.policy, self.arm, self.logged) if each]) > 1:
+            raise ValueError("Name one control: `policy`, `arm` or `logged: true`.")
+
+
+class Candidate(Model):
+    """A model to evaluate. With `variants`, loading replaces it by one candidate for each file."""
+
+    variants: Line | None = None
+    version: Name | None = None
+    policy: PolicySpec | None = None
+    predictions: Source | None = None
+    fallback: Literal["production"] | None = None
+    trained_until: Moment | None = None
+
+    @property
+    def training_end(self) -> datetime | None:
+        of_model = self.policy.trained_until if isinstance(self.policy, CallablePolicy) else None
+        return max(filter(None, (self.trained_until, of_model)), default=None)
+
+    def check(self) -> None:
+        if not (self.policy or self.recommendations or self.retrieved):
+            raise ValueError("A candidate needs a `policy`, `recommendations` or `retrieved`.")
+        if not self.version and any(source.query for source in self.sources().values()):
+            raise ValueError("A candidate that comes from a query needs a `version`.")
+
+
+class Setup(Section):
+    """The log and the models to evaluate on it. A study extends it; a notebook call makes one."""
+
+    logs: Logs | None = None
+    logging_policy: PolicySpec | None = None
+    baseline: BaselineModel = BaselineModel()
+    candidates: dict[str, Candidate] = Field(default_factory=dict)
+
+    def shared_policies(self) -> dict[str, PolicySpec]:
+        """Return every policy but the candidates', by the role under which a run stores it."""
+        policies = {"logging_policy": self.logging_policy, "baseline/policy": self.baseline.policy}
+        if self.logs:
+            arms = self.logs.arms.policies if self.logs.arms else {}
+            policies |= {"scores": self.logs.scores, **{f"arms/{n}": p for n, p in arms.items()}}
+        return {role: policy for role, policy in policies.items() if policy}
+
+    def policies(self) -> list[PolicySpec]:
+        own = (candidate.policy for candidate in self.candidates.values())
+        return [*filter(None, own), *self.shared_policies().values()]
+
+    def key_columns(self) -> list[str]:
+        """List the log's segments, and any other column that a table is keyed by."""
+        sources = [*self.policies(), *(each.predictions for each in self.candidates.values())]
+        others = [self.logs.eligible, *self.logs.events.values()] if self.logs else []
+        keyed = [each for each in (*sources, *others) if isinstance(each, Source)]
+        segments = self.logs.segments if self.logs else []
+        return list(dict.fromkeys([*segments, *(key for s in keyed for key in s.keys or ())]))
+
+    def policy_columns(self) -> list[str]:
+        """List the log's columns that hold some policy's probabilities."""
+        policies = (each for each in self.policies() if isinstance(each, ColumnPolicy))
+        return [column for policy in policies for column in policy.columns_used()]
