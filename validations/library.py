@@ -7,58 +7,51 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 
 @cache
 def great_expectations() -> Any:
+    """Import the library and return it."""
     os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
-    # These would put hundreds of lines about its own workings into every task's log.
-    for module in ("_docs_decorators", "datasource.fluent.config"):
-        logging.getLogger(f"great_expectations.{module}").setLevel(logging.WARNING)
+    # It would put hundreds of lines about its own workings into every task's log.
+    logging.getLogger("great_expectations").setLevel(logging.WARNING)
     with _without_spark_connect(), _without_garbage_collection():
         import great_expectations
     return great_expectations
 
 
 @contextmanager
-def own_context() -> Iterator[Any]:
-    """One that keeps nothing. A notebook's own is the present one again afterwards."""
+def own_context(stores: Path | None = None) -> Iterator[Any]:
+    """Open a temporary Data Context, and afterwards make the caller's own the current one again.
+
+    Its stores are in memory, or in the folder `stores`.
+    """
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     gx = great_expectations()
     from great_expectations.data_context.types import base
 
     config = base.DataContextConfig(
-        store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-        progress_bars=base.ProgressBarsConfig(globally=False),
+        store_backend_defaults=base.FilesystemStoreBackendDefaults(str(stores))
+        if stores
+        else base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+        progress_bars={"globally": False},
         analytics_enabled=False,
     )
-    projects, theirs = gx.data_context.data_context.context_factory.project_manager, None
+    theirs = None
     with suppress(gx.exceptions.DataContextRequiredError):
-        theirs = projects.get_current_project()
+        theirs = gx.data_context.project_manager.get_current_project()
     try:
-        context = gx.get_context(mode="ephemeral", project_config=config)
-        # Each would write YAML or JSON into a store in memory that nobody reads.
-        context.variables.save = lambda: None
-        context.validation_results_store.store_validation_results = lambda **_: True
-        yield context
+        yield gx.get_context(mode="ephemeral", project_config=config)
     finally:
         if theirs is not None:
-            projects.set_project(theirs)
-
-
-def run_checkpoint(context: Any, batches: Any, suite: Any, **batch: Any) -> Any:
-    """The suite's validation result."""
-    from validations.unstored import checkpoint_of
-
-    checkpoint = checkpoint_of(context.suites.add(suite), batches)
-    [result] = checkpoint.run(batch or None).run_results.values()
-    return result
+            gx.data_context.set_context(theirs)
 
 
 @contextmanager
 def _without_spark_connect() -> Iterator[None]:
-    """Great Expectations would import it, and under `python -c` that exits with status 0."""
+    """Hide Spark Connect. Under `python -c`, importing it ends the process with status 0."""
     modules: dict[str, Any] = sys.modules
     hidden = modules.setdefault("pyspark.sql.connect", None) is None
     try:
@@ -70,7 +63,7 @@ def _without_spark_connect() -> Iterator[None]:
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """It would take a quarter of the time, and find next to nothing."""
+    """Pause the garbage collector, which would take a quarter of the import's time."""
     thresholds = gc.get_threshold()
     gc.set_threshold(0)
     try:

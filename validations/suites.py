@@ -1,27 +1,34 @@
-"""Runs profiles through a Great Expectations checkpoint, one expectation for each observation."""
+"""Has Great Expectations judge profiles, with one expectation for each observation."""
 
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
+from threading import Lock
 from typing import Any
 
 import pandas as pd
 
-from evaluation.checks.check import NONE_ALLOWED, Bounds, Thresholds
+from evaluation.checks.check import NONE_ALLOWED, Thresholds
 from evaluation.checks.observations import Observation, Profiles
 from validations.findings import Finding
-from validations.library import great_expectations, own_context, run_checkpoint
+from validations.library import great_expectations, own_context
+
+# The shared data source holds one batch at a time.
+_ONE_BATCH = Lock()
 
 
 @dataclass(frozen=True)
 class Validated:
-    """`documents` are the suite and its result, by file name, as JSON that GX loads."""
+    """A suite's findings, and by file name the suite and its result as the library's JSON."""
 
     findings: list[Finding]
     documents: dict[str, str]
 
     @staticmethod
     def of(findings: list[Finding], suite: Any, result: Any) -> "Validated":
+        # Data Docs file a result under its run's time.
+        result.meta["run_id"] = great_expectations().RunIdentifier()
         parts = {"suite.json": suite, "result.json": result}
         return Validated(findings, {n: json.dumps(p.to_json_dict()) for n, p in parts.items()})
 
@@ -29,54 +36,63 @@ class Validated:
 def validate(
     name: str, profiles: Profiles, limits: Thresholds, advisory: Collection[str] = ()
 ) -> Validated:
-    """An expectation that crashes raises, so that it can never count as met.
+    """Judge every observation, as a suite of this name.
 
-    The `advisory` profiles are of evidence that decides nothing.
+    The `advisory` profiles can warn but not block. An expectation that crashes raises, so that it
+    can never count as met.
     """
     observed = [(part, seen) for part, profile in profiles.items() for seen in profile]
     if not observed:
         return Validated([], {})
     frame = pd.DataFrame({"value": [float(seen.value) for _, seen in observed]})
-    with own_context() as context:
-        expected = [
-            _expected(n, s, limits, part in advisory) for n, (part, s) in enumerate(observed)
+    with _ONE_BATCH:
+        batch = _batch_definition().get_batch({"dataframe": frame})
+        expectations = [
+            _expectation(row, seen, limits, part in advisory)
+            for row, (part, seen) in enumerate(observed)
         ]
-        suite = great_expectations().ExpectationSuite(name, expected)
-        asset = context.data_sources.add_pandas("abgate").add_dataframe_asset("profile")
-        batches = asset.add_batch_definition_whole_dataframe("whole")
-        outcome = run_checkpoint(context, batches, suite, dataframe=frame)
+        suite = great_expectations().ExpectationSuite(name, expectations)
+        outcome = batch.validate(suite)
     results = {each.expectation_config.kwargs["profile_row"]: each for each in outcome.results}
-    findings = [_finding(part, seen, results[n]) for n, (part, seen) in enumerate(observed)]
+    findings = [_finding(part, seen, limits, results[n]) for n, (part, seen) in enumerate(observed)]
     return Validated.of(findings, suite, outcome)
 
 
-def _expected(row: int, seen: Observation, limits: Thresholds, advisory: bool) -> Any:
+@cache
+def _batch_definition() -> Any:
+    """Set up a data source for profiles once, since that takes as long as judging one."""
+    with own_context() as context:
+        asset = context.data_sources.add_pandas("abgate").add_dataframe_asset("profile")
+        return asset.add_batch_definition_whole_dataframe("whole")
+
+
+def _expectation(row: int, seen: Observation, limits: Thresholds, advisory: bool) -> Any:
     from validations.named import expectation_of
 
-    bounds, severity = seen.bounds(limits), seen.check.severity
+    check, bounds = seen.check, seen.bounds(limits)
     wanted = "no faults" if bounds == NONE_ALLOWED else bounds
-    return expectation_of(seen.check)(
+    return expectation_of(check)(
         profile_row=row,
         min_value=bounds.least,
         max_value=bounds.most,
-        severity="warning" if advisory and severity == "critical" else severity,
+        severity="warning" if advisory and check.severity == "critical" else check.severity,
         # Data Docs take a description for a template and for markup, so no user's text goes in.
-        description=f"{seen.check.id.replace('_', ' ')}: {wanted}",
+        description=f"{check.id.replace('_', ' ')}: {wanted}",
         meta={"statement": seen.statement},
     )
 
 
-def _finding(part: str, seen: Observation, result: Any) -> Finding:
+def _finding(part: str, seen: Observation, limits: Thresholds, result: Any) -> Finding:
     if "observed_value" not in result.result:
         raise RuntimeError(f"The check {seen.check.id} crashed: {result.exception_info}")
-    passed, config = bool(result.success), result.expectation_config
+    passed = bool(result.success)
     return Finding(
         suite=part,
         check=seen.check.id,
-        severity=config.severity.value,
+        severity=result.expectation_config.severity.value,
         passed=passed,
         observed=result.result["observed_value"],
-        threshold=str(Bounds(config.kwargs.get("min_value"), config.kwargs.get("max_value"))),
+        threshold=str(seen.bounds(limits)),
         message=seen.statement,
         examples=() if passed else seen.examples,
         fix=None if passed else seen.fix or seen.check.fix,

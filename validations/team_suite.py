@@ -14,7 +14,7 @@ from typing import Any
 from evaluation.engines import sql
 from evaluation.errors import DataError
 from validations.findings import Finding
-from validations.library import great_expectations, own_context, run_checkpoint
+from validations.library import great_expectations, own_context
 from validations.suites import Validated
 
 SUITE = "team suite"
@@ -44,7 +44,7 @@ def validate_rows(suite: Any, types: Mapping[str, str], batches: Iterator[Any]) 
         _write(file := Path(folder, "log.db"), types, batches)
         source = context.data_sources.add_sqlite("abgate", connection_string=f"sqlite:///{file}")
         whole = source.add_table_asset("log", "log").add_batch_definition_whole_table("whole")
-        outcome = run_checkpoint(context, whole, suite)
+        outcome = whole.get_batch().validate(suite)
         source.get_engine().dispose()
     return Validated.of(list(map(_finding, outcome.results)), suite, outcome)
 

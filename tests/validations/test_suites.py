@@ -54,8 +54,10 @@ def test_analytics_are_off_and_a_notebook_keeps_its_own_context():
     with library.own_context() as theirs:
         assert theirs.config.analytics_enabled is False
         judged("no_nulls", 0)
-        factory = library.great_expectations().data_context.data_context.context_factory
-        assert factory.project_manager.get_current_project() is theirs
+        with library.own_context():
+            pass
+        projects = library.great_expectations().data_context.project_manager
+        assert projects.get_current_project() is theirs
 
 
 @pytest.mark.slow
