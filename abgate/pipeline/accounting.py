@@ -60,4 +60,4 @@ def set_aside_bad_rows(run: Run, log: Log) -> list[Observation]:
                 named = dict(zip(columns, values, strict=True))
                 print(json.dumps(kept | {"values": named}, ensure_ascii=False), file=lines)
         publish(scratch, target)
-    return [bad_rows(logs.title, logs.count() - log.sound.count(), address(target))]
+    return [bad_rows(logs.title, logs.count() - log.without_bad_rows.count(), address(target))]
