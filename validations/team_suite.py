@@ -33,6 +33,13 @@ def read_suite(content: bytes, title: str) -> Any:
         raise DataError(
             f"{title} is no suite as Great Expectations 1 saves it ({cause})."
         ) from None
+    # The library drops an expectation that it does not know, and only logs that.
+    known = {each.expectation_type for each in suite.expectations}
+    if unknown := [each["type"] for each in expectations if each["type"] not in known]:
+        raise DataError(
+            f"{title} has {unknown[0]}, which Great Expectations does not know. Correct its name, "
+            "or remove it."
+        )
     if not suite.expectations:
         raise DataError(f"{title} has no expectations, so it would check nothing.")
     return suite

@@ -13,6 +13,7 @@ from tests.fixtures import ROOT
 from tests.pipeline import recorded_run
 from tests.test_examples import blocks
 from validations.library import great_expectations, own_context
+from validations.team_suite import read_suite
 
 pytestmark = pytest.mark.slow
 
@@ -110,3 +111,20 @@ def test_a_suite_that_checks_nothing_is_refused(work, content):
         (work.folder / "suite.json").write_text(content)
     with pytest.raises(abgate.DataError, match=r"suite\.json"):
         work.decide(validation={"suite": "suite.json"})
+
+
+def test_a_suite_with_an_unknown_expectation_is_refused_and_not_run_without_it():
+    types = ["expect_column_to_exist", "expect_column_to_exits"]
+    expectations = [{"type": each, "kwargs": {"column": "reward"}} for each in types]
+    with pytest.raises(abgate.DataError, match="expect_column_to_exits"):
+        read_suite(json.dumps({"name": "ours", "expectations": expectations}).encode(), "ours.json")
+
+
+def test_a_suite_keeps_one_of_our_expectations_for_each_candidate():
+    from validations.expectations import ExpectEffectiveSampleSize
+
+    with own_context():
+        suite = great_expectations().ExpectationSuite("ours")
+        for column in ("new", "newer"):
+            suite.add_expectation(ExpectEffectiveSampleSize(policy_column=column))
+    assert len(suite.expectations) == 2
