@@ -21,6 +21,7 @@ SUITE = "team suite"
 
 
 def read_suite(content: bytes, title: str) -> Any:
+    """Load a suite from its JSON, or raise DataError if it could not all be run."""
     import validations.expectations  # noqa: F401
 
     try:
@@ -46,7 +47,7 @@ def read_suite(content: bytes, title: str) -> Any:
 
 
 def validate_rows(suite: Any, types: Mapping[str, str], batches: Iterator[Any]) -> Validated:
-    """`types` are SQLite's, by column. `batches` are Arrow's, of text and numbers."""
+    """Run the suite on Arrow batches of text and numbers. `types` are SQLite types, by column."""
     with TemporaryDirectory() as folder, own_context() as context:
         _write(file := Path(folder, "log.db"), types, batches)
         source = context.data_sources.add_sqlite("abgate", connection_string=f"sqlite:///{file}")
@@ -67,7 +68,7 @@ def _write(file: Path, types: Mapping[str, str], batches: Iterator[Any]) -> None
 
 
 def _finding(result: Any) -> Finding:
-    """One that crashes has failed, at its own severity."""
+    """Convert one expectation's result. One that crashed has failed, at its own severity."""
     config, found = result.expectation_config, result.result
     settings = {k: v for k, v in config.kwargs.items() if k != "batch_id"}
     observed = found.get("unexpected_count", found.get("observed_value"))

@@ -19,6 +19,7 @@ from evaluation.workflow.production import Production
 
 
 def describe_log(run: Run, production: Production, computable: bool) -> Baseline:
+    """Count the log's rows by what became of them, and summarise those used if `computable`."""
     log = production.log
     counted_rows = Baseline(
         rows=log.sound.count(),
@@ -34,6 +35,7 @@ def describe_log(run: Run, production: Production, computable: bool) -> Baseline
 
 
 def identical_files(run: Run, log: Log) -> Observation:
+    """Check for files of the log that have the same content."""
     files, by_content = run.snapshot.files["logs"], defaultdict(list)
     for index in log.sound.files_with_rows() if len(files) > 1 else ():
         by_content[files[index].sha256].append(files[index].name)
@@ -42,7 +44,7 @@ def identical_files(run: Run, log: Log) -> Observation:
 
 
 def set_aside_bad_rows(run: Run, log: Log) -> list[Observation]:
-    """Keep the rows that the study tolerates losing, as they were written, with their reasons."""
+    """Write the bad rows that the study tolerates to bad_rows.jsonl, with their reasons."""
     if log.row_fault is None:
         return []
     logs, target = log.matured, run.folder / "bad_rows.jsonl"

@@ -15,6 +15,8 @@ from evaluation.data.schemas import plain
 
 
 class Unread(BaseModel):
+    """The files that were left out of each table, by its role."""
+
     roles: dict[str, LeftOut]
 
 
@@ -23,7 +25,7 @@ def unread_file(run: Run) -> Document[Unread]:
 
 
 def file_accounts(run: Run, candidate: str | None = None) -> list[Observation]:
-    """Of the tables of the candidate that has this role, or else of those that all share."""
+    """Report the files and lines of one candidate's tables, or with none of the shared ones."""
     unread = unread_file(run).read().roles if unread_file(run).exists() else {}
     found: list[Observation] = []
     for role, left_out in unread.items():
@@ -50,13 +52,13 @@ def _account(title: str, files: Sequence[FrozenFile], left_out: LeftOut) -> Iter
     yield profile.accounted_for(title, len(files), unread, dict(lines.most_common()), rows)
     if left_out.doubtful:
         yield profile.files_left_out(title, left_out.doubtful)
-    for fate in (NO_EVENT, NO_LABEL):
-        if by_file := {file.name: file.lines[fate] for file in files if fate in file.lines}:
-            yield profile.lines_left_out(title, fate, by_file)
+    for reason in (NO_EVENT, NO_LABEL):
+        if by_file := {file.name: file.lines[reason] for file in files if reason in file.lines}:
+            yield profile.lines_left_out(title, reason, by_file)
 
 
 def cost_direction(run: Run) -> Iterator[Observation]:
-    """Where a study maps Vowpal Wabbit's cost as its reward, its rules must point the right way."""
+    """Check that the rules point the right way, if Vowpal Wabbit's cost is the reward."""
     header = run.study.logs.columns.get("reward", "") if run.study.logs else ""
     if plain(header) != plain(COST):
         return

@@ -1,4 +1,4 @@
-"""Gives a team's own suite the rows that decide, under the names that its files have."""
+"""Runs a team's own suite on the rows that decide, under its files' column names."""
 
 from abgate import home, mirror
 from abgate.pipeline.run import Run
@@ -31,5 +31,6 @@ def validate_by_team(run: Run, production: Production) -> Validated:
 
 
 def _type(number: int) -> str:
+    """SQL for the SQLite type that fits every value of a column."""
     whole, decimal = (f"bool_and(regexp_full_match(c{number}, '{p}'))" for p in (_WHOLE, _DECIMAL))
     return f"CASE WHEN {whole} THEN 'INTEGER' WHEN {decimal} THEN 'REAL' ELSE 'TEXT' END"

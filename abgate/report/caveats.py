@@ -1,4 +1,4 @@
-"""What a verdict takes on trust, and how often its candidate was tried."""
+"""Words the assumptions of a verdict, and why its alpha was reduced."""
 
 from abgate.gate.evidence import Circumstances
 from abgate.gate.verdict import Case
@@ -8,13 +8,13 @@ from evaluation.settings import ColumnPolicy
 
 
 def caveats_of(case: Case, given: Circumstances) -> list[str]:
-    """Each is worded as an assumption, since none of them is a finding."""
+    """List what the verdict assumes and no check can show."""
     assumed = [_held_out(case, given), *_of_the_log(case, given), *_of_the_goal(case)]
     return [f"It is assumed that {each[0].lower()}{each[1:]}" for each in assumed]
 
 
 def tries_of(given: Circumstances) -> list[str]:
-    """Why alpha is not simply the study's, shared among its candidates."""
+    """Explain how tuning and earlier tries changed the alpha that this candidate gets."""
     look, request, told = given.look, given.request, []
     if request.split and request.split.users == "deciding":
         told.append(

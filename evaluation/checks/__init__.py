@@ -1,1 +1,1 @@
-"""Scans of every row into a few observations, for the validation suites to judge."""
+"""Data checks. Each scans a table into an `Observation`; a list of those is a *profile*."""

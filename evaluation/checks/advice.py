@@ -1,4 +1,4 @@
-"""The setting that a table seems to need, judged by its headers and its first row."""
+"""Suggests the setting that a misread table needs, from its headers and first rows."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 def setting(name: str, key: str, value: str) -> str:
-    """As a study would have it. Users' text is quoted, since YAML reads `no` and 007 otherwise."""
+    """Write a setting as YAML. Values are quoted, since YAML would misread `no` and 007."""
     return f"`{name}: {json.dumps({key: value}, ensure_ascii=False)}`"
 
 
@@ -27,6 +27,7 @@ def headers_are_values(table: Table) -> list[str]:
 
 
 def likely_columns(table: Table) -> tuple[str, ...]:
+    """Suggest, for each missing column, an unused header with a similar name."""
     return tuple(
         f"{header!r} may be your {ours}: set `columns: {{{ours}: {header}}}`"
         for ours, wanted in table.missing.items()
@@ -35,7 +36,7 @@ def likely_columns(table: Table) -> tuple[str, ...]:
 
 
 def fix_for_missing_columns(table: Table) -> str | None:
-    """None where mapping a column is all that is needed."""
+    """Suggest a format, separator, header or nested path. None if a mapping is enough."""
     first = table.headers[0] if table.headers else ""
     if len(table.headers) <= 3 and _VW_LINE.fullmatch(first):
         return "It looks like Vowpal Wabbit's text format: set `format: vw` beside its `path`."
@@ -53,7 +54,7 @@ def fix_for_missing_columns(table: Table) -> str | None:
 
 
 def fix_for_list_cells(table: Table) -> str | None:
-    """For a table in which every item_id looks like several."""
+    """Suggest `explode` if the item_id cells look like lists."""
     if not (table.origin and table.types.get("item_id") == "VARCHAR"):
         return None
     first = f"SELECT item_id FROM {table.view} WHERE item_id IS NOT NULL LIMIT 100"
@@ -72,6 +73,7 @@ def fix_for_list_cells(table: Table) -> str | None:
 
 
 def _nested_fields(table: Table) -> list[str]:
+    """List the paths of the nested fields in the unused columns of the first row."""
     if not (table.origin and table.ignored):
         return []
     stored, paths = table.origin.stored, []

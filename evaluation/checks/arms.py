@@ -1,11 +1,11 @@
-"""The profile of a log's arms."""
+"""Checks a log's arms: their names, their random assignment and their overlap in time."""
 
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from evaluation.checks.check import Bounds, Check, Fault
-from evaluation.checks.observations import Observation, filled
+from evaluation.checks.observations import Observation, empty_cells
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
 from evaluation.errors import choices
@@ -33,6 +33,7 @@ ARM_DAYS = Check(
 
 
 def arm_faults(arms: Arms, policies: Collection[str], control: str | None) -> list[Observation]:
+    """Check that every row has an arm, and that the study and the log name the same arms."""
     title, names = arms.rows.title, arms.names
     problems = [f"has over {MAX_ARMS} arms in {arms.column}"] if len(names) > MAX_ARMS else []
     problems += [
@@ -48,13 +49,13 @@ def arm_faults(arms: Arms, policies: Collection[str], control: str | None) -> li
         f"{title} {problems[0]}." if problems else f"{title} has the arms {', '.join(names)}."
     )
     return [
-        *filled(arms.rows, [arms.column]),
+        *empty_cells(arms.rows, [arms.column]),
         Observation(KNOWN_ARMS, len(problems), statement),
     ]
 
 
 def arm_balance(arms: Arms, logs: Table, segment: str) -> Observation:
-    """Whether every value of a segment has the arms in the same shares, as chance would give."""
+    """Test for a sample ratio mismatch: do the arms' shares differ across a segment?"""
     times, value = row_weight(logs), f"coalesce({sql.column(segment)}::VARCHAR, '')"
     gaps = "".join(
         f", sum({times} * (({arms.holds(name)})::DOUBLE - {arms.share_of(name)}))"
@@ -77,7 +78,7 @@ def arm_balance(arms: Arms, logs: Table, segment: str) -> Observation:
 
 
 def shared_days(arms: Arms, logs: Table, sides: Sequence[list[str]]) -> list[Observation]:
-    """For sides that are each estimated on arms of their own."""
+    """Measure the share of rows on days when the compared arms did not all run."""
     kept = logs.count(arms.on_shared_days(*sides)) / logs.count()
     both = " and ".join(", ".join(names) for names in sides)
     statement = (

@@ -1,22 +1,14 @@
-"""Whether a table arrived whole: in every file, with its header, and with exact ids.
-
-Each of these is observed only where it occurs.
-"""
+"""Checks that a table was read whole: all columns in every file, a header, and exact ids."""
 
 from collections.abc import Iterator
 
 from evaluation.checks.advice import NAME_THE_COLUMNS, headers_are_values
 from evaluation.checks.check import Check, Fault
-from evaluation.checks.observations import EXAMPLES, Observation, counted, shape, usable
+from evaluation.checks.observations import EXAMPLES, Observation, counted, first_rows, shape, usable
 from evaluation.data.schemas import APPRENTICE, IDS, LABEL_STATE, UNLABELLED
 from evaluation.data.tables import Origin, Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-
-EXPORT_IDS = (
-    "Export the ids again from their source, as integers or text. Converting these numbers cannot "
-    "bring the digits back."
-)
 
 PARTIAL_COLUMNS = Fault(
     "partial_columns",
@@ -26,7 +18,11 @@ PARTIAL_UNUSED_COLUMNS = Check(
     "partial_unused_columns", "info", "If one was renamed, give it one name in every file."
 )
 HEADER_ROW = Fault("header_row", "Name the columns in `names`.")
-EXACT_IDS = Fault("exact_ids", EXPORT_IDS)
+EXACT_IDS = Fault(
+    "exact_ids",
+    "Export the ids again from their source, as integers or text. Converting these numbers cannot "
+    "bring the digits back.",
+)
 PADDED_SCORES = Check(
     "padded_scores", "info", "A score of -inf, or of -1e30 or less, marks an item as absent."
 )
@@ -46,24 +42,26 @@ UNLABELLED_EVENTS = Check(
 
 
 def profile_arrival(table: Table) -> list[Observation]:
-    """What every table's profile begins with."""
+    """Run the checks that every table gets. Most report only if they find something."""
     profile = list(shape(table))
     if table.missing or not table.origin:
         return profile
     # A column that `where` lacks can be the cause of an empty table.
     profile = [*_partial_columns(table, table.origin), *profile]
     if usable(profile):
-        profile += [*_header(table, table.origin), *_rounded_ids(table), *_labels(table)]
+        profile += [*_header(table, table.origin), *_rounded_ids(table), *_reward_labels(table)]
     return [*profile, *padding_in(table)]
 
 
 def padding_in(table: Table) -> Iterator[Observation]:
+    """Report the rows that were left out because their score marks them as padding."""
     if table.padding:
         statement = f"{table.title}: {counted(table.padding, 'row')} left out as padding."
         yield Observation(PADDED_SCORES, table.padding, statement)
 
 
 def _partial_columns(table: Table, origin: Origin) -> Iterator[Observation]:
+    """Find columns that some files have and others lack."""
     files, others = origin.stored.file_types, []
     ours = {header: column for column, header in origin.headers.items()}
     for header in table.headers:
@@ -92,6 +90,7 @@ def _partial_columns(table: Table, origin: Origin) -> Iterator[Observation]:
 
 
 def _header(table: Table, origin: Origin) -> Iterator[Observation]:
+    """Detect a file with no header, whose first row was taken for one."""
     mapped = {origin.headers.get(column) for column in (*IDS, "rating", "propensity")}
     if values := [header for header in headers_are_values(table) if header in mapped]:
         statement = f"{table.title}: the header {values[0]} is a number, so a row seems to be lost."
@@ -99,24 +98,22 @@ def _header(table: Table, origin: Origin) -> Iterator[Observation]:
 
 
 def _rounded_ids(table: Table) -> Iterator[Observation]:
+    """Find ids that lost digits by being stored as floating-point numbers."""
     stored = table.engine.types(table.view)
     for column in (column for column in table.types if f"rounded {column}" in stored):
         written = sql.as_rounded(column)
         if count := table.count(f"{written} IS NOT NULL"):
-            rows = table.engine.rows(
-                f"SELECT {ROW}, {written} FROM {table.view} WHERE {written} IS NOT NULL "
-                f"ORDER BY {ROW} LIMIT {EXAMPLES}"
-            )
+            rows = first_rows(table, written, f"{written} IS NOT NULL")
             statement = (
                 f"{table.title}: in {counted(count, 'row')}, {column} was stored as a "
                 "floating-point number, and its last digits are lost."
             )
-            examples = tuple(f"{table.place(row)}: {column} is {value}" for row, value in rows)
-            yield Observation(EXACT_IDS, count, statement, examples, fix=EXPORT_IDS)
+            examples = tuple(f"{place}: {column} is {value}" for place, value in rows)
+            yield Observation(EXACT_IDS, count, statement, examples, fix=EXACT_IDS.fix)
 
 
-def _labels(table: Table) -> Iterator[Observation]:
-    """Of a Vowpal Wabbit log."""
+def _reward_labels(table: Table) -> Iterator[Observation]:
+    """Check a Vowpal Wabbit log for apprentice mode and for events with no label."""
     if LABEL_STATE not in table.engine.types(table.view):
         return
     if count := table.count(apprentice := f"{LABEL_STATE} = '{APPRENTICE}'"):

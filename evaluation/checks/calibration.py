@@ -20,7 +20,7 @@ from evaluation.stats.clusters import cluster_hash, group_of
 from evaluation.stats.groups import GROUPS, sign_flip_test, tabulated
 from evaluation.stats.intervals import Array
 
-_NOTHING_TO_SEE = 0.1
+_UNREMARKABLE_P = 0.1
 # An item that is expected less often is seen only when it was lucky, so it is left out of the sum.
 _LEAST_EXPECTED = 30
 _MOST_CELLS = 2000
@@ -35,6 +35,7 @@ PROPENSITY_CALIBRATION = Check(
 
 
 def propensity_calibration(logs: Table, segments: Sequence[str]) -> Observation:
+    """Test whether any item was shown more often than its propensities say. Gives a p-value."""
     if is_cut_short(logs):
         # Who scrolls on may depend on the items above, so each slot is held against all requests.
         logs = logs.with_columns({"propensity": f"propensity / {by_slot(logs, reach_of(logs))}"})
@@ -45,14 +46,16 @@ def propensity_calibration(logs: Table, segments: Sequence[str]) -> Observation:
     ]
     group = " || ".join(parts) or "''"
     # Users matter only if a test that takes rows as independent sees something, and it is quick.
-    by_row = _test(logs, _cells_by_row(logs, list(columns), group))
-    if by_row.value > _NOTHING_TO_SEE:
+    by_row = _test_cells(logs, _cells_by_row(logs, list(columns), group))
+    if by_row.value > _UNREMARKABLE_P:
         return by_row
-    return _test(logs, _cells_by_unit(logs, group), lambda: _together_by_user(logs, group))
+    return _test_cells(
+        logs, _cells_by_unit(logs, group), lambda: _combined_p_value_by_user(logs, group)
+    )
 
 
 def _cells_by_row(logs: Table, columns: Sequence[str], group: str) -> str:
-    """The cells are named only once they are summed, since text is slow."""
+    """SQL for the sums of each item and slot, taking rows as independent."""
     times, cell = row_weight(logs), sql.columns([*columns, "item_id"])
     s = f"least({times} / propensity, 1e100)"
     # Equal sums are added up once.
@@ -71,6 +74,7 @@ def _cells_by_row(logs: Table, columns: Sequence[str], group: str) -> str:
 
 
 def _cells_by_unit(logs: Table, group: str) -> str:
+    """SQL for the same sums, clustered by user or request."""
     times = row_weight(logs)
     return f"""
         WITH seen AS (
@@ -86,7 +90,8 @@ def _cells_by_unit(logs: Table, group: str) -> str:
         GROUP BY slot, item_id, total, sizes ORDER BY slot, item"""
 
 
-def _test(logs: Table, query: str, confirm: Callable[[], float] | None = None) -> Observation:
+def _test_cells(logs: Table, query: str, confirm: Callable[[], float] | None = None) -> Observation:
+    """Combine a t-test for each cell into one p-value. `confirm` retests a mild excess."""
     cells = logs.engine.arrays(query)
     ratio, total = cells["shown"] / cells["total"], cells["total"]
     degrees = total**2 / cells["sizes"] - 1
@@ -99,34 +104,34 @@ def _test(logs: Table, query: str, confirm: Callable[[], float] | None = None) -
         p_values = np.nan_to_num(np.where(degrees >= 1, special.stdtr(degrees, -t), 1), nan=1)
     common = total * cells["shown"] / cells["squares"] >= _LEAST_EXPECTED
     # One test for a gross error in a few items, and one for a mild error in many.
-    together = _together(p_values[common])
-    if confirm and together < _NOTHING_TO_SEE:
-        together = max(together, confirm())
-    p_value = min(1.0, 2 * float(p_values.min()) * len(p_values), 2 * together)
+    combined = _combined_p_value(p_values[common])
+    if confirm and combined < _UNREMARKABLE_P:
+        combined = max(combined, confirm())
+    p_value = min(1.0, 2 * float(p_values.min()) * len(p_values), 2 * combined)
     examples = tuple(
         f"item {cells['item'][cell]}{cells['slot'][cell]} "
         f"was shown {ratio[cell]:.3g} times as often as its propensities say"
         for cell in np.argsort(p_values, kind="stable")[:EXAMPLES]
-        if p_value < _NOTHING_TO_SEE and ratio[cell] > 1
+        if p_value < _UNREMARKABLE_P and ratio[cell] > 1
     )
     finding = examples[0] if examples else "no item was shown more than its propensities say"
     statement = f"{logs.title}: {finding} (p = {p_value:.2g} over all items)."
     return Observation(PROPENSITY_CALIBRATION, p_value, statement, examples)
 
 
-def _together(p_values: Array) -> float:
-    """The sum of the squared excesses. By chance, each is 0 or a chi-square of one degree."""
+def _combined_p_value(p_values: Array) -> float:
+    """Combine one-sided p-values by a chi-bar-square test of their squared excesses."""
     excess = float(np.square(np.minimum(special.ndtri(np.maximum(p_values, 1e-300)), 0)).sum())
     if not excess:
         return 1.0
     cells = len(p_values)
     above = np.arange(1, cells + 1)
-    chances = special.bdtr(above, cells, 0.5) - special.bdtr(above - 1, cells, 0.5)
-    return float(chances @ special.chdtrc(above, excess))
+    binomial = special.bdtr(above, cells, 0.5) - special.bdtr(above - 1, cells, 0.5)
+    return float(binomial @ special.chdtrc(above, excess))
 
 
-def _together_by_user(logs: Table, group: str) -> float:
-    """The same, where items' excesses go together because some users explore more than others."""
+def _combined_p_value_by_user(logs: Table, group: str) -> float:
+    """Combine the cells by a sign-flip test over users, which allows for their correlation."""
     times = row_weight(logs)
     rows = f"""(
         SELECT {group_of(logs, GROUPS)} AS part, {group} AS slot, item_id, {times} AS n,

@@ -20,7 +20,7 @@ EXPLORING_CONTROL = Check(
 
 
 def unasked_log(logs: Table) -> list[Observation]:
-    """Warnings on the log as a control that nobody asked for."""
+    """Warn if the log, as the default control, is uniformly random or includes exploration."""
     values, whole = logs.engine.row(f"""
         SELECT count(*), bool_and(propensity <= 0.5
             AND abs(1 / propensity - round(1 / propensity)) < 1e-4 * least(1 / propensity, 10))

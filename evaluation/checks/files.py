@@ -1,4 +1,4 @@
-"""What became of the files that a table's path names, and of their lines."""
+"""Reports which of a table's files, lines and rows were left out."""
 
 from collections.abc import Mapping, Sequence
 
@@ -29,7 +29,7 @@ BAD_ROWS = Check(
 def accounted_for(
     title: str, files: int, unread: Mapping[str, int], lines: Mapping[str, int], rows: str
 ) -> Observation:
-    """`unread` counts other files by reason, `lines` all lines by fate. `rows` is in words."""
+    """Sum up what was read. `unread` counts files and `lines` counts lines, each by reason."""
     parts = [f"{counted(files, 'file')} read{_listed(unread)}"]
     if total := sum(lines.values()):
         parts.append(f"{counted(total, 'line')} ({_listed(lines).removeprefix(', ')})")
@@ -53,7 +53,7 @@ def lines_left_out(title: str, why: str, by_file: Mapping[str, int]) -> Observat
 
 
 def cost_as_reward(title: str, header: str, negated: bool) -> Observation:
-    """For rules that would pass a candidate for raising a cost."""
+    """Report that the rules would pass a candidate for raising a cost."""
     statement = (
         f"{title}: the reward is {header} negated, but a rule wants it to fall."
         if negated

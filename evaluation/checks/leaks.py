@@ -1,4 +1,4 @@
-"""Whether the ratings are really held out, and whether lists repeat what users have seen."""
+"""Checks for leakage of held-out ratings into training, and for lists of seen items."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,11 +7,11 @@ from evaluation.checks.check import Bounds, Check, Fault
 from evaluation.checks.observations import (
     WINDOW_TIMES,
     Observation,
+    bad_numbers,
     counted,
-    filled,
-    numeric,
-    offending,
-    sample,
+    empty_cells,
+    example_values,
+    unreadable_times,
     usable,
 )
 from evaluation.checks.policy import shared_ids
@@ -68,15 +68,15 @@ TRAINING_POPULARITY = Check(
 
 
 def profile_times(ratings: Table) -> list[Observation]:
-    """Whether the ratings can be split."""
+    """Check that the ratings have the ids and times that a split by time needs."""
     if usable(profile := profile_arrival(ratings)):
-        problem = "is not a time such as 2026-01-31 09:30"
-        profile += [*filled(ratings, PAIR), *numeric(ratings, ["rating"])]
-        profile.append(offending(WINDOW_TIMES, ratings, "timestamp", "timestamp IS NULL", problem))
+        profile += [*empty_cells(ratings, PAIR), *bad_numbers(ratings, ["rating"])]
+        profile.append(unreadable_times(WINDOW_TIMES, ratings))
     return profile
 
 
 def profile_split(whole: Table, before: Table, after: Table) -> Observation:
+    """Check that the split leaves rows on both sides."""
     first, last = whole.engine.row(f"SELECT min(timestamp), max(timestamp) FROM {whole.view}")
     statement = (
         f"{whole.title} runs from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC. The split "
@@ -87,12 +87,12 @@ def profile_split(whole: Table, before: Table, after: Table) -> Observation:
 
 
 def profile_training(training: Table, ratings: Table, is_baseline: bool) -> list[Observation]:
-    """`ratings` are sound, and still have any rows that the training set has too.
+    """Check the training set, and count the held-out ratings that are also in it.
 
-    Every held-out item may be new, as in news, unless the baseline is made from the training set.
+    It need share no item with the ratings, as in news, unless the baseline is made from it.
     """
     if usable(profile := profile_arrival(training)):
-        profile += filled(training, PAIR)
+        profile += empty_cells(training, PAIR)
     if usable(profile):
         users, items = (shared_ids(training, ratings, column) for column in PAIR)
         profile.append(items if is_baseline or users.value else users)
@@ -103,7 +103,7 @@ def profile_training(training: Table, ratings: Table, is_baseline: bool) -> list
         f"{leaked.count():,} of the {counted(rows, 'row')} in {ratings.title} are also in "
         f"{training.title}"
     )
-    examples = (sample(leaked, PAIR),) if leaked.count() else ()
+    examples = (example_values(leaked, PAIR),) if leaked.count() else ()
     if leaked.count() > rows / 2:
         return [*profile, Observation(HELD_OUT, leaked.count(), f"{statement}.", examples)]
     statement += ", and are left out." if examples else "."
@@ -111,7 +111,7 @@ def profile_training(training: Table, ratings: Table, is_baseline: bool) -> list
 
 
 def seen_items(lists: Table, ratings: Table, training: Table, k: int) -> Observation:
-    """Items that a user has had are wasted slots, but for as often as users return to them."""
+    """Measure the share of the top k that users have seen, beyond their own repeat rate."""
     top = lists.derived(f"FROM {with_places(lists, k)}", lists.types_of(PAIR))
     top = also_in(top, ratings, ["user_id"])
     seen = also_in(top, training).count() / max(top.count(), 1)
@@ -124,6 +124,8 @@ def seen_items(lists: Table, ratings: Table, training: Table, k: int) -> Observa
 
 
 def shortened_lists(lists: Table, training: Table, k: int) -> Observation:
+    """Measure the share of lists that fall short of k once seen items are removed."""
+
     def users_with_k(table: Table) -> int:
         full = f"SELECT user_id FROM {table.view} GROUP BY user_id HAVING count(*) >= {k}"
         return int(table.engine.value(f"SELECT count(*) FROM ({full})"))
@@ -134,8 +136,11 @@ def shortened_lists(lists: Table, training: Table, k: int) -> Observation:
 
 
 def plausible_hits(scorer: Scorer, training: Table | None, k: int) -> Iterator[Observation]:
-    """A model that learnt from the held-out rows finds too many of them. One that took them for
-    seen, and so left them out, finds none."""
+    """Compare the model's hits with those of the most popular items, to detect a leak.
+
+    A model that learnt from the held-out rows finds too many of them. One that took them for seen,
+    and so left them out, finds none.
+    """
     ratings, lists = scorer.ratings.table, scorer.tables("recommendations")["candidate"]
     hits, possible = _hits(scorer, k)
     if possible < _ENOUGH_HITS:
@@ -152,20 +157,22 @@ def plausible_hits(scorer: Scorer, training: Table | None, k: int) -> Iterator[O
         if training
         else lists_of("popular", ratings, ratings, k, skips_seen=False)
     )
-    usual, _ = _hits(Scorer(scorer.ratings, {"recommendations": popular}, {}, depth=k), k)
-    statement += f" The most popular items have {usual:,}."
+    popular_hits, _ = _hits(Scorer(scorer.ratings, {"recommendations": popular}, {}, depth=k), k)
+    statement += f" The most popular items have {popular_hits:,}."
     if hits:
         most = min(times for share, times in _PLAUSIBLE.items() if hits >= share * possible)
-        suspect = hits >= _ENOUGH_HITS and hits > most * usual
+        suspect = hits >= _ENOUGH_HITS and hits > most * popular_hits
         statement += (
             " Few models come near that on rows that they have not seen." if suspect else ""
         )
         yield Observation(PLAUSIBLE_HITS, suspect, statement)
     else:
-        yield Observation(SOME_HITS, usual >= _ENOUGH_HITS, statement)
+        yield Observation(SOME_HITS, popular_hits >= _ENOUGH_HITS, statement)
 
 
 def _hits(scorer: Scorer, k: int, role: str = "candidate") -> Sequence[int]:
+    """Count a model's hits in the top k, and the most that it could have."""
+
     def count(shard: Shard) -> tuple[int, int]:
         lists = shard.lists[role, "recommendations"]
         return int(lists.hits(k).sum()), int(lists.relevant.clip(0, k).sum())
@@ -174,6 +181,7 @@ def _hits(scorer: Scorer, k: int, role: str = "candidate") -> Sequence[int]:
 
 
 def popularity_of_holdout(labels: Sequence[str]) -> Observation:
+    """Warn that these metrics take items' popularity from the held-out ratings."""
     statement = (
         f"With no training set, {' and '.join(labels)} take each item's popularity from the "
         "held-out ratings."

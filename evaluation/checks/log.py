@@ -1,4 +1,4 @@
-"""The profile of a log, whatever the candidate."""
+"""Checks of a log that do not depend on the candidate."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,14 +13,15 @@ from evaluation.checks.observations import (
     WINDOW_TIMES,
     WRITE_TIMES,
     Observation,
-    chances,
+    bad_numbers,
+    bad_propensities,
     counted,
-    filled,
-    not_a_chance,
+    duplicates,
+    empty_cells,
+    not_a_propensity,
     not_finite,
-    numeric,
     offending,
-    repeated,
+    unreadable_times,
     usable,
 )
 from evaluation.data.schemas import NUMBERING
@@ -54,34 +55,32 @@ SAMPLING_WEIGHTS = Fault("sampling_weights", "Give 1 over the chance that the ro
 def profile_log(
     logs: Table, metrics: Sequence[str], ranges: Mapping[str, Span], segments: Sequence[str]
 ) -> list[Observation]:
-    """For a log in which `log_faults` found none."""
+    """Check a log's exploration, users, propensities and outliers. It must have no faults."""
     return [
         *_exploration(logs),
-        *_identity(logs),
+        *_missing_users(logs),
         propensity_calibration(logs, segments),
-        *(_tail(logs, metric, ranges.get(metric)) for metric in metrics),
+        *(_outliers(logs, metric, ranges.get(metric)) for metric in metrics),
     ]
 
 
 def log_faults(
     logs: Table, metrics: Sequence[str] = ("reward",), windowed: bool = False
 ) -> list[Observation]:
-    """The part of the profile that says whether anything can be computed."""
+    """Check the columns and values without which nothing can be computed from a log."""
     profile = profile_arrival(logs)
     if not usable(profile):
         return profile
     profile += [
-        *filled(logs, ["item_id", "position"]),
-        *numeric(logs, metrics),
+        *empty_cells(logs, ["item_id", "position"]),
+        *bad_numbers(logs, metrics),
         *_propensity_range(logs),
-        *chances(logs, ["prefix_propensity", "slate_propensity", "category_propensity"]),
+        *bad_propensities(logs, ["prefix_propensity", "slate_propensity", "category_propensity"]),
         *_sampling_weights(logs),
-        _duplicates(logs),
+        _duplicate_rows(logs),
     ]
     if logs.has("timestamp"):
-        check = WINDOW_TIMES if windowed else READABLE_TIMES
-        problem = "is not a time such as 2026-01-31 09:30"
-        profile.append(offending(check, logs, "timestamp", "timestamp IS NULL", problem))
+        profile.append(unreadable_times(WINDOW_TIMES if windowed else READABLE_TIMES, logs))
     return profile
 
 
@@ -93,7 +92,7 @@ def fault_of_row(logs: Table, metrics: Sequence[str], dated: bool) -> str:
     }
     faults |= {not_finite(metric): f"{metric} is not a finite number" for metric in metrics}
     if logs.has("propensity"):
-        faults[not_a_chance("propensity")] = "propensity is not in (0, 1]"
+        faults[not_a_propensity("propensity")] = "propensity is not in (0, 1]"
     cases = " ".join(f"WHEN {bad} THEN {sql.literal(why)}" for bad, why in faults.items())
     return f"(CASE {cases} END)"
 
@@ -105,7 +104,8 @@ def _sampling_weights(logs: Table) -> Iterator[Observation]:
 
 
 def _propensity_range(logs: Table) -> list[Observation]:
-    profile = list(chances(logs, ["propensity"]))
+    """Check that propensities are in (0, 1], and suggest why if they are not."""
+    profile = list(bad_propensities(logs, ["propensity"]))
     if usable(profile):
         return profile
     negative, percent, zero = logs.engine.row(
@@ -121,11 +121,11 @@ def _propensity_range(logs: Table) -> list[Observation]:
     return [replace(profile[0], statement=statement)]
 
 
-def _duplicates(logs: Table) -> Observation:
+def _duplicate_rows(logs: Table) -> Observation:
     if logs.has("request_id"):
         slot = "position" if logs.has("position") else "item_id"
         key = [column for column in ("user_id", "request_id", slot) if logs.has(column)]
-        return repeated(DUPLICATE_ROWS, logs, key, having="request_id IS NOT NULL")
+        return duplicates(DUPLICATE_ROWS, logs, key, having="request_id IS NOT NULL")
     # Without request ids equal rows are natural, but a log in which every row repeats is not.
     copies, distinct = 1, 0
     if logs.has("user_id") or logs.has("timestamp"):
@@ -144,6 +144,7 @@ def _duplicates(logs: Table) -> Observation:
 
 
 def _exploration(logs: Table) -> Iterator[Observation]:
+    """Check that production explored, and that its propensities do not look rounded."""
     rows = logs.count()
     certain, rounded, least = logs.engine.row(f"""
         SELECT count(*) FILTER (propensity > 1 - 1e-6),
@@ -158,18 +159,18 @@ def _exploration(logs: Table) -> Iterator[Observation]:
     )
     # A few round values, such as 0.5 and 0.25, are more likely exact than rounded.
     values = rounded and logs.engine.value(f"SELECT count(DISTINCT propensity) FROM {logs.view}")
-    doubt = 0.0005 / least if values > 3 else 0.0
+    rounding_error = 0.0005 / least if values > 3 else 0.0
     yield Observation(
         PROPENSITY_PRECISION,
-        doubt,
+        rounding_error,
         f"{logs.title}: every propensity has three decimals or fewer. If they were rounded, "
-        f"weights may be off by {doubt:.1%} or more."
-        if doubt
+        f"weights may be off by {rounding_error:.1%} or more."
+        if rounding_error
         else f"{logs.title}: propensities do not look rounded.",
     )
 
 
-def _identity(logs: Table) -> Iterator[Observation]:
+def _missing_users(logs: Table) -> Iterator[Observation]:
     if logs.has("user_id"):
         yield offending(KNOWN_USERS, logs, "user_id", "user_id IS NULL", "is empty")
     else:
@@ -178,7 +179,8 @@ def _identity(logs: Table) -> Iterator[Observation]:
         yield Observation(KNOWN_USERS, logs.count(), statement)
 
 
-def _tail(logs: Table, metric: str, declared: tuple[float, float] | None) -> Observation:
+def _outliers(logs: Table, metric: str, declared: tuple[float, float] | None) -> Observation:
+    """Count the values that were capped, or with no range compare the largest to the mean."""
     column = sql.column(metric)
     if declared:
         outside = f"{column} NOT BETWEEN {sql.number(declared[0])} AND {sql.number(declared[1])}"

@@ -1,4 +1,4 @@
-"""Whether the newest rows still lack rewards that are on their way."""
+"""Checks for delayed rewards, which the newest rows of a log would still lack."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, time, timedelta
@@ -15,7 +15,7 @@ from evaluation.stats.intervals import Array, critical_value
 
 _LEAST_DAYS, _MOST_DAYS, _WEEK = 4, 28, 7
 _MATERIAL = 0.2
-# The chances that a steady metric seems to fall, among users and among days. Both must say so.
+# Significance levels against the variation among users and among days. Both must be met.
 _AMONG_USERS, _AMONG_DAYS = 0.005, 0.02
 
 REWARDS_MATURED = Check(
@@ -27,7 +27,7 @@ REWARDS_MATURED = Check(
 
 
 def profile_maturity(logs: Table, metrics: Sequence[str]) -> Iterator[Observation]:
-    """The last 24 hours are held against the older half of the log's days."""
+    """Compare each metric's mean in the last 24 hours with the older half of the days."""
     if not logs.has("timestamp"):
         return
     for metric in (each for each in metrics if not logs.count(f"{sql.column(each)} < 0")):
@@ -48,7 +48,7 @@ def profile_maturity(logs: Table, metrics: Sequence[str]) -> Iterator[Observatio
 
 
 def _by_age(logs: Table, metric: str) -> Array:
-    """By group of users and day, the newest first: rows, the metric's sum, and its squares'."""
+    """Sum rows, the metric and its square, by group of users and by day, newest first."""
     column, times = sql.column(metric), row_weight(logs)
     last = logs.engine.value(f"SELECT max(timestamp) FROM {logs.view}") or datetime.min  # noqa: DTZ901
     # Days end at the last row, so that each has all the hours of the day.
@@ -65,6 +65,7 @@ def _by_age(logs: Table, metric: str) -> Array:
 
 
 def _falls(by_age: Array, metrics: int) -> bool:
+    """Whether the last day's mean is materially and significantly below the older days'."""
     rows, earned, squares = np.moveaxis(whole_and_left_out(by_age), 2, 0)
     older = slice(rows.shape[1] // 2, None)
     with np.errstate(all="ignore"):

@@ -1,7 +1,8 @@
-"""An observed figure with its examples, and the scans that every kind of table needs."""
+"""The result of a check, and the checks that apply to every kind of table."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from evaluation.checks.advice import fix_for_missing_columns, likely_columns
 from evaluation.checks.check import Bounds, Check, Fault, Thresholds
@@ -81,11 +82,12 @@ class Observation:
         return self.bounds(thresholds).contain(self.value)
 
 
-# By the name of the suite that judges each.
+# Each profile by the name that its findings are filed under.
 Profiles = dict[str, list[Observation]]
 
 
 def usable(profile: Iterable[Observation]) -> bool:
+    """Whether the profile has no fault, so that estimates can be computed from its table."""
     return not any(isinstance(seen.check, Fault) and seen.value for seen in profile)
 
 
@@ -94,6 +96,7 @@ def all_usable(profiles: Profiles) -> bool:
 
 
 def refuse_faults(profile: Iterable[Observation]) -> None:
+    """Raise a DataError that describes the first fault, if there is one."""
     for seen in profile:
         if not usable([seen]):
             examples = f" For example: {'; '.join(seen.examples)}." if seen.examples else ""
@@ -101,21 +104,23 @@ def refuse_faults(profile: Iterable[Observation]) -> None:
 
 
 def lacking(what: str, lack: Unavailable) -> Observation:
-    """An input that a rule needs and that was not given."""
+    """Report that a rule of the study needs an input that was not given."""
     return Observation(RULE_INPUTS, 1, f"{what} {lack.reason}")
 
 
 def counted(count: int, noun: str) -> str:
+    """Write a count with its noun: "1 row", "1,200 rows"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def described(columns: Sequence[str], values: Sequence[object]) -> str:
+def describe_key(columns: Sequence[str], values: Sequence[object]) -> str:
+    """Write a key for a message: "user_id 7, position 2"."""
     pairs = [f"{column} {value}" for column, value in zip(columns, values, strict=True)]
     return ", ".join(pairs) or "all rows"
 
 
-def sample(table: Table, columns: Sequence[str], condition: str = "true") -> str:
-    """A few distinct values, or the whole range of one whole-number column."""
+def example_values(table: Table, columns: Sequence[str], condition: str = "true") -> str:
+    """Describe a few distinct values, or the range of a single whole-number column."""
     if len(columns) == 1:
         whole = f"TRY_CAST({sql.column(columns[0])} AS BIGINT)"
         least, most, exact = table.engine.row(
@@ -129,11 +134,18 @@ def sample(table: Table, columns: Sequence[str], condition: str = "true") -> str
         f"SELECT DISTINCT {sql.columns(columns)} FROM {table.view} WHERE {condition} "
         "ORDER BY ALL LIMIT 3"
     )
-    return " | ".join(described(columns, row) for row in rows)
+    return " | ".join(describe_key(columns, row) for row in rows)
+
+
+def first_rows(table: Table, columns: str, condition: str) -> list[tuple[Any, ...]]:
+    """The first few rows that meet the condition, each as its place in its file and `columns`."""
+    query = f"SELECT {ROW}, {columns} FROM {table.view} WHERE {condition} ORDER BY {ROW}"
+    rows = table.engine.rows(f"{query} LIMIT {EXAMPLES}")
+    return [(table.place(row), *values) for row, *values in rows]
 
 
 def shape(table: Table) -> Iterator[Observation]:
-    """Whether the table has its columns, and any rows."""
+    """Check that the table has its required columns, and any rows."""
     absent = " or ".join(map(repr, table.missing.values()))
     headers = ", ".join(table.headers[:20]) + (", …" if table.headers[20:] else "")
     unlogged = list(table.missing) == ["propensity"]
@@ -157,61 +169,69 @@ def shape(table: Table) -> Iterator[Observation]:
 
 
 def offending(check: Check, table: Table, column: str, condition: str, problem: str) -> Observation:
-    """The rows that meet `condition`, with the first few values as they were written."""
+    """Count the rows that meet `condition`, and quote the first few values as written."""
     count, examples = table.count(condition), []
     if count:
-        shown = (
-            sql.as_written(column) if f"written {column}" in table.engine.types(table.view) else ""
-        )
+        kept = f"written {column}" in table.engine.types(table.view)
+        cell = sql.as_written(column) if kept else sql.column(column)
         examples = [
-            f"{table.place(row)}: {column} is {(value or '').strip()[:60] or 'empty'}"
-            for row, value in table.engine.rows(
-                f"SELECT {ROW}, {shown or sql.column(column)}::VARCHAR FROM {table.view} "
-                f"WHERE {condition} ORDER BY {ROW} LIMIT {EXAMPLES}"
-            )
+            f"{place}: {column} is {(value or '').strip()[:60] or 'empty'}"
+            for place, value in first_rows(table, f"{cell}::VARCHAR", condition)
         ]
     statement = f"{table.title}: {column} {problem} in {counted(count, 'row')}."
     return Observation(check, count, statement, tuple(examples))
 
 
+def unreadable_times(check: Check, table: Table) -> Observation:
+    problem = "is not a time such as 2026-01-31 09:30"
+    return offending(check, table, "timestamp", "timestamp IS NULL", problem)
+
+
 def not_finite(column: str) -> str:
+    """SQL that is true where the column is empty, infinite or absurdly large."""
     return f"NOT coalesce(abs({sql.column(column)}) <= {_LARGEST}, false)"
 
 
-def not_a_chance(column: str) -> str:
+def not_a_propensity(column: str) -> str:
+    """SQL that is true where the column is not in (0, 1]."""
     return f"NOT coalesce({sql.column(column)} > 0 AND {sql.column(column)} <= 1, false)"
 
 
-def filled(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
+def empty_cells(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
+    """Count the NULLs in each of these columns that the table has."""
     for column in filter(table.has, columns):
         yield offending(NO_NULLS, table, column, f"{sql.column(column)} IS NULL", "is empty")
 
 
-def numeric(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
+def bad_numbers(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
+    """Count the values that are not finite numbers, in each column that the table has."""
     for column in filter(table.has, columns):
         bad = not_finite(column)
         seen = offending(FINITE_NUMBERS, table, column, bad, "is empty or not a finite number")
         yield replace(seen, fix=_NUMBER_FIXES.get(column))
 
 
-def chances(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
-    """Of something that did happen, so above 0."""
+def bad_propensities(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
+    """Count the values outside (0, 1], in each of these columns that the table has."""
     for column in filter(table.has, columns):
-        bad = not_a_chance(column)
+        bad = not_a_propensity(column)
         yield offending(PROPENSITY_RANGE, table, column, bad, "is not in (0, 1]")
 
 
-def repeated(
-    check: Check, table: Table, columns: Sequence[str], having: str = "true", cleared: bool = False
+def duplicates(
+    check: Check, table: Table, columns: Sequence[str], having: str = "true", proven: bool = False
 ) -> Observation:
-    """Rows that share `columns` with an earlier row, unless it is `cleared` that none does."""
+    """Count the rows that share `columns` with an earlier row.
+
+    Only groups that meet `having` count. The scan is skipped if it is `proven` that none does.
+    """
     groups = (
         f"SELECT count(*) - 1 AS extra, min({ROW}) AS one, max({ROW}) AS other, "
         f"{sql.columns(columns)} FROM {table.view} "
         f"GROUP BY {sql.columns(columns)} HAVING count(*) > 1 AND {having}"
     )
     count = 0
-    if not cleared and table.engine.may_repeat(table.view, sql.columns(columns)):
+    if not proven and table.engine.may_repeat(table.view, sql.columns(columns)):
         count = int(table.engine.value(f"SELECT coalesce(sum(extra), 0) FROM ({groups})"))
     shown = table.engine.rows(f"{groups} ORDER BY one LIMIT {EXAMPLES}") if count else []
     return Observation(
@@ -220,7 +240,7 @@ def repeated(
         f"{table.title} has {counted(count, 'row')} with the same {' and '.join(columns)} "
         "as another.",
         tuple(
-            f"{table.place(one)} and {table.place(other)}: {described(columns, values)}"
+            f"{table.place(one)} and {table.place(other)}: {describe_key(columns, values)}"
             for _, one, other, *values in shown
         ),
     )

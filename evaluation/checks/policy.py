@@ -1,4 +1,4 @@
-"""The profile of a table that is keyed to the log: a policy, or reward predictions."""
+"""Checks tables that are keyed to the log: policies, scores, predictions and eligible items."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,13 +11,13 @@ from evaluation.checks.observations import (
     EXAMPLES,
     REQUIRED_COLUMNS,
     Observation,
+    bad_numbers,
     counted,
-    described,
-    filled,
-    numeric,
+    describe_key,
+    duplicates,
+    empty_cells,
+    example_values,
     offending,
-    repeated,
-    sample,
     usable,
 )
 from evaluation.data import casts
@@ -27,6 +27,7 @@ from evaluation.engines.sql import ROW
 from evaluation.policies.policy import chance_in, has_key
 from evaluation.policies.rankers import sizes_in_one_pass
 from evaluation.policies.spec import Exploration
+from evaluation.ranking.training import not_in
 
 _RENUMBER = "Number the positions as the log does, and cover each one that it has."
 
@@ -57,13 +58,14 @@ ELIGIBLE_ITEMS = Fault(
 
 
 def profile_policy(logs: Table, table: Table, falls_back: bool = False) -> list[Observation]:
+    """Check that a table gives a probability distribution for each of the log's keys."""
     readable = usable([*profile_arrival(table), *key_columns(logs, table)])
     proven = prove(logs, table) if readable else Proven()
     profile = profile_keyed(logs, table, proven.sound)
     if usable(profile) and table.has("probability"):
         profile.append(_probability_range(table, "probability"))
     if usable(profile):
-        profile += [_sums(table, proven.sound), shared_ids(table, logs, "item_id")]
+        profile += [_sums_to_one(table, proven.sound), shared_ids(table, logs, "item_id")]
         profile.append(covered_keys(logs, table, falls_back, proven.covers))
     return profile
 
@@ -71,31 +73,30 @@ def profile_policy(logs: Table, table: Table, falls_back: bool = False) -> list[
 def profile_predictions(logs: Table, predictions: Table) -> list[Observation]:
     profile = profile_keyed(logs, predictions)
     if usable(profile):
-        profile += numeric(predictions, ["predicted_reward"])
+        profile += bad_numbers(predictions, ["predicted_reward"])
     return profile
 
 
 def profile_scores(
     logs: Table, scores: Table, how: Exploration, falls_back: bool = False
 ) -> list[Observation]:
+    """Check that a table gives finite scores or ranks for each of the log's keys."""
     readable = usable([*profile_arrival(scores), *key_columns(logs, scores)])
     sizes = sizes_in_one_pass(logs, scores, how) if readable else None
-    profile = profile_keyed(logs, scores, cleared=sizes is not None)
+    profile = profile_keyed(logs, scores, proven=sizes is not None)
     if usable(profile):
-        profile += [*numeric(scores, ["score", "rank"]), shared_ids(scores, logs, "item_id")]
+        profile += [*bad_numbers(scores, ["score", "rank"]), shared_ids(scores, logs, "item_id")]
         profile.append(covered_keys(logs, sizes or scores, falls_back))
     return profile
 
 
 def profile_eligible(logs: Table, eligible: Table) -> list[Observation]:
+    """Check that every logged item is among the eligible items of its key."""
     profile = profile_keyed(logs, eligible)
     if usable(profile):
         profile.append(covered_keys(logs, eligible, falls_back=False))
     if usable(profile):
-        on = sql.join_on([*eligible.keys, "item_id"], ("l", logs), ("e", eligible))
-        outside = logs.derived(
-            f"SELECT l.* FROM {logs.view} l ANTI JOIN {eligible.view} e ON {on}", logs.types
-        )
+        outside = not_in(logs, eligible, [*eligible.keys, "item_id"])
         profile.append(offending(ELIGIBLE_ITEMS, outside, "item_id", "true", "is not eligible"))
     return profile
 
@@ -103,12 +104,16 @@ def profile_eligible(logs: Table, eligible: Table) -> list[Observation]:
 def profile_items(items: Table) -> list[Observation]:
     profile = profile_arrival(items)
     if usable(profile):
-        twice = repeated(DUPLICATE_ITEMS, items, ["item_id"])
-        profile += [*filled(items, ["item_id"]), replace(twice, fix="Keep one row for each item.")]
+        twice = duplicates(DUPLICATE_ITEMS, items, ["item_id"])
+        profile += [
+            *empty_cells(items, ["item_id"]),
+            replace(twice, fix="Keep one row for each item."),
+        ]
     return profile
 
 
 def shared_ids(table: Table, other: Table, column: str) -> Observation:
+    """Check that two tables have some value of the column in common."""
     on = sql.join_on([column], ("a", table), ("b", other))
 
     def meet(ours: str, theirs: str) -> bool:
@@ -134,19 +139,21 @@ def _list_fix(*tables: Table) -> str | None:
 
 
 def _both_sides(table: Table, other: Table, columns: list[str]) -> tuple[str, ...]:
-    return tuple(f"{side.title} has {sample(side, columns)}" for side in (other, table))
+    return tuple(f"{side.title} has {example_values(side, columns)}" for side in (other, table))
 
 
-def profile_keyed(logs: Table, table: Table, cleared: bool = False) -> list[Observation]:
+def profile_keyed(logs: Table, table: Table, proven: bool = False) -> list[Observation]:
+    """Check that a keyed table has one row for each key and item, unless that is `proven`."""
     profile = [*profile_arrival(table), *key_columns(logs, table)]
     if usable(profile):
         columns = [*table.keys, "item_id"]
-        profile += filled(table, columns)
-        profile.append(repeated(DUPLICATE_ITEMS, table, columns, cleared=cleared))
+        profile += empty_cells(table, columns)
+        profile.append(duplicates(DUPLICATE_ITEMS, table, columns, proven=proven))
     return profile
 
 
 def key_columns(logs: Table, table: Table) -> Iterator[Observation]:
+    """Check that the log has every column that the table is keyed by."""
     absent = [key for key in table.keys if not logs.has(key)]
     keys = ", ".join(table.keys)
     statement = f"{table.title} is keyed by {keys}" if keys else f"{table.title} has no key"
@@ -162,6 +169,7 @@ def _probability_range(table: Table, column: str, unless: str = "false") -> Obse
 
 
 def profile_column(logs: Table, column: str, falls_back: bool) -> list[Observation]:
+    """Check a column of the log that holds a policy's probability of the logged item."""
     if not logs.has(column):
         statement = f"{logs.title} has no column {column!r} for the policy's probability."
         return [Observation(REQUIRED_COLUMNS, 1, statement)]
@@ -172,13 +180,13 @@ def profile_column(logs: Table, column: str, falls_back: bool) -> list[Observati
     return [_probability_range(logs, column, blank), _fallback(logs, logs.count(blank))]
 
 
-def _sums(table: Table, cleared: bool) -> Observation:
+def _sums_to_one(table: Table, proven: bool) -> Observation:
     keys = f", {sql.columns(table.keys)}" if table.keys else ""
     wrong = (
         f"SELECT sum({chance_in(table, 'p')}) AS total, min({ROW}) AS one{keys} "
         f"FROM {table.view} p GROUP BY ALL HAVING abs(total - 1) > {SUM_TOLERANCE}"
     )
-    count = 0 if cleared else table.engine.value(f"SELECT count(*) FROM ({wrong})")
+    count = 0 if proven else table.engine.value(f"SELECT count(*) FROM ({wrong})")
     shown = table.engine.rows(f"{wrong} ORDER BY one LIMIT {EXAMPLES}") if count else []
     problem = (
         "probabilities do not sum to 1"
@@ -191,17 +199,18 @@ def _sums(table: Table, cleared: bool) -> Observation:
         count,
         f"{table.title}: {problem} for {counted(count, 'key')}.{ignored}",
         tuple(
-            f"{table.place(one)}: {described(table.keys, key)} sums to {total:.6g}"
+            f"{table.place(one)}: {describe_key(table.keys, key)} sums to {total:.6g}"
             for total, one, *key in shown
         ),
     )
 
 
-def covered_keys(logs: Table, table: Table, falls_back: bool, cleared: bool = False) -> Observation:
+def covered_keys(logs: Table, table: Table, falls_back: bool, proven: bool = False) -> Observation:
+    """Count the logged rows whose key the table lacks. With a fallback, they are no fault."""
     lacking = f"FROM {logs.view} l WHERE NOT {has_key(logs, table)}"
-    count = 0 if cleared else logs.engine.value(f"SELECT count(*) {lacking}")
+    count = 0 if proven else logs.engine.value(f"SELECT count(*) {lacking}")
     # Positions counted from 0 on one side would still match in part, slot against wrong slot.
-    shifted = count and "position" in table.keys and _first(logs) != _first(table)
+    shifted = count and "position" in table.keys and _first_position(logs) != _first_position(table)
     if falls_back and not shifted:
         return _fallback(logs, count)
     examples: tuple[str, ...] = ()
@@ -210,7 +219,9 @@ def covered_keys(logs: Table, table: Table, falls_back: bool, cleared: bool = Fa
             f"SELECT {ROW}, {sql.columns(table.keys)} {lacking} ORDER BY {ROW} LIMIT 3"
         )
         examples = tuple(side for key in table.keys for side in _both_sides(table, logs, [key]))
-        examples += tuple(f"{logs.place(row)}: {described(table.keys, key)}" for row, *key in rows)
+        examples += tuple(
+            f"{logs.place(row)}: {describe_key(table.keys, key)}" for row, *key in rows
+        )
     statement = f"{table.title} has no distribution for {counted(count, 'logged row')}."
     if shifted:
         statement += " {} but {}.".format(*_both_sides(table, logs, ["position"]))
@@ -218,7 +229,7 @@ def covered_keys(logs: Table, table: Table, falls_back: bool, cleared: bool = Fa
     return Observation(KEYS_COVERED, count, statement, examples, fix=fix)
 
 
-def _first(table: Table) -> int | None:
+def _first_position(table: Table) -> int | None:
     first: int | None = table.engine.value(
         f"SELECT min(TRY_CAST(position AS BIGINT)) FROM {table.view}"
     )

@@ -10,13 +10,19 @@ from scipy import special
 
 from evaluation.checks.calibration import LOG_AFTER_FILTERS
 from evaluation.checks.check import Bounds, Check, Fault
-from evaluation.checks.observations import EXAMPLES, Observation, counted, described, offending
+from evaluation.checks.observations import (
+    EXAMPLES,
+    Observation,
+    counted,
+    describe_key,
+    first_rows,
+    offending,
+)
 from evaluation.data.joins import Joined, Joins
 from evaluation.data.positions import always_logged, count_requests, has_lists, is_sampled
 from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.engines.sql import ROW
 from evaluation.ope.support import PROPENSITY_TOLERANCE
 from evaluation.policies.policy import Policy, chance_in, logged_keys, probability, with_value
 from evaluation.stats.clusters import group_of
@@ -31,7 +37,7 @@ from evaluation.stats.intervals import critical_value
 
 # Below this expected count, a cell is pooled: the chi-square law would not hold for it.
 _LEAST_EXPECTED = 10
-_NOTHING_TO_SEE = 0.01
+_UNREMARKABLE_P = 0.01
 _BUCKETS = 1000
 _ALPHA = 0.0005
 _CHANCE, _GROUP = "abgate: chance", "abgate: group"
@@ -56,6 +62,7 @@ ITEM_FREQUENCIES = Check("item_frequencies", "critical", LOG_AFTER_FILTERS, Boun
 
 
 def impossible_rows(logs: Table, logger: Policy, title: str) -> Observation:
+    """Count the logged rows to which the logging policy gives probability 0."""
     rows = with_value(logs, _CHANCE, probability(logs, logger, "m"))
     problem = f"could not have been shown by {title}"
     return offending(POSSIBLE_ITEMS, rows, "item_id", f"NOT {sql.column(_CHANCE)} > 0", problem)
@@ -65,17 +72,17 @@ def disagreements(logs: Table, logger: Policy, title: str, unless: str = "false"
     rows, chance = with_value(logs, _CHANCE, probability(logs, logger, "m")), sql.column(_CHANCE)
     differs = f"abs({chance} / propensity - 1) > {PROPENSITY_TOLERANCE} AND NOT ({unless})"
     count = rows.count(differs)
-    query = f"SELECT {ROW}, propensity, {chance} FROM {rows.view} WHERE {differs} ORDER BY {ROW}"
-    shown = logs.engine.rows(f"{query} LIMIT {EXAMPLES}") if count else []
+    shown = first_rows(rows, f"propensity, {chance}", differs) if count else []
     return Observation(
         PROPENSITIES_MATCH,
         count,
         f"{logs.title}: the propensity differs from {title} in {counted(count, 'row')}.",
-        tuple(f"{logs.place(row)}: {ours:.6g} against {theirs:.6g}" for row, ours, theirs in shown),
+        tuple(f"{place}: {ours:.6g} against {theirs:.6g}" for place, ours, theirs in shown),
     )
 
 
 def count_tests(logs: Table, logger: Policy, title: str) -> Iterator[Observation]:
+    """Test the log's item counts and exploration rate against the logging policy."""
     # Sampling by reward changes the counts and their spread, so the tests would not hold.
     if not logger.tables or is_sampled(logs):
         return
@@ -108,7 +115,7 @@ def _exploration_rate(logs: Table, logger: Policy, title: str) -> Observation:
 
 
 def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
-    """SQL for how often each item was seen and was due, within `groups`."""
+    """SQL for the observed (`seen`) and expected (`due`) count of each item, by `groups`."""
     ours = f"{sql.columns(groups, 'l.')}, " if groups else ""
     # Where the logged item is a ranker's own, no join need say which item was due.
     rankers = tuple(part for part in logger.parts if part.lists)
@@ -150,15 +157,13 @@ def _item_counts(logs: Table, logger: Policy, title: str) -> Observation:
         if key not in ("request_id", "user_id", *NUMBERING)
         and all(key in table.keys for table in logger.tables)
     ]
-    cells, by_group = (
-        logs.engine.rows(f"{_cells(logs, logger, groups)} ORDER BY ALL"),
-        defaultdict(list),
-    )
+    cells = logs.engine.rows(f"{_cells(logs, logger, groups)} ORDER BY ALL")
+    by_group = defaultdict(list)
     for *group, _, seen, due in cells:
         by_group[tuple(group)].append((float(seen), float(due)))
     p_values = [_pearson(*np.array(counts).T) for counts in by_group.values()]
     p_value = min(1.0, min(p_values) * len(p_values))
-    if p_value < _NOTHING_TO_SEE:
+    if p_value < _UNREMARKABLE_P:
         p_value = max(p_value, _by_user(logs, logger, groups))
     worst = nlargest(
         EXAMPLES, cells, lambda c: round((float(c[-2]) - float(c[-1])) ** 2 / (float(c[-1]) + 1), 6)
@@ -168,14 +173,14 @@ def _item_counts(logs: Table, logger: Policy, title: str) -> Observation:
         p_value,
         f"{logs.title}: item counts against {title} give p = {p_value:.2g}.",
         tuple(
-            f"{described([*groups, 'item'], cell)}: shown {seen:,} times, expected {due:,.0f}"
+            f"{describe_key([*groups, 'item'], cell)}: shown {seen:,} times, expected {due:,.0f}"
             for *cell, seen, due in worst
         ),
     )
 
 
 def _by_user(logs: Table, logger: Policy, groups: list[str]) -> float:
-    """Pearson's test takes rows as independent. They are not where a user keeps one arm."""
+    """Retest the counts by a sign-flip test over users, whose rows may be correlated."""
     grouped = logs.with_columns({_GROUP: group_of(logs, GROUPS)}, "BIGINT")
     cell = ", ".join([*(f"{sql.column(key)}::VARCHAR" for key in groups), "item"])
     found = logs.engine.rows(f"""
@@ -190,6 +195,7 @@ def _by_user(logs: Table, logger: Policy, groups: list[str]) -> float:
 
 
 def _pearson(seen: np.ndarray, due: np.ndarray) -> float:
+    """The p-value of Pearson's chi-square test, with the rarest cells pooled."""
     order = np.argsort(due, kind="stable")
     cells, pooled = [], (0.0, 0.0)
     for shown, expected in zip(seen[order].tolist(), due[order].tolist(), strict=True):

@@ -1,21 +1,20 @@
-"""The profiles of held-out ratings and of a model's recommendations."""
+"""Checks held-out ratings, and a model's recommendations."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from evaluation.checks.advice import fix_for_list_cells
+from evaluation.checks.advice import fix_for_list_cells, setting
 from evaluation.checks.arrival import profile_arrival
 from evaluation.checks.check import Bounds, Check, Fault
-from evaluation.checks.models import several_models
 from evaluation.checks.observations import (
     REQUIRED_COLUMNS,
     Observation,
-    chances,
+    bad_numbers,
+    bad_propensities,
     counted,
-    filled,
-    numeric,
-    repeated,
-    sample,
+    duplicates,
+    empty_cells,
+    example_values,
     usable,
 )
 from evaluation.checks.policy import DUPLICATE_ITEMS
@@ -23,6 +22,7 @@ from evaluation.data.schemas import PAIR
 from evaluation.data.tables import Table
 from evaluation.data.top_k import top_k
 from evaluation.engines import sql
+from evaluation.engines.sql import ROW
 
 MIN_SERVED = 0.95
 _ONE_ROW_A_PAIR = (
@@ -62,15 +62,18 @@ UNSCORED_PAIRS = Check(
 SCORE_SCALE = Check(
     "score_scale", "warning", "For rmse and mae, give predicted ratings as the scores."
 )
+_MOST_COLUMNS, _MOST_MODELS = 20, 50
+
+ONE_MODEL = Fault("one_model", "Choose one model's lists with `where`.")
 
 
 def profile_ratings(ratings: Table) -> list[Observation]:
     profile = profile_arrival(ratings)
     if usable(profile):
-        profile += [*filled(ratings, PAIR), *numeric(ratings, ["rating"])]
-        profile += chances(ratings, ["propensity"])
+        profile += [*empty_cells(ratings, PAIR), *bad_numbers(ratings, ["rating"])]
+        profile += bad_propensities(ratings, ["propensity"])
     if usable(profile) and ratings.has("rating"):
-        profile.append(repeated(CONFLICTING_RATINGS, ratings, PAIR, "min(rating) < max(rating)"))
+        profile.append(duplicates(CONFLICTING_RATINGS, ratings, PAIR, "min(rating) < max(rating)"))
     elif usable(profile):
         others = ", ".join(header for header in ratings.ignored if header)
         statement = f"{ratings.title} has no rating column, so every row counts as relevant."
@@ -86,26 +89,29 @@ def profile_recommendations(lists: Table) -> list[Observation]:
     fix = None if ordered else fix_for_list_cells(lists)
     profile.append(Observation(REQUIRED_COLUMNS, not ordered, statement, fix=fix))
     if usable(profile):
-        profile += [*filled(lists, PAIR), *numeric(lists, ["score", "rank"])]
-        cleared = top_k(replace(lists, keys=("user_id",))) is not None
-        twice = repeated(DUPLICATE_ITEMS, lists, PAIR, cleared=cleared)
+        profile += [*empty_cells(lists, PAIR), *bad_numbers(lists, ["score", "rank"])]
+        proven = top_k(replace(lists, keys=("user_id",))) is not None
+        twice = duplicates(DUPLICATE_ITEMS, lists, PAIR, proven=proven)
         profile.append(_several_models(lists, twice) or replace(twice, fix=_ONE_ROW_A_PAIR))
     return profile
 
 
 def _several_models(lists: Table, twice: Observation) -> Observation | None:
-    """Their lists clash on an item, or else on the first rank."""
+    """Detect several models' lists in one table, by a repeated item or first rank."""
     if twice.value:
-        return several_models(lists, PAIR)
+        return _model_column(lists, PAIR)
     if not (lists.ignored and lists.has("rank")):
         return None
     firsts = lists.where(f"rank = (SELECT min(rank) FROM {lists.view})")
     users = lists.engine.value(f"SELECT count(DISTINCT user_id) FROM {firsts.view}")
-    return several_models(firsts, ["user_id"]) if firsts.count() >= 1.5 * users else None
+    return _model_column(firsts, ["user_id"]) if firsts.count() >= 1.5 * users else None
 
 
 def profile_overlap(lists: Table, ratings: Table, as_ratings: bool) -> list[Observation]:
-    """How recommendations meet the ratings. `as_ratings` says that scores must predict them."""
+    """Measure the share of rated users who have a list.
+
+    With `as_ratings`, also check that the scores are on the scale of the ratings.
+    """
     best = top_k(replace(lists, keys=("user_id",)))
     listed = replace(lists, view=best.by_key) if best else lists
     unserved, unrated = _users_beyond(ratings, listed), _users_beyond(listed, ratings)
@@ -113,7 +119,7 @@ def profile_overlap(lists: Table, ratings: Table, as_ratings: bool) -> list[Obse
     served = users - unserved.count()
     statement = f"{lists.title} has a list for {served:,} of {counted(users, 'rated user')}."
     examples = tuple(
-        f"only {side.title} has {sample(side, ['user_id'])}"
+        f"only {side.title} has {example_values(side, ['user_id'])}"
         for side in (unserved, unrated)
         if served < users and side.count()
     )
@@ -121,11 +127,12 @@ def profile_overlap(lists: Table, ratings: Table, as_ratings: bool) -> list[Obse
         statement += f" For example, {', and '.join(examples)}."
     profile = [Observation(USERS_SERVED, served / users, statement, examples)]
     if as_ratings and lists.has("score") and ratings.has("rating"):
-        profile.append(_scale(lists, ratings))
+        profile.append(_score_scale(lists, ratings))
     return profile
 
 
 def _users_beyond(table: Table, other: Table) -> Table:
+    """The users of `table` whom `other` lacks."""
     on = sql.join_on(["user_id"], ("a", table), ("b", other))
     ours, theirs = (f"(SELECT DISTINCT user_id FROM {each.view})" for each in (table, other))
     query = f"SELECT a.user_id FROM {ours} a ANTI JOIN {theirs} b ON {on}"
@@ -133,10 +140,10 @@ def _users_beyond(table: Table, other: Table) -> Table:
 
 
 def scored_pairs(models: Mapping[str, Table], ratings: Table, decides: bool) -> Observation:
-    """An error metric uses the pairs that every model scored, so a model could choose them.
+    """Measure the share of rated pairs that every model scored, which error metrics use.
 
-    It is still a fair comparison if they are most of the rated pairs, and the candidate has scored
-    those that the baseline has.
+    A model could choose its pairs. The comparison is still fair if they are most of the rated
+    pairs, and the candidate has scored those that the baseline has.
     """
     pairs = f"(SELECT DISTINCT user_id, item_id FROM {ratings.view}) r"
     joins = "".join(
@@ -158,6 +165,7 @@ def scored_pairs(models: Mapping[str, Table], ratings: Table, decides: bool) -> 
 
 
 def users_left_out(ratings: Table, relevant_from: float) -> Observation:
+    """Count the users with no relevant rating, whom ranking metrics leave out."""
     rating = "rating" if ratings.has("rating") else "1"
     users, none = ratings.engine.row(f"""
         SELECT count(*), count(*) FILTER (best < {sql.number(relevant_from)})
@@ -174,6 +182,7 @@ def users_left_out(ratings: Table, relevant_from: float) -> Observation:
 
 
 def ties_in(lists: Table) -> Iterator[Observation]:
+    """Count tied scores or ranks, and the users for whom all are tied."""
     order = "rank" if lists.has("rank") else "score"
     ties, constant, users = lists.engine.row(f"""
         SELECT sum(items - values), count(*) FILTER (items > 1 AND values = 1), count(*)
@@ -185,7 +194,7 @@ def ties_in(lists: Table) -> Iterator[Observation]:
     yield Observation(CONSTANT_SCORES, constant / users, statement)
 
 
-def _scale(lists: Table, ratings: Table) -> Observation:
+def _score_scale(lists: Table, ratings: Table) -> Observation:
     low, high, mean = lists.engine.row(
         f"SELECT min(score), max(score), avg(score) FROM {lists.view}"
     )
@@ -198,3 +207,25 @@ def _scale(lists: Table, ratings: Table) -> Observation:
         f"and ratings from {least:g} to {most:g}."
     )
     return Observation(SCORE_SCALE, unlike or probabilities, statement)
+
+
+def _model_column(table: Table, unique: Sequence[str]) -> Observation | None:
+    """Find an unused column that tells models apart, since `unique` repeats only across it."""
+    if not table.origin:
+        return None
+    # A column with a value for each row, such as a row number, would tell any rows apart.
+    most = min(_MOST_MODELS, table.count() // 2)
+    for header in table.ignored[:_MOST_COLUMNS]:
+        if header not in table.origin.stored.types:
+            continue
+        cells = table.origin.stored.select(f"{ROW}, {sql.identifier(header)}::VARCHAR AS model")
+        rows = f"{table.view} JOIN {cells} USING ({ROW})"
+        found = table.engine.rows(f"SELECT DISTINCT model FROM {rows} ORDER BY 1 LIMIT {most + 1}")
+        names = [name for (name,) in found]
+        again = f"SELECT 1 FROM {rows} GROUP BY model, {sql.columns(unique)} HAVING count(*) > 1"
+        if 1 < len(names) <= most and all(names) and not table.engine.rows(f"{again} LIMIT 1"):
+            statement = f"{table.title} has rows for each {header}: {', '.join(names)}."
+            where = setting("where", header, names[0])
+            fix = f"Keep to one of them: in a study, as in {where} beside the `path`."
+            return Observation(ONE_MODEL, len(names), statement, fix=fix)
+    return None

@@ -1,4 +1,4 @@
-"""The plain facts of a sound log."""
+"""Summarises a valid log: its mean reward, size and length in days."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -40,5 +40,5 @@ def summarise_log(logs: Table) -> LogSummary:
 
 
 def items_explored(logs: Table) -> float:
-    """The mean of 1 / propensity estimates how many items production can show."""
+    """Estimate how many items production can show, as the mean of 1 / propensity."""
     return float(logs.engine.value(f"SELECT avg(least(1 / propensity, 1e100)) FROM {logs.view}"))

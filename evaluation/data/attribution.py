@@ -9,6 +9,7 @@ from evaluation.engines.sql import ROW
 
 
 def matching_columns(events: Table) -> list[str]:
+    """The columns by which an event is matched to an impression."""
     return [*events.keys, *filter(events.has, ["item_id"])]
 
 
@@ -43,6 +44,6 @@ def attribute(logs: Table, events: Table, metric: str, wait: timedelta) -> Table
 
 
 def last_event(events: Table) -> datetime:
-    """The table is known to be complete only this far."""
+    """The time of the last event, up to which the table is known to be complete."""
     moment: datetime = events.engine.value(f"SELECT max(timestamp) FROM {events.view}")
     return moment.replace(tzinfo=UTC)

@@ -29,7 +29,10 @@ def trimmed(column: str) -> str:
 
 
 def as_label(column: str, stored: str, is_id: bool = False) -> str:
-    """7, 7.0 and "7" are one label; "007" is another. Integers stay so, since they join faster."""
+    """SQL that normalises a label: 7, 7.0 and "7" are one label, and "007" is another.
+
+    Integers stay integers, since they join faster.
+    """
     if stored in _INTEGERS:
         return f"CAST({column} AS BIGINT)"
     if stored in _FLOATS:
@@ -51,7 +54,7 @@ def as_label(column: str, stored: str, is_id: bool = False) -> str:
 
 
 def is_tidy(text: str) -> str:
-    """SQL for text that is its own label: one word, with no point or plus, and no null."""
+    """SQL that is true for text that `as_label` would leave as it is."""
     nulls = ", ".join(map(sql.literal, NULLS + _NOT_AVAILABLE))
     return rf"regexp_full_match({text}, '[\w:/=@-]+') AND {text} NOT IN ({nulls})"
 
@@ -76,9 +79,9 @@ def rounded_id(column: str, stored: str, is_float32: str = "false") -> str | Non
     # As spreadsheets and %g write 123456789012: 1.23457E+11. A float32 has up to 8 decimals.
     # Java's 1.2E7, with no +, is exact.
     decimals = rf"length(regexp_extract({text}, '\.(\d+)', 1))"
-    doubtful_from = f"CASE WHEN {decimals} IN (7, 8) THEN {2**24} ELSE pow(10, {decimals} + 1) END"
+    inexact_from = f"CASE WHEN {decimals} IN (7, 8) THEN {2**24} ELSE pow(10, {decimals} + 1) END"
     shortened = (
-        f"{size} >= greatest(1e6, {doubtful_from}) AND contains({text}, '+') "
+        f"{size} >= greatest(1e6, {inexact_from}) AND contains({text}, '+') "
         f"AND NOT regexp_full_match({text}, '{_ROUND}')"
     )
     return rf"""CASE WHEN {_may_be_a_float(column)} THEN CASE
@@ -88,6 +91,7 @@ def rounded_id(column: str, stored: str, is_float32: str = "false") -> str | Non
 
 
 def as_number(column: str, stored: str, decimal_comma: bool) -> str:
+    """SQL that reads a number, with any thousands separators, or true and false as 1 and 0."""
     if stored in _INTEGERS | _FLOATS | {"BOOLEAN"}:
         return f"CAST({column} AS DOUBLE)"
     value = trimmed(column)
@@ -107,7 +111,7 @@ def as_number(column: str, stored: str, decimal_comma: bool) -> str:
 
 
 def as_labels(column: str, stored: str) -> str:
-    """A list, or text such as ["a", "b"] or a|b, as a list of labels."""
+    """SQL that reads a list, or text such as ["a", "b"] or a|b, as a list of labels."""
     label = as_label("item", "VARCHAR", is_id=True)
     return f"list_transform({_items(column, stored)}, lambda item: {label})"
 
@@ -129,7 +133,7 @@ def _items(column: str, stored: str) -> str:
 
 
 def is_among(column: str, stored: str, values: Sequence[str]) -> str:
-    """Labels are compared as ids are, and true and false in any case."""
+    """SQL that is true where the label is one of `values`. True and false match in any case."""
 
     def folded(label: str) -> str:
         return f"CASE WHEN lower({label}) IN ('true', 'false') THEN lower({label}) ELSE {label} END"

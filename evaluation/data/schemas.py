@@ -90,8 +90,9 @@ RECOMMENDATIONS = Schema(PAIR, PAIR, ("score", "rank"), padded=True)
 def refuse_outcomes(
     known_before: Iterable[str], metrics: Iterable[str], renames: Mapping[str, str]
 ) -> None:
-    """A model that is told the outcome would make any candidate look like production, or better.
+    """Raise DataError if a column that must be known before the choice is an outcome of it.
 
+    A model that is told the outcome would make any candidate look like production, or better.
     Columns are compared by the header that they are read from, whatever they are called.
     """
     ours = ("item_id", "reward", "propensity", *metrics)

@@ -1,4 +1,4 @@
-"""SQL that reads a stored column as a time in UTC. What is doubtful becomes NULL."""
+"""SQL that reads a stored column as a time in UTC. An ambiguous value becomes NULL."""
 
 from evaluation.data.casts import trimmed
 from evaluation.engines import sql
@@ -32,7 +32,7 @@ _OFFSETS = {
 
 
 def times_in(engine: Engine, source: Stored, header: str) -> str:
-    """SQL for a column's times, given the forms that its cells have."""
+    """Scan a column's formats, and return the cheapest SQL that reads its times."""
     column, stored = sql.identifier(header), source.types[header]
     if stored.startswith(("TIMESTAMP", "DATE", "FLOAT")):
         return as_time(column, stored)
@@ -54,7 +54,7 @@ def times_in(engine: Engine, source: Stored, header: str) -> str:
 
 
 def as_time(column: str, stored: str, late_epochs: bool = False) -> str:
-    """From text with the year first, digits such as YYYYMMDDhhmmss, or an epoch in any unit."""
+    """SQL that reads text with the year first, digits such as YYYYMMDDhhmmss, or an epoch."""
     if stored.startswith(("TIMESTAMP", "DATE")):
         inside = f"{column} >= '{_FIRST_YEAR}-01-01' AND {column} < '{_LAST_YEAR + 1}-01-01'"
         return f"CASE WHEN {inside} THEN {_in_utc(column)} END"
@@ -77,6 +77,7 @@ def _in_utc(moment: str) -> str:
 
 
 def _compact(value: str) -> str:
+    """SQL that reads digits such as YYYYMMDD or YYYYMMDDhhmmss."""
     digits = f"rpad(replace({value}, '.', ''), 20, '0')"
     return (
         f"CASE WHEN regexp_full_match({value}, '{_COMPACT}') "
@@ -85,6 +86,7 @@ def _compact(value: str) -> str:
 
 
 def _epoch(column: str, first: int, last: int) -> str:
+    """SQL that reads an epoch in s, ms, µs or ns, between `first` and `last` seconds."""
     number = f"TRY_CAST({column}::VARCHAR AS DOUBLE)"
     units = " ".join(
         f"WHEN {number} BETWEEN {first}e{zeros} AND {last}e{zeros} THEN {number} * 1e{6 - zeros}"
@@ -94,7 +96,7 @@ def _epoch(column: str, first: int, last: int) -> str:
 
 
 def _written(value: str) -> str:
-    """Its parts are put together again as ISO 8601, since a cast would guess at anything else."""
+    """SQL that reads a written date by rebuilding it as ISO 8601, since a cast would guess."""
     dashed = rf"regexp_replace({value}, '^(\d{{4}})(\d\d)(\d\d)', '\1-\2-\3')"
     names = ", ".join(map(sql.literal, _PARTS.split()))
     number = "TRY_CAST(part.hour AS INT)"

@@ -1,4 +1,4 @@
-"""Lists that need no model, to hold a model against: the most popular items, and random ones."""
+"""Built-in baselines: lists of the most popular items, and of random ones."""
 
 from typing import Literal
 
@@ -11,8 +11,11 @@ TITLES: dict[Builtin, str] = {"popular": "the most popular items", "random": "ra
 
 
 def builtin_lists(kind: Builtin, ratings: Table, training: Table, depth: int) -> Table:
-    """For the users of `ratings`. A weak baseline would flatter every candidate, so the lists skip
-    what a user has seen unless the popular items that users return to give more hits."""
+    """Make a list for each user of `ratings`.
+
+    A weak baseline would flatter every candidate, so the lists skip what a user has seen unless
+    keeping those items gives more hits.
+    """
     unseen = lists_of(kind, ratings, training, depth, skips_seen=True)
     if kind == "random" or not also_in(ratings, training).count():
         return unseen
@@ -21,6 +24,7 @@ def builtin_lists(kind: Builtin, ratings: Table, training: Table, depth: int) ->
 
 
 def lists_of(kind: Builtin, ratings: Table, training: Table, depth: int, skips_seen: bool) -> Table:
+    """Make lists of `depth` items from the training set, with or without users' seen items."""
     engine = ratings.engine
     order = "raters DESC, item DESC" if kind == "popular" else "md5(item), item"
     items = engine.store(

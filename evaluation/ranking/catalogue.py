@@ -9,14 +9,14 @@ from evaluation.data.features import feature_columns
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.errors import Unavailable
-from evaluation.ranking.kinds import CensusKind, ContentKind
+from evaluation.ranking.kinds import CatalogueKind, ContentKind
 from evaluation.ranking.ratings import Ratings, with_places
-from evaluation.ranking.scores import Census, Scores, closed
+from evaluation.ranking.scores import Census, Scores, finite_span
 from evaluation.ranking.training import raters_in
 
 
 class Catalogue:
-    """Every item in `items`, or without that table every item that is rated or recommended.
+    """Measures lists against the catalogue: `items`, or else all rated or recommended items.
 
     Popularity is that in `training`, and only without it that in the held-out ratings.
     """
@@ -42,8 +42,11 @@ class Catalogue:
     def size(self) -> int:
         return int(self._engine.value(f"SELECT count(*) FROM {self._known}"))
 
-    def census(self, kind: CensusKind, tables: Mapping[str, Table], k: int) -> Census | Unavailable:
-        tops, values = self._tops(tables, k), {}
+    def distribution(
+        self, kind: CatalogueKind, tables: Mapping[str, Table], k: int
+    ) -> Census | Unavailable:
+        """Measure each model by how often each item is in its users' top k."""
+        tops, values = self._top_items(tables, k), {}
         for role, top in tops.items():
             counts = self._engine.arrays(f"""
                 SELECT count(person) AS shown FROM {self._known} LEFT JOIN {top} USING (item)
@@ -57,9 +60,10 @@ class Catalogue:
     def scores(
         self, kind: ContentKind, tables: Mapping[str, Table], k: int
     ) -> Scores | Unavailable:
-        tops = self._tops(tables, k)
+        """Measure each user's top k, for each model."""
+        tops = self._top_items(tables, k)
         first, *others = (
-            kind.query(_Content(self, tables[role], top, k)) for role, top in tops.items()
+            kind.query(_TopItems(self, tables[role], top, k)) for role, top in tops.items()
         )
         joined = "".join(
             f" JOIN ({query}) t{n} USING (person)" for n, query in enumerate(others, 1)
@@ -71,18 +75,18 @@ class Catalogue:
         if not len(found["person"]):
             return Unavailable("No user has a list that it can be measured on.")
         models = {role: (found[role], np.ones(len(found[role]))) for role in tops}
-        span = closed(kind.span(self.raters()), np.concatenate([found[role] for role in tops]))
+        span = finite_span(kind.span(self.raters()), np.concatenate([found[role] for role in tops]))
         return Scores.of(found["person"], models, span=span)
 
     def overlap(self, tables: Mapping[str, Table], k: int) -> float | None:
         """The share of the candidate's top k that is also in the baseline's for that user."""
-        tops = self._tops(tables, k)
+        tops = self._top_items(tables, k)
         share: float | None = self._engine.value(f"""
             SELECT count(b.item) / nullif(count(*), 0)
             FROM {tops["candidate"]} LEFT JOIN {tops["baseline"]} b USING (person, item)""")
         return share
 
-    def _tops(self, tables: Mapping[str, Table], k: int) -> dict[str, str]:
+    def _top_items(self, tables: Mapping[str, Table], k: int) -> dict[str, str]:
         """Each model's top k, for the users whom all serve, since more users cover more items."""
         everyone = " INTERSECT ".join(
             f"SELECT user_id::VARCHAR FROM {t.view}" for t in tables.values()
@@ -97,7 +101,9 @@ class Catalogue:
 
 
 @dataclass(frozen=True)
-class _Content:
+class _TopItems:
+    """One model's top k, with the queries of `kinds.Content`."""
+
     catalogue: Catalogue
     lists: Table
     top: str
@@ -107,10 +113,12 @@ class _Content:
         users, raters = self.catalogue.raters(), "coalesce(raters, 0)"
         # Held-out ratings miss many items, so their counts are smoothed.
         trained = self.catalogue.training
-        chance = f"greatest({raters}, 1) / {users}" if trained else f"({raters} + 1) / {users + 1}"
+        probability = (
+            f"greatest({raters}, 1) / {users}" if trained else f"({raters} + 1) / {users + 1}"
+        )
         return f"""
             SELECT person, avg({expression}) AS value FROM (
-                SELECT person, {raters} / {users} AS share, {chance} AS chance
+                SELECT person, {raters} / {users} AS share, {probability} AS probability
                 FROM {self.top} LEFT JOIN {raters_in(self.catalogue.rated)} USING (item))
             GROUP BY person"""
 
@@ -118,26 +126,28 @@ class _Content:
         assert self.catalogue.items, "A metric that needs features is not measured without them."
         return _diversity(self.catalogue.items, self.top)
 
-    def mean_surprise(self) -> str:
-        """How much higher the list puts each hit than popularity does, as a share of the catalogue
-        (Murakami and others, 2008, as RecTools has it). An item that nobody rated comes last."""
+    def mean_serendipity(self) -> str:
+        """SQL for how much higher each hit is ranked than by popularity, over the catalogue size.
+
+        This is Murakami and others (2008), as RecTools has it. An unrated item comes last.
+        """
         ratings, size = self.catalogue.ratings, self.catalogue.size()
         return f"""
             SELECT person, sum(CASE WHEN place IS NULL THEN 0
-                ELSE greatest(coalesce(usual, {size + 1}) - place, 0) END)
+                ELSE greatest(coalesce(popularity_rank, {size + 1}) - place, 0) END)
                 / {size * self.k} AS value
             FROM (SELECT user_id::VARCHAR AS person, item_id::VARCHAR AS item
                 FROM {ratings.table.view}
                 WHERE rating >= {sql.number(ratings.relevance_threshold())})
             LEFT JOIN (SELECT user_id::VARCHAR AS person, item_id::VARCHAR AS item, place
                 FROM {with_places(self.lists, self.k)}) USING (person, item)
-            LEFT JOIN (SELECT item, dense_rank() OVER (ORDER BY raters DESC) AS usual
+            LEFT JOIN (SELECT item, dense_rank() OVER (ORDER BY raters DESC) AS popularity_rank
                 FROM {raters_in(self.catalogue.rated)}) USING (item)
             GROUP BY person"""
 
 
 def _diversity(items: Table, top: str) -> str:
-    """The mean Gower distance between a list's items. An unknown feature counts as no distance."""
+    """SQL for the mean Gower distance between a list's items. Unknown features count as 0."""
     features = feature_columns(items, [column for column in items.types if column != "item_id"])
     columns, distances = "", []
     for n, (value, numeric) in enumerate(features.values()):

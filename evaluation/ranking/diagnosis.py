@@ -1,4 +1,4 @@
-"""What the averages hide: the unrated items, the stage that loses, the likeness to production."""
+"""Explains offline metrics: the effect of unrated items, losses by stage, and recall curves."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,7 +8,7 @@ from evaluation.errors import Unavailable
 from evaluation.ranking.evaluate import Scorer
 from evaluation.ranking.findings import ByRole, Diagnosis, StageLosses, UnratedEffect
 from evaluation.ranking.kinds import RankingKind
-from evaluation.ranking.lists import Array, Lists, Unrated
+from evaluation.ranking.lists import Array, Unrated
 from evaluation.ranking.names import Metric
 from evaluation.ranking.scores import Scores
 from evaluation.ranking.shards import Shard
@@ -22,7 +22,7 @@ Counts = dict[str, list[Array]]
 
 
 def diagnose(scorer: Scorer, metrics: Sequence[Metric], unrated: Unrated) -> Diagnosis | None:
-    """None unless some ranking metric with a cut-off can be computed."""
+    """Diagnose the ranking metrics that have a cut-off. None if none can be computed."""
     ranking = {
         m: m.kind
         for m in metrics
@@ -78,21 +78,19 @@ def _means(scorer: Scorer, counts: Callable[[Shard], Counts]) -> dict[str, list[
     }
 
 
-def _found(lists: Lists, k: float) -> Array:
-    return lists.per_user(lists.found, lists.hits(k))
-
-
 def _recalls(shard: Shard, cutoffs: Sequence[int]) -> Counts:
-    found = {" ".join(name): [_found(x, c) for c in cutoffs] for name, x in shard.lists.items()}
+    """Each user's hits at each cut-off, for every list and for a perfect one."""
+    found = {" ".join(name): [x.hit_count(c) for c in cutoffs] for name, x in shard.lists.items()}
     relevant = next(iter(shard.lists.values())).relevant
     return found | {"ceiling": [np.minimum(c, relevant) for c in cutoffs]}
 
 
 def _losses(shard: Shard, role: str, k: int) -> list[Array]:
+    """Count each user's relevant items by where they end up, as in `StageLosses`."""
     final = shard.lists[role, "recommendations"]
-    shown = _found(final, k)
+    shown = final.hit_count(k)
     # A ranker may add items of its own, and those were not lost.
-    offered = np.maximum(_found(shard.lists[role, "retrieved"], np.inf), shown)
+    offered = np.maximum(shard.lists[role, "retrieved"].hit_count(np.inf), shown)
     fitting = np.minimum(offered, k)
     return [final.relevant - offered, offered - fitting, fitting - shown, shown]
 
@@ -100,6 +98,7 @@ def _losses(shard: Shard, role: str, k: int) -> list[Array]:
 def _unrated_effect(
     scorer: Scorer, metric: Metric, kind: RankingKind, chosen: Unrated
 ) -> UnratedEffect:
+    """Measure a metric under each treatment of unrated items, and at both extremes."""
     best = scorer.ratings.most
     fill = chosen if isinstance(chosen, float) else (min(scorer.ratings.least, 0) + best) / 2
     named: dict[str, Unrated] = {"zero": "zero", "exclude": "exclude"}
@@ -108,17 +107,15 @@ def _unrated_effect(
         named |= {"user_mean": "user_mean", f"fill {fill:g}": fill}
     measured = {name: scorer.measure(metric, treatment) for name, treatment in named.items()}
     scores = {name: each for name, each in measured.items() if isinstance(each, Scores)}
-    disliked, loved = (
-        scores["zero"],
-        scorer.ranking(metric, kind, lambda x: x.as_if_loved(metric.k, best)),
-    )
-    roles = [role for role in scorer.models if disliked.value(role) is not None]
+    worst_case = scores["zero"]
+    best_case = scorer.ranking(metric, kind, lambda x: x.with_unrated_as(metric.k, best))
+    roles = [role for role in scorer.models if worst_case.value(role) is not None]
 
     def extreme(choose: np.ufunc) -> ByRole:
-        ends = [each for each in (disliked, loved) if isinstance(each, Scores)]
+        ends = [each for each in (worst_case, best_case) if isinstance(each, Scores)]
         return {
             role: float(choose.reduce([each.sums[role] for each in ends]).sum())
-            / float(disliked.sums[f"{role} count"].sum())
+            / float(worst_case.sums[f"{role} count"].sum())
             for role in roles
         }
 

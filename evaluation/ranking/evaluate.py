@@ -14,7 +14,7 @@ from evaluation.ranking.builtins import is_builtin
 from evaluation.ranking.catalogue import Catalogue
 from evaluation.ranking.kinds import (
     AucKind,
-    CensusKind,
+    CatalogueKind,
     ContentKind,
     ErrorKind,
     PairKind,
@@ -23,7 +23,7 @@ from evaluation.ranking.kinds import (
 from evaluation.ranking.lists import Array, Lists, Unrated
 from evaluation.ranking.names import Metric
 from evaluation.ranking.ratings import Ratings
-from evaluation.ranking.scores import Census, Scores, closed
+from evaluation.ranking.scores import Census, Scores, finite_span
 from evaluation.ranking.shards import Shard
 from evaluation.results import Claim, MetricResult, RuleResult
 
@@ -33,6 +33,11 @@ Measured = Scores | Census | Unavailable
 
 
 class Scorer:
+    """Measures a candidate's and a baseline's lists against the same ratings.
+
+    With a `depth`, lists are read no further, which is faster.
+    """
+
     def __init__(
         self,
         ratings: Ratings,
@@ -42,12 +47,11 @@ class Scorer:
         depth: int | None = None,
         training: Table | None = None,
     ) -> None:
-        """With a `depth`, lists are read no further, which is faster."""
         self.ratings, self.models = ratings, {"candidate": candidate, "baseline": baseline}
         self._items, self._depth, self._training = items, depth, training
 
     def among(self, rated: Table, depth: int | None) -> "Scorer":
-        """The same lists, against only these of the ratings."""
+        """Return a scorer of the same lists against only these of the ratings."""
         ours, theirs = self.models.values()
         return Scorer(self.ratings.among(rated), ours, theirs, self._items, depth, self._training)
 
@@ -57,6 +61,7 @@ class Scorer:
         return Catalogue(self.ratings, tables, self._items, self._training)
 
     def tables(self, stage: str) -> dict[str, Table]:
+        """Each model's lists at this stage, by role."""
         return {role: model[stage] for role, model in self.models.items() if stage in model}
 
     @cached_property
@@ -66,7 +71,7 @@ class Scorer:
         return self.ratings.shards(lists, self._depth)
 
     def compared(self, metric: Metric) -> dict[str, Table]:
-        """The lists of each model that has what the metric is measured on."""
+        """The lists of the models that this metric can be measured on, by role."""
         return {
             role: table
             for role, table in self.tables(metric.stage).items()
@@ -74,8 +79,8 @@ class Scorer:
             if not (isinstance(metric.kind, PairKind) and role == "baseline" and is_builtin(table))
         }
 
-    def lack(self, metric: Metric) -> Unavailable | None:
-        """What the metric needs and has not got. Raises DataError if that is a setting."""
+    def missing_input(self, metric: Metric) -> Unavailable | None:
+        """Say which input the metric lacks, if any. A missing setting raises DataError."""
         kind, tables = metric.kind, self.compared(metric)
         if "candidate" not in tables:
             needed = "`retrieved` and `recommendations`" if metric.reranked else f"`{metric.stage}`"
@@ -92,20 +97,20 @@ class Scorer:
         unscored = [table.title for table in tables.values() if not table.has("score")]
         if isinstance(kind, PairKind) and unscored:
             return Unavailable(f"{unscored[0]} has no `score` to read as a predicted rating.")
-        of_chance = isinstance(kind, ErrorKind) and kind.of_chance
-        for table in tables.values() if of_chance else ():
+        of_probability = isinstance(kind, ErrorKind) and kind.of_probability
+        for table in tables.values() if of_probability else ():
             if table.count("score NOT BETWEEN 0 AND 1"):
                 return Unavailable(f"The scores in {table.title} must be chances, from 0 to 1.")
-        if of_chance or isinstance(kind, RankingKind | AucKind):
+        if of_probability or isinstance(kind, RankingKind | AucKind):
             self.ratings.relevance_threshold()
         return None
 
     def measure(self, metric: Metric, unrated: Unrated) -> Measured:
-        if lack := self.lack(metric):
-            return lack
+        if missing := self.missing_input(metric):
+            return missing
         match kind := metric.kind:
-            case CensusKind():
-                return self.catalogue.census(kind, self.compared(metric), metric.k)
+            case CatalogueKind():
+                return self.catalogue.distribution(kind, self.compared(metric), metric.k)
             case ContentKind():
                 return self.catalogue.scores(kind, self.compared(metric), metric.k)
             case ErrorKind():
@@ -120,6 +125,7 @@ class Scorer:
     def ranking(
         self, metric: Metric, kind: RankingKind, treat: Callable[[Lists], Lists]
     ) -> Scores | Unavailable:
+        """Measure a ranking metric for each user, after `treat` has handled unrated items."""
         roles, ratings = list(self.compared(metric)), self.ratings
 
         def terms_of(lists: Lists) -> tuple[Array, Array]:
@@ -138,15 +144,12 @@ class Scorer:
         if not counts.any():
             least = ratings.relevance_threshold()
             return Unavailable(f"No user has a rating that counts (relevant is {least:g} or more).")
+        largest_count = 1.0 if kind.rated_only else counts.max()
         return Scores.of(
             ratings.user_ids,
             dict(zip(roles, zip(sums, counts, strict=True), strict=True)),
-            span=closed(kind.span(ratings.most), sums[counts > 0] / counts[counts > 0]),
-            heaviest=ratings.heaviest
-            if kind.weighted
-            else 1.0
-            if kind.rated_only
-            else counts.max(),
+            span=finite_span(kind.span(ratings.most), sums[counts > 0] / counts[counts > 0]),
+            heaviest=ratings.heaviest if kind.weighted else largest_count,
             pooled=kind.pooled,
         )
 

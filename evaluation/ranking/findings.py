@@ -1,4 +1,4 @@
-"""What a diagnosis of ranked lists finds."""
+"""The results of `diagnose`, as a decision stores them."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,7 @@ ByRole = dict[str, float | None]
 
 @dataclass(frozen=True)
 class UnratedEffect:
-    """One metric by role, under each treatment and at the extremes of the unrated top k."""
+    """One metric for each model, under each treatment of unrated items and at the extremes."""
 
     rated_share: ByRole
     treatments: dict[str, ByRole]
@@ -36,7 +36,10 @@ class StageLosses:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`recall` has a curve over `cutoffs` for each model and stage, and for the "ceiling"."""
+    """Explains the ranking metrics. `recall` has a curve over `cutoffs` for each list.
+
+    Its "ceiling" is the recall of a perfect list.
+    """
 
     k: int
     catalogue: int

@@ -1,4 +1,4 @@
-"""What a metric says of itself: how it is computed, its range, its direction and its pooling."""
+"""The kinds of offline metric, each with what is needed to compute and compare it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
@@ -15,8 +15,9 @@ from evaluation.results import Span
 
 @dataclass(frozen=True, kw_only=True)
 class Kind:
-    """`weighted`: a rating counts 1 / propensity times. `pooled`: users count unequally.
+    """The traits that every metric has.
 
+    `weighted`: a rating counts 1 / propensity times. `pooled`: users count unequally.
     `counts_items`: it is a share of items, so its counts are reported and tested too.
     """
 
@@ -28,11 +29,12 @@ class Kind:
 
 @dataclass(frozen=True)
 class RankingKind(Kind):
-    """`terms` gives each user's sum and count. `span` bounds their ratio, given the best rating.
+    """A metric of where the rated items fall in each user's list, such as nDCG.
 
-    `rated_only` metrics have a way of their own with unrated items. Only those that `uses_gains`
-    are changed by a fill. One that `grows_with_k` means little when k nears the catalogue's size.
-    One that `reads_on` looks further down a list than k.
+    `terms` gives each user's sum and count. `span` bounds their ratio, given the best rating. A
+    `rated_only` metric ignores the study's treatment of unrated items, and only one that
+    `uses_gains` is changed by a fill. One that `grows_with_k` means little when k nears the
+    catalogue's size.
     """
 
     terms: Callable[[Lists, int], tuple[Array, Array]]
@@ -41,33 +43,34 @@ class RankingKind(Kind):
     rated_only: bool = False
     uses_gains: bool = False
     grows_with_k: bool = False
-    reads_on: bool = False
+    reads_past_k: bool = False
 
 
 @dataclass(frozen=True)
 class PairKind(Kind):
-    """It reads the scores of rated pairs, and not the lists that they make."""
+    """A metric of the scores of rated pairs, and not of the lists that they make."""
 
 
 @dataclass(frozen=True)
 class ErrorKind(PairKind):
-    """The mean of the error to this power, and then its root.
+    """A prediction error, such as RMSE: the mean of the error to a power, and then its root.
 
-    A score is a predicted rating, or else, `of_chance`, the chance that the pair is relevant.
+    A score is a predicted rating, or with `of_probability` the probability that the pair is
+    relevant.
     """
 
     power: int
-    of_chance: bool = False
+    of_probability: bool = False
 
 
 @dataclass(frozen=True)
 class AucKind(PairKind):
-    """The chance that a relevant pair has a higher score than one that is not, of any two users."""
+    """AUC: the probability that a relevant pair outscores an irrelevant one, across users."""
 
 
 @dataclass(frozen=True)
-class CensusKind(Kind):
-    """A figure of all lists together, from how often each item of the catalogue is shown."""
+class CatalogueKind(Kind):
+    """A metric of how often each item is shown in all lists together, such as coverage."""
 
     of_counts: Callable[[Array], float]
 
@@ -76,17 +79,23 @@ class Content(Protocol):
     """Queries of a `value` for each `person`, from the items in their top k."""
 
     def mean_of(self, expression: str) -> str:
-        """`expression` may use the `share` of users who rated the item, or its `chance`, which
-        is the same but never 0."""
+        """The mean of an SQL expression over the items.
+
+        It may use the `share` of users who rated the item, or `probability`, which is the same but
+        never 0.
+        """
 
     def mean_distance(self) -> str: ...
 
-    def mean_surprise(self) -> str: ...
+    def mean_serendipity(self) -> str: ...
 
 
 @dataclass(frozen=True)
 class ContentKind(Kind):
-    """What a user's list shows, rated or not. `span` is given the number of users with ratings."""
+    """A metric of the items in a list, rated or not, such as novelty.
+
+    `span` gives its range from the number of users with ratings.
+    """
 
     query: Callable[[Content], str]
     _: KW_ONLY
@@ -97,6 +106,7 @@ class ContentKind(Kind):
 
 
 def kind_of(metric: CustomMetric) -> RankingKind:
+    """Wrap a user's own metric as a ranking metric."""
     if metric.better not in ("higher", "lower") or not metric.range[0] < metric.range[1]:
         raise DataError(
             f"{metric.name} needs `better` to be higher or lower, and `range` to be (least, most)."

@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.ranking.kinds import AucKind, CensusKind, ContentKind, ErrorKind, Kind, RankingKind
+from evaluation.ranking.kinds import (
+    AucKind,
+    CatalogueKind,
+    ContentKind,
+    ErrorKind,
+    Kind,
+    RankingKind,
+)
 from evaluation.ranking.lists import Array, Index, Items, Lists
 
 # What each rating is worth, given its user's number.
@@ -15,40 +22,39 @@ Gain = Callable[[Array, Index], Any]
 
 def precision(lists: Lists, k: int) -> Any:
     """Relevant items in the top k, over k. One hit in a list of two gives 1/3 at k = 3."""
-    return lists.per_user(lists.found, lists.hits(k)) / k
+    return lists.hit_count(k) / k
 
 
 def recall(lists: Lists, k: int) -> Any:
     """Relevant items in the top k, over all the user's relevant items."""
-    return lists.per_user(lists.found, lists.hits(k)) / lists.relevant
+    return lists.hit_count(k) / lists.relevant
 
 
 def f1(lists: Lists, k: int) -> Any:
     """The harmonic mean of precision and recall: 2 hits / (k + relevant)."""
-    return 2 * lists.per_user(lists.found, lists.hits(k)) / (k + lists.relevant)
+    return 2 * lists.hit_count(k) / (k + lists.relevant)
 
 
 def hit_rate(lists: Lists, k: int) -> Any:
     """1 if the top k has a relevant item, else 0."""
-    return np.sign(lists.per_user(lists.found, lists.hits(k)))
+    return np.sign(lists.hit_count(k))
 
 
 def average_precision(lists: Lists, k: int) -> Any:
     """The precision at each hit, summed, over relevant. Hits at 1 and 3 of two: (1 + 2/3) / 2."""
     found, hits = lists.found, lists.hits(k)
-    return lists.per_user(found, hits * found.running(hits) / found.rank) / lists.relevant
+    return lists.per_user(found, hits * found.cumulative(hits) / found.rank) / lists.relevant
 
 
 def reciprocal_rank(lists: Lists, k: int) -> Any:
     """1 over the rank of the first hit, or 0. Hits at 2 and 3 give 1/2."""
     found, hits = lists.found, lists.hits(k)
-    return lists.per_user(found, (hits & (found.running(hits) == 1)) / found.rank)
+    return lists.per_user(found, (hits & (found.cumulative(hits) == 1)) / found.rank)
 
 
 def r_precision(lists: Lists, _: int) -> Any:
     """Precision at k equal to the user's number of relevant items."""
-    hits = lists.hits(lists.relevant[lists.found.user])
-    return lists.per_user(lists.found, hits) / lists.relevant
+    return lists.hit_count(lists.relevant[lists.found.user]) / lists.relevant
 
 
 def bpref(lists: Lists, _: int) -> Any:
@@ -57,7 +63,7 @@ def bpref(lists: Lists, _: int) -> Any:
     # As in trec_eval, a negative rating is no judgment.
     irrelevant = (lists.ideal.rating >= 0) & (lists.ideal.rating < lists.relevant_from)
     most = np.minimum(lists.relevant, lists.per_user(lists.ideal, irrelevant))[found.user]
-    above = np.minimum(found.running(~hits & (found.rating >= 0)), most)
+    above = np.minimum(found.cumulative(~hits & (found.rating >= 0)), most)
     return lists.per_user(found, hits * (1 - above / np.maximum(most, 1))) / lists.relevant
 
 
@@ -67,7 +73,7 @@ def partial_auc(lists: Lists, k: int) -> Any:
     Hits at 1 and 3 of two, at k = 2, are above 2 and 1 of the misses: 3 / (2 * 2).
     """
     found, hits = lists.found, lists.hits(math.inf)
-    misses_below = np.maximum(k - (found.rank - found.running(hits)), 0)
+    misses_below = np.maximum(k - (found.rank - found.cumulative(hits)), 0)
     return lists.per_user(found, hits * misses_below) / (k * lists.relevant)
 
 
@@ -113,15 +119,13 @@ def ndcg_exp(lists: Lists, k: int) -> Any:
 
 def rated_precision(lists: Lists, k: int) -> tuple[Array, Array]:
     """Relevant items in the top k, over the rated items in it."""
-    found = lists.found
-    return lists.per_user(found, lists.hits(k)), lists.per_user(found, found.rank <= k)
+    return lists.hit_count(k), lists.per_user(lists.found, lists.found.rank <= k)
 
 
 def ips_recall(lists: Lists, k: int) -> tuple[Array, Array]:
     """Recall with each relevant item counted 1 / propensity times."""
-    return lists.per_user(lists.found, lists.hits(k) * lists.found.weight), _weighted_relevant(
-        lists
-    )
+    weighted_hits = lists.per_user(lists.found, lists.hits(k) * lists.found.weight)
+    return weighted_hits, _weighted_relevant(lists)
 
 
 def ips_dcg(lists: Lists, k: int) -> tuple[Array, Array]:
@@ -174,7 +178,7 @@ KINDS: Mapping[str, Kind] = {
     "ndcg_exp@k": _per_user(ndcg_exp, uses_gains=True),
     "r_precision": _per_user(r_precision),
     "bpref": _per_user(bpref),
-    "auc@k": _per_user(partial_auc, reads_on=True),
+    "auc@k": _per_user(partial_auc, reads_past_k=True),
     "rated_precision@k": _pooled(rated_precision, counts_items=True),
     "ips_recall@k": _pooled(ips_recall, weighted=True),
     "ips_dcg@k": _pooled(ips_dcg, weighted=True, span=lambda best_rating: (0, best_rating)),
@@ -183,11 +187,11 @@ KINDS: Mapping[str, Kind] = {
     "ips_rmse": ErrorKind(power=2, lower_is_better=True, weighted=True, pooled=True),
     "ips_mae": ErrorKind(power=1, lower_is_better=True, weighted=True, pooled=True),
     "auc": AucKind(pooled=True),
-    "log_loss": ErrorKind(power=1, of_chance=True, lower_is_better=True),
-    "coverage@k": CensusKind(coverage),
-    "gini@k": CensusKind(gini, lower_is_better=True),
+    "log_loss": ErrorKind(power=1, of_probability=True, lower_is_better=True),
+    "coverage@k": CatalogueKind(coverage),
+    "gini@k": CatalogueKind(gini, lower_is_better=True),
     "novelty@k": ContentKind(
-        lambda content: content.mean_of("-log2(chance)"),
+        lambda content: content.mean_of("-log2(probability)"),
         span=lambda users: (0, math.log2(users + 1)),
         by_popularity=True,
     ),
@@ -195,7 +199,9 @@ KINDS: Mapping[str, Kind] = {
         lambda content: content.mean_of("share"), lower_is_better=True, by_popularity=True
     ),
     "serendipity@k": ContentKind(
-        lambda content: content.mean_surprise(), span=lambda _: (0, math.inf), needs_training=True
+        lambda content: content.mean_serendipity(),
+        span=lambda _: (0, math.inf),
+        needs_training=True,
     ),
     "diversity@k": ContentKind(lambda content: content.mean_distance(), needs_features=True),
 }

@@ -36,6 +36,7 @@ def names_a_metric(label: str) -> bool:
 
 
 def may_name_a_metric(label: str) -> bool:
+    """Whether a name could be either an offline metric or a column of the log."""
     return is_plugin(label) or label in _ALSO_COLUMNS
 
 
@@ -47,15 +48,12 @@ def parse_metric(label: str | CustomMetric, find: Finder = find_installed) -> Me
         raise DataError(f"{label!r} is neither a metric's name nor an evaluation.CustomMetric.")
     prefix = next((each for each in _PREFIXES if label.startswith(each)), "")
     base, at, cut_off = label.removeprefix(prefix).partition("@")
-    stage, reranked = (
-        "retrieved" if prefix == "retrieved." else "recommendations",
-        prefix == "reranked.",
-    )
+    stage = "retrieved" if prefix == "retrieved." else "recommendations"
+    reranked = prefix == "reranked."
     if is_plugin(base):
         plugin = load_plugin(base, CustomMetric, find)  # type: ignore[type-abstract]
-        return Metric(
-            label, kind_of(plugin), _cut_off(base, cut_off if at else plugin.k), stage, reranked
-        )
+        k = _cut_off(base, cut_off if at else plugin.k)
+        return Metric(label, kind_of(plugin), k, stage, reranked)
     valid = [name for name, kind in KINDS.items() if isinstance(kind, RankingKind) or not reranked]
     if (name := f"{base}@k" if at else base) not in valid:
         raise DataError(f"There is no metric {label!r}. {choices(name, valid)}")
@@ -63,7 +61,7 @@ def parse_metric(label: str | CustomMetric, find: Finder = find_installed) -> Me
 
 
 def _cut_off(name: str, given: object) -> int:
-    """0 stands for the whole list."""
+    """Parse the k of name@k. With none it is 0, which stands for the whole list."""
     if given is None:
         return 0
     if not (re.fullmatch(r"[0-9]{1,7}", str(given)) and 1 <= int(str(given)) <= MAX_K):
@@ -81,14 +79,14 @@ def depth_needed(metrics: Sequence[Metric]) -> int | None:
 
 
 def builtin_depth(metrics: Sequence[Metric]) -> int:
-    """How long a built-in list is. For metrics that look all the way, it has 100 items more."""
+    """How long a built-in list must be: k, or k + 100 for metrics that read past k."""
     listed = [metric for metric in metrics if not isinstance(metric.kind, PairKind)]
     return max((_depth(metric) or metric.k + 100 for metric in listed), default=10)
 
 
 def _depth(metric: Metric) -> int:
-    reads_on = isinstance(metric.kind, RankingKind) and metric.kind.reads_on
-    return 0 if metric.reranked or reads_on else metric.k
+    reads_past_k = isinstance(metric.kind, RankingKind) and metric.kind.reads_past_k
+    return 0 if metric.reranked or reads_past_k else metric.k
 
 
 def parse_unrated(spec: object) -> Unrated:

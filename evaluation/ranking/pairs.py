@@ -12,10 +12,11 @@ from evaluation.ranking.scores import Scores
 
 _NO_PAIRS = Unavailable("No rated pair has a score from every model compared.")
 # One confident mistake must not make the mean infinite.
-_LEAST_CHANCE = 1e-15
+_LEAST_PROBABILITY = 1e-15
 
 
 def errors(ratings: Ratings, kind: ErrorKind, models: Mapping[str, Table]) -> Scores | Unavailable:
+    """Sum each user's prediction errors, for each model."""
     weight = "weight" if kind.weighted else "1::DOUBLE"
     each = {role: _error(ratings, kind, role) for role in models}
     sums = "".join(
@@ -27,7 +28,7 @@ def errors(ratings: Ratings, kind: ErrorKind, models: Mapping[str, Table]) -> Sc
         FROM {_scored(ratings, models)} GROUP BY user_number ORDER BY user_number""")
     if not len(users := found["user_number"]):
         return _NO_PAIRS
-    worst = max(found["worst"].max(), 1 if kind.of_chance else ratings.most - ratings.least)
+    worst = max(found["worst"].max(), 1 if kind.of_probability else ratings.most - ratings.least)
     return Scores.of(
         ratings.user_ids[users],
         {role: (found[role], found["total"]) for role in models},
@@ -39,16 +40,17 @@ def errors(ratings: Ratings, kind: ErrorKind, models: Mapping[str, Table]) -> Sc
 
 
 def _error(ratings: Ratings, kind: ErrorKind, role: str) -> str:
-    if not kind.of_chance:
+    if not kind.of_probability:
         return f"abs({role}_score - rating)"
-    chance = f"CASE WHEN {_relevant(ratings)} THEN {role}_score ELSE 1 - {role}_score END"
-    return f"-ln(greatest({chance}, {sql.number(_LEAST_CHANCE)}))"
+    probability = f"CASE WHEN {_relevant(ratings)} THEN {role}_score ELSE 1 - {role}_score END"
+    return f"-ln(greatest({probability}, {sql.number(_LEAST_PROBABILITY)}))"
 
 
 def auc(ratings: Ratings, models: Mapping[str, Table]) -> Scores | Unavailable:
-    """A pair's placement is the share of the other class that it is rightly ordered with.
+    """Compute AUC, with each user's part in it for the standard error.
 
-    Summed by user, placements give AUC's error (DeLong and others, 1988; Obuchowski, 1997).
+    A pair's placement is the share of the other class that it is rightly ordered with. Summed by
+    user, placements give the error (DeLong and others, 1988; Obuchowski, 1997).
     """
     engine = ratings.table.engine
     pairs = engine.store(

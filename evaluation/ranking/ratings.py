@@ -15,32 +15,31 @@ from evaluation.errors import DataError
 from evaluation.ranking.shards import ListName, Shard
 from evaluation.ranking.training import also_in
 
-_MOST_PRESELECTED = 200
-
-
-def list_order(recommendations: Table) -> str:
-    """SQL for the order of a list. Ties break by item id as text, descending, as in trec_eval."""
-    return f"{'rank' if recommendations.has('rank') else 'score DESC'}, item_id::VARCHAR DESC"
+_MOST_FOR_TOP_N = 200
 
 
 def with_places(lists: Table, depth: int | None = None, keys: Sequence[str] = ("user_id",)) -> str:
-    """SQL for each key's items with their `place`, from 1, down to `depth`."""
+    """SQL for each key's items with their `place`, from 1, down to `depth`.
+
+    Ties break by item id as text, descending, as in trec_eval.
+    """
     rows, key = lists.view, sql.columns(keys)
     within_depth = f"place <= {depth}" if depth else "true"
     columns = sql.columns([*keys, "item_id", ROW, *filter(lists.has, ["score"])])
     if best := top_k(replace(lists, keys=tuple(keys)), depth):
         return f"(SELECT {columns}, place FROM {best.view} WHERE {within_depth})"
-    if keys and depth and depth <= _MOST_PRESELECTED and lists.engine.has_top_n:
+    if keys and depth and depth <= _MOST_FOR_TOP_N and lists.engine.has_top_n:
         # Finding each key's cut-off first leaves far fewer rows to sort.
         merit = "-rank" if lists.has("rank") else "score"
         rows = f"""(
             FROM {rows} JOIN (
                 SELECT {key}, max({merit}, {depth})[-1] AS cut_off FROM {rows} GROUP BY {key}
             ) USING ({key}) WHERE {merit} >= cut_off)"""
+    order = f"{'rank' if lists.has('rank') else 'score DESC'}, item_id::VARCHAR DESC"
     within = f"PARTITION BY {key}" if keys else ""
     return f"""(
         FROM (SELECT {columns},
-            row_number() OVER ({within} ORDER BY {list_order(lists)}) AS place FROM {rows})
+            row_number() OVER ({within} ORDER BY {order}) AS place FROM {rows})
         WHERE {within_depth})"""
 
 
@@ -52,7 +51,11 @@ def _lengths(lists: Table, depth: int | None) -> str:
 
 
 class Ratings:
-    """With a `popularity_power`, an item's chance of being rated is its count to that power."""
+    """Held-out ratings with one row for each pair, a user number, and a weight.
+
+    The weight is 1 / propensity. With a `popularity_power`, the propensity is the item's count to
+    that power.
+    """
 
     def __init__(
         self, table: Table, relevant_from: float | None, popularity_power: float | None = None
@@ -85,7 +88,7 @@ class Ratings:
         )
 
     def among(self, pairs: Table) -> Self:
-        """Only these pairs. The users' numbers, the weights and the scale stay the whole's."""
+        """Keep only these pairs, with the same user numbers, weights and scale."""
         part = copy(self)
         part.table = also_in(self.table, pairs)
         return part
@@ -106,7 +109,7 @@ class Ratings:
     def shards(
         self, models: Mapping[ListName, Table], depth: int | None
     ) -> Callable[[Callable[[Shard], Any]], list[Any]]:
-        """A way to call a function on all users, a shard at a time."""
+        """Join the lists to the ratings, and return a `map` over shards of the users."""
         columns, joins = "", ""
         for n, lists in enumerate(models.values()):
             ours = "r", self.table

@@ -1,4 +1,4 @@
-"""One metric's sums per user for a candidate and a baseline, and what follows from them."""
+"""Compares a candidate with a baseline on one metric, from each user's sums."""
 
 import itertools
 from collections.abc import Mapping
@@ -24,8 +24,8 @@ from evaluation.stats.intervals import (
 NO_BASELINE = "There is no baseline for it."
 
 
-def closed(span: Span, seen: Array) -> Span:
-    """An open end is taken at the extreme seen, or at 0 if that is further."""
+def finite_span(span: Span, seen: Array) -> Span:
+    """Replace an infinite end by the extreme seen, or by 0 if that is further."""
     low, high = span
     return (
         low if np.isfinite(low) else min(float(seen.min()), 0.0),
@@ -35,9 +35,10 @@ def closed(span: Span, seen: Array) -> Span:
 
 @dataclass(frozen=True)
 class Scores:
-    """A model's metric is (its sum / its count) to the power 1 / `power`.
+    """Each user's sum and count of one metric, for each model.
 
-    An imaginary user, for padding, has the count `heaviest` and a mean term within `span`.
+    A model's metric is (its sum / its count) to the power 1 / `power`. A pseudo-observation is a
+    user with the count `heaviest` and a mean term within `span`.
     """
 
     users: Any
@@ -49,7 +50,7 @@ class Scores:
 
     @classmethod
     def of(cls, users: Any, models: Mapping[str, tuple[Array, Array]], **details: Any) -> Self:
-        """`models` has each role's sums and counts. Users who count for neither are left out."""
+        """Build from each role's sums and counts, without the users who count for neither."""
         size = np.mean([counts for _, counts in models.values()], axis=0)
         sums = {"n": size[kept := size > 0]}
         for role, (terms, counts) in models.items():

@@ -13,7 +13,7 @@ ListName = tuple[str, str]
 
 
 class Shard:
-    """`users` are their numbers among all users. In `lists` they are numbered from 0."""
+    """The lists of some users. `users` are their numbers among all; `lists` count from 0."""
 
     def __init__(self, names: Sequence[ListName], relevant_from: float, rows: Arrays) -> None:
         grades, scale = pd.factorize(-rows["rating"], sort=True)
@@ -21,7 +21,7 @@ class Shard:
         numbers = rows["user_number"][order]
         opens = np.diff(numbers, prepend=-1) != 0
         user, rating, weight = np.cumsum(opens) - 1, rows["rating"][order], rows["weight"][order]
-        ideal = Items(user, np.zeros_like(user), rating, weight).closed_up()
+        ideal = Items(user, np.zeros_like(user), rating, weight).renumbered()
         self.users = numbers[opens]
         self.lists: dict[ListName, Lists] = {}
         for index, name in enumerate(names):
@@ -35,5 +35,5 @@ class Shard:
 
 
 def _by_user_then(users: Index, values: Index, above: int) -> Index:
-    """`values` lie from 0 to below `above`. One key sorts twice as fast as two."""
+    """Argsort by user and then by a value below `above`. One key is twice as fast as two."""
     return np.argsort(users * above + values, kind="stable")

@@ -18,7 +18,10 @@ Parts = dict[tuple[str, str], Table]
 
 
 def parts_of(ratings: Table, segments: Sequence[str], training: Table | None) -> Parts:
-    """The ratings of each part, by its column and value. Rare values share the part."""
+    """Split the ratings by cold and warm users and items, and by each segment.
+
+    The keys are (column, value). Rare values share one part.
+    """
     parts: Parts = {}
     for by, column in {"users": "user_id", "items": "item_id"}.items():
         if training and (cold := not_in(ratings, training, [column])).count():
@@ -38,7 +41,7 @@ def parts_of(ratings: Table, segments: Sequence[str], training: Table | None) ->
 def slices_of(
     scorer: Scorer, parts: Parts, metrics: Sequence[Metric], unrated: Unrated, alpha: float
 ) -> Iterator[MetricSlice]:
-    """Of the metrics that are measured on ratings. They explain, and decide nothing."""
+    """Measure each part on the metrics that use ratings. The figures decide nothing."""
     rated = [metric for metric in metrics if isinstance(metric.kind, RankingKind | PairKind)]
     for (by, value), part in parts.items():
         within = scorer.among(part, None if unrated == "exclude" else depth_needed(rated))

@@ -1,4 +1,4 @@
-"""What models may learn from: a split by time, and the pairs that users have already seen."""
+"""Splits ratings by time, and compares tables with the training set."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -43,10 +43,12 @@ class TimeSplit:
 
 
 def also_in(table: Table, other: Table, columns: Sequence[str] = PAIR) -> Table:
+    """The rows of `table` that match a row of `other` on `columns`."""
     return _joined(table, "SEMI", other, columns)
 
 
 def not_in(table: Table, other: Table, columns: Sequence[str] = PAIR) -> Table:
+    """The rows of `table` that match no row of `other` on `columns`."""
     return _joined(table, "ANTI", other, columns)
 
 

@@ -1,4 +1,4 @@
-"""Held-out ratings and a model's lists: their checks, and then their metrics."""
+"""Runs an offline study: checks the ratings and each model's lists, then measures them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import pandas as pd
 
 from evaluation.checks import leaks
 from evaluation.checks.arrival import padding_in
-from evaluation.checks.leaks import SEEN_ITEMS, SHORTENED_LISTS
+from evaluation.checks.check import Thresholds
 from evaluation.checks.observations import (
     Observation,
     Profiles,
@@ -51,12 +51,15 @@ from evaluation.workflow.held_out import HeldOut
 from evaluation.workflow.inputs import HoldoutInput, ListsInput
 from evaluation.workflow.production import Production
 
-_FINAL, _USUAL_K = "recommendations", 10
+_FINAL, _DEFAULT_K = "recommendations", 10
 
 
 @dataclass(frozen=True)
 class OfflineQuestion:
-    """Every claim is on one of the `metrics`. Only a `diagnosed` one reads lists to their end."""
+    """What to measure. Every claim is on one of the `metrics`.
+
+    Only a `diagnosed` question reads lists to their end.
+    """
 
     metrics: Sequence[Metric]
     unrated: Unrated
@@ -78,6 +81,8 @@ class OfflineAnswer:
 
 
 class Holdout:
+    """Held-out ratings and the baseline's lists, against which candidates are measured."""
+
     def __init__(
         self, given: HoldoutInput, items: Items, production: Production | None = None
     ) -> None:
@@ -95,7 +100,7 @@ class Holdout:
         return self.lists(self._given.baseline)
 
     def lists(self, given: ListsInput) -> dict[str, Table]:
-        """Built-in ones are left out if the data that they are made from is unusable."""
+        """Read a model's lists by stage. Built-in ones are left out if their data is unusable."""
         found = read_lists(given)
         for stage, kind in given.items():
             if isinstance(kind, str) and self._is_sound and (training := self._data.training):
@@ -103,7 +108,7 @@ class Holdout:
         return found
 
     def profiles(self, metrics: Sequence[Metric] | None = None) -> Profiles:
-        """Without `metrics`, only what says whether anything can be computed."""
+        """Check the ratings, training set and baseline. Without `metrics`, only for faults."""
         profiles = dict(self._data.profiles)
         if all_usable(profiles) and not self._is_sound:
             emptied = replace(self.ratings, title=f"{self.ratings.title}, without seen items,")
@@ -114,20 +119,20 @@ class Holdout:
     def profile_rules(
         self, lists: Mapping[str, Table], question: OfflineQuestion
     ) -> list[Observation]:
-        """Whether each claim has what it needs. A setting that a metric lacks raises DataError."""
+        """Check that each claim can be judged, and for leaks. A missing setting raises."""
         scorer = self._scorer_for(lists, question)
-        lacks, profile = {metric: scorer.lack(metric) for metric in question.metrics}, []
+        gaps, profile = {metric: scorer.missing_input(metric) for metric in question.metrics}, []
         for claim in question.claims:
             metric = question.metric_of(claim)
             paired = claim.absolute or "baseline" in scorer.compared(metric)
-            if lack := lacks[metric] or (None if paired else Unavailable(NO_BASELINE)):
-                profile.append(lacking(f"The rule on {claim.metric} cannot be judged.", lack))
-        measured = [metric for metric, lack in lacks.items() if not lack]
+            if missing := gaps[metric] or (None if paired else Unavailable(NO_BASELINE)):
+                profile.append(lacking(f"The rule on {claim.metric} cannot be judged.", missing))
+        measured = [metric for metric, missing in gaps.items() if not missing]
         profile += self._profile_populations(scorer, measured, question)
         return profile + list(self._profile_leaks(scorer, lists, measured, question.unrated))
 
     def notes(self, lists: Mapping[str, Table], question: OfflineQuestion) -> tuple[str, ...]:
-        """What a study would give as findings, for a call that has none."""
+        """Put the failed checks into words, for a notebook, which gets no findings."""
         seen = [*self._data.profiles.get("training", ()), *self.profile_rules(lists, question)]
         for table in (*lists.values(), *self.baseline.values()):
             seen += [*padding_in(table), *profile_overlap(table, self.ratings, as_ratings=False)]
@@ -141,12 +146,12 @@ class Holdout:
     def _profile_populations(
         self, scorer: Scorer, metrics: Sequence[Metric], question: OfflineQuestion
     ) -> list[Observation]:
-        """Which users and pairs the metrics are over."""
+        """Report the users and pairs that the metrics leave out."""
         ruled, profile = {question.metric_of(claim) for claim in question.claims}, []
         for metric in metrics:
             if isinstance(kind := metric.kind, PairKind):
                 profile.append(scored_pairs(scorer.compared(metric), self.ratings, metric in ruled))
-            # Most users of a log click on nothing, which is no news.
+            # Most users of a log click on nothing, which is not worth a warning.
             elif isinstance(kind, RankingKind) and not (kind.rated_only or self._from_log):
                 profile.append(users_left_out(self.ratings, scorer.ratings.relevance_threshold()))
         counted = [
@@ -159,16 +164,16 @@ class Holdout:
     def _profile_leaks(
         self, scorer: Scorer, ours: Mapping[str, Table], metrics: Sequence[Metric], unrated: Unrated
     ) -> Iterator[Observation]:
-        """Of the final lists, where they compete for the whole catalogue's ratings."""
+        """Check the final lists for leaks and seen items, if a metric ranks unrated items too."""
         cut_offs = [
-            metric.k or _USUAL_K
+            metric.k or _DEFAULT_K
             for metric in metrics
             if isinstance(metric.kind, RankingKind) and metric.stage == _FINAL
             if not (metric.kind.rated_only or unrated == "exclude")
         ]
         if not cut_offs:
             return
-        k, training = min(max(cut_offs), _USUAL_K), self._data.training
+        k, training = min(max(cut_offs), _DEFAULT_K), self._data.training
         if not (self._from_log or is_builtin(ours[_FINAL])):
             yield from leaks.plausible_hits(scorer, training, k)
         for lists in (ours[_FINAL], self.baseline.get(_FINAL)):
@@ -180,7 +185,7 @@ class Holdout:
                 yield leaks.seen_items(lists, self.ratings, training, k)
 
     def answer(self, lists: Mapping[str, Table], question: OfflineQuestion) -> OfflineAnswer:
-        """The profiles of the ratings and of all lists must be usable."""
+        """Measure the lists and judge the claims. No profile may have a fault."""
         metrics, unrated, alpha = question.metrics, question.unrated, question.alpha
         scorer = self._scorer_for(lists, question)
         measured = {metric: scorer.measure(metric, unrated) for metric in metrics}
@@ -195,7 +200,7 @@ class Holdout:
         )
 
     def _scorer_for(self, lists: Mapping[str, Table], question: OfflineQuestion) -> Scorer:
-        """The last one is kept, so that a model's checks and its metrics place its lists once."""
+        """Reuse the last scorer if it fits, so that checks and metrics rank the lists once."""
         whole_lists = question.diagnosed or question.unrated == "exclude"
         depth = None if whole_lists else depth_needed(question.metrics)
         key = {stage: table.view for stage, table in lists.items()}, depth
@@ -245,13 +250,14 @@ class Holdout:
 
 
 def _is_notable(seen: Observation) -> bool:
+    """Whether to mention it. A user or pair that is left out is worth a note, however few."""
     if seen.check in (USERS_SERVED, UNSCORED_PAIRS):
         return seen.value < 1
-    return seen.value > (leaks.TOLERATED if seen.check in (SEEN_ITEMS, SHORTENED_LISTS) else 0)
+    return not seen.holds(Thresholds())
 
 
 def read_lists(given: ListsInput) -> dict[str, Table]:
-    """Those that are not built in."""
+    """Read a model's tables by stage, except for built-in lists."""
     tables = {stage: each for stage, each in given.items() if not isinstance(each, str)}
     return {stage: table.read(schemas.RECOMMENDATIONS) for stage, table in tables.items()}
 
@@ -259,7 +265,7 @@ def read_lists(given: ListsInput) -> dict[str, Table]:
 def profile_lists(
     model: Mapping[str, Table], ratings: Table | None, metrics: Sequence[Metric] | None = None
 ) -> Profiles:
-    """By stage. Without `metrics`, only what says whether anything can be computed."""
+    """Check a model's lists at each stage. Without `metrics`, only for faults."""
     profiles = {}
     for stage, lists in model.items():
         profiles[stage] = profile = profile_recommendations(lists)
@@ -271,6 +277,8 @@ def profile_lists(
             profile += [shared_ids(lists, ratings, column) for column in ("user_id", "item_id")]
         if ratings and metrics is not None:
             kinds = [metric.kind for metric in metrics if metric.stage == stage]
-            predicts = any(isinstance(kind, ErrorKind) and not kind.of_chance for kind in kinds)
+            predicts = any(
+                isinstance(kind, ErrorKind) and not kind.of_probability for kind in kinds
+            )
             profile += profile_overlap(lists, ratings, predicts)
     return profiles
