@@ -60,8 +60,8 @@ def test_stored_tries_tuning_and_a_served_study_open(home):
     assert (tuning.request.split.users, run.request.split.users) == ("tuning", "deciding")
     assert {each.version for each in trials} == set(tuning.snapshot.versions)
     assert trials[0].overlaps(trials[1]) and not decided.overlaps(trials[0])
-    [footprint] = run.footprints.read().candidates
-    assert (decided.verdict, decided.sample) == ("pass", footprint.sample)
+    [sketch] = run.sketches.read().candidates
+    assert (decided.verdict, decided.sample) == ("pass", sketch.sample)
     assert unread_file(run).read().roles["logs"].hidden == ["_SUCCESS"]
     assert present_study(run.request.study_path, "shop") == run.study
 

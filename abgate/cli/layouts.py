@@ -1,4 +1,4 @@
-"""How a file seems to be laid out, as the settings that a first study should have."""
+"""Guesses how a file is laid out, as the settings that a first study should have."""
 
 import json
 import re
@@ -25,7 +25,7 @@ _RATINGS = ["user_id", "item_id", "rating", "timestamp"]
 
 
 def guess_layout(source: Source, landmarks: Sequence[str]) -> Settings:
-    """The format, separator and column names that the first file's text calls for."""
+    """Guess the format, separator and column names from the first file's text."""
     if delta_table(str(source.path), Path.cwd()):
         return {}
     first = find_files(str(source.path), Path.cwd()).files[0]
@@ -62,20 +62,20 @@ def _delimited(file: RawFile, start: str) -> Settings:
 
 
 def _names(columns: Sequence[Sequence[str]]) -> list[str]:
-    """For a file with no header: a log if a column could be a propensity, and else ratings."""
+    """Name the columns of a file with no header: as a log if one could be a propensity."""
     numbers = {
         index: set(map(float, cells))
         for index, cells in enumerate(columns)
         if all(_NUMBER.fullmatch(cell.strip()) for cell in cells)
     }
     flags = [index for index, values in numbers.items() if values <= {0, 1}]
-    chances = [n for n, v in numbers.items() if n not in flags and min(v) > 0 and max(v) <= 1]
-    if not chances and len(columns) <= len(_RATINGS):
+    probabilities = [n for n, v in numbers.items() if n not in flags and min(v) > 0 and max(v) <= 1]
+    if not probabilities and len(columns) <= len(_RATINGS):
         is_time = len(columns) == 3 and min(numbers.get(2, {0})) > 1e8
         return [*_RATINGS[:2], "timestamp"] if is_time else _RATINGS[: len(columns)]
     known = {
         found[0]: name
-        for name, found in (("propensity", chances), ("reward", flags))
+        for name, found in (("propensity", probabilities), ("reward", flags))
         if len(found) == 1
     }
     if len(others := [n for n in range(len(columns)) if n not in known]) == 1:
@@ -84,7 +84,7 @@ def _names(columns: Sequence[Sequence[str]]) -> list[str]:
 
 
 def nested_fields(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The path of each field inside a column."""
+    """List the dotted path of each field that is nested inside a column."""
     paths = (
         path
         for row in rows

@@ -1,6 +1,5 @@
 """Writes out the part of a study's ratings that its models may train on."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -8,22 +7,21 @@ import pyarrow.parquet as pq
 from abgate.files import scratch_file
 from abgate.sources.snapshot import freeze_source, frozen_rows
 from abgate.study.load import load_study
-from evaluation.checks.observations import refuse_faults
-from evaluation.data.tables import Table
-from evaluation.engines import sql
 from evaluation.engines.duck import DuckEngine
-from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
 from evaluation.settings import Ratings
-from evaluation.workflow.held_out import HeldOut
-from evaluation.workflow.inputs import HoldoutInput, TableInput
+from evaluation.workflow.inputs import TableInput
+from evaluation.workflow.starter import training_queries
 
 # Marks the files that this command may write over.
 _OURS = {b"abgate": b"split"}
 
 
 def write_split(path: Path, folder: Path) -> list[str]:
-    """The held-out rows are not written, so that no model can learn from them by mistake."""
+    """Write the training set and the users to recommend for. Return the lines to print.
+
+    The held-out rows are not written, so that no model can learn from them by mistake.
+    """
     source = load_study(path).ratings
     if not (isinstance(source, Ratings) and source.split):
         raise DataError(
@@ -44,25 +42,10 @@ def write_split(path: Path, folder: Path) -> list[str]:
             source.columns,
             where=source.where,
         )
-        data = HeldOut(HoldoutInput(table, split=source.split))
-        refuse_faults(replace(seen, fix=seen.fix or seen.check.fix) for seen in data.split_profile)
-        before, after = data.parts
-        _write(engine, _with_other_columns(before), training)
-        _write(engine, f"SELECT DISTINCT user_id FROM {after.view} ORDER BY user_id", users)
-        return [
-            data.split_profile[-1].statement,
-            f"Train on {training}. Then write a list for each user in {users}.",
-        ]
-
-
-def _with_other_columns(table: Table) -> str:
-    """Our columns under our names, and the rest as the user has them."""
-    assert table.origin, "Ratings are read from files."
-    others = [header for header in table.ignored if header and header.lower() not in table.types]
-    listed = "".join(f", {sql.identifier(header)}" for header in others)
-    theirs = table.origin.stored.select(f"{ROW}{listed}")
-    ours = f"SELECT {ROW}, {sql.columns(table.types)} FROM {table.view}"
-    return f"SELECT * EXCLUDE ({ROW}) FROM ({ours}) JOIN {theirs} USING ({ROW}) ORDER BY {ROW}"
+        training_rows, held_out_users, summary = training_queries(table, source.split)
+        _write(engine, training_rows, training)
+        _write(engine, held_out_users, users)
+    return [summary, f"Train on {training}. Then write a list for each user in {users}."]
 
 
 def _is_ours(file: Path) -> bool:

@@ -2,13 +2,12 @@
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC
 from pathlib import Path
 from typing import Any
 
 from abgate import home
-from abgate.cli.guesses import USUAL_NAMES, Shape, as_ratings, guess_columns, shape_of
 from abgate.cli.layouts import Settings, guess_layout, nested_fields
 from abgate.files import write_atomically
 from abgate.report.templating import render
@@ -17,23 +16,23 @@ from abgate.sources.list_cells import first_rows, guess_lists
 from abgate.sources.snapshot import freeze_source, frozen_rows
 from abgate.study.gate import Validation
 from abgate.study.schema import study_schema
-from evaluation.checks.log import log_faults
-from evaluation.checks.observations import all_usable, usable
+from evaluation.data.column_guesses import COMMON_NAMES, as_ratings, guess_columns
 from evaluation.data.schemas import LABEL_STATE, LOGS, RATINGS
-from evaluation.data.tables import Table
-from evaluation.engines import sql
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
-from evaluation.settings import RatingsSplit, Source, parse_section
-from evaluation.workflow.held_out import HeldOut
-from evaluation.workflow.inputs import HoldoutInput, TableInput
+from evaluation.settings import Source, parse_section
+from evaluation.workflow.inputs import TableInput
+from evaluation.workflow.starter import Shape, survey_log, survey_ratings
 
-_LANDMARKS = [*USUAL_NAMES["item_id"].split(), "items", "item_ids"]
+_LANDMARKS = [*COMMON_NAMES["item_id"].split(), "items", "item_ids"]
 
 
 @dataclass
 class Starter:
-    """`settings` say how the table is read. `others` are the headers that have no use yet."""
+    """What was guessed about a table, for the template of a first study.
+
+    `settings` say how the table is read. `others` are the headers that have no use yet.
+    """
 
     settings: Settings
     guesses: dict[str, str | None]
@@ -68,13 +67,12 @@ def write_starter(logs: str, study: Path, **reading: str | None) -> Starter:
         names = [file.name for file in files]
         given = TableInput(engine, lambda: stored, logs, names, starter.found | others)
         if starter.is_ratings:
-            ratings = given.read(RATINGS.plus(others))
-            starter.relevant_from = _relevant_from(ratings)
-            starter.split = _split(replace(given, columns=starter.found), ratings)
-        elif usable(log_faults(table := given.read(LOGS.plus(others)))):
-            starter.shape = shape_of(table, others, Validation().min_ess)
-            if starter.shape.covers_uniform:
-                write_atomically(policy, _uniform_policy(table))
+            known = replace(given, columns=starter.found)
+            starter.relevant_from, starter.split = survey_ratings(known)
+        else:
+            starter.shape = survey_log(given, others, Validation().min_ess)
+    if starter.shape.uniform_over:
+        write_atomically(policy, _uniform_policy(starter.shape.uniform_over))
     write_atomically(schema, json.dumps(study_schema(), indent=1))
     path = (
         logs if "://" in logs or Path(logs).is_absolute() else os.path.relpath(logs, study.parent)
@@ -94,7 +92,7 @@ def write_starter(logs: str, study: Path, **reading: str | None) -> Starter:
 
 
 def _recognise(engine: DuckEngine, path: str, given: Settings) -> tuple[Starter, list[FrozenFile]]:
-    """Each guess lets the file be read further: its layout, its nested fields, then its lists."""
+    """Guess a file's layout, nested fields and lists in turn, reading further after each guess."""
 
     def source(settings: Settings) -> Source:
         return parse_section(Source, {"path": path, **settings}, "The table")
@@ -106,7 +104,7 @@ def _recognise(engine: DuckEngine, path: str, given: Settings) -> tuple[Starter,
     def sample(files: list[FrozenFile]) -> list[dict[str, Any]]:
         return first_rows(home.snapshots() / next((f for f in files if f.rows), files[0]).stored)
 
-    settings = given | guess_layout(source(given), [*_LANDMARKS, *USUAL_NAMES])
+    settings = given | guess_layout(source(given), [*_LANDMARKS, *COMMON_NAMES])
     files = freeze(settings, "", [])
     if fields := nested_fields(sample(files)):
         files = freeze(settings, "", fields)
@@ -122,46 +120,11 @@ def _recognise(engine: DuckEngine, path: str, given: Settings) -> tuple[Starter,
 
 
 def _quoted(value: object) -> str:
-    """As YAML, which takes JSON. Letters of any script stay readable."""
+    """Write a value as JSON, which YAML reads. Letters of any script stay readable."""
     text = json.dumps(value, ensure_ascii=False)
     return text if text.isprintable() else json.dumps(value)
 
 
-def _relevant_from(ratings: Table) -> float | None:
-    """The upper quarter of the scale, as 4 is of five stars."""
-    if not ratings.has("rating"):
-        return None
-    values = ratings.engine.rows(f"""
-        SELECT min(rating) FROM {ratings.view}, (
-            SELECT min(rating) AS low, max(rating) AS high, count(DISTINCT rating) AS kinds
-            FROM {ratings.view} WHERE isfinite(rating))
-        WHERE kinds > 2 AND rating BETWEEN low + 0.75 * (high - low) AND high""")
-    least: float | None = values[0][0]
-    return least
-
-
-def _split(given: TableInput, ratings: Table) -> dict[str, str] | None:
-    """At the day that holds out about a fifth, if half of those users have rows before it.
-
-    None if the ratings cannot be split so that the popular items make a baseline.
-    """
-    if not ratings.has("timestamp") or ratings.count("timestamp IS NULL") or not ratings.count():
-        return None
-    latest = ratings.engine.value(f"SELECT quantile_disc(timestamp, 0.8) FROM {ratings.view}")
-    day = latest.replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=UTC)
-    warm = ratings.engine.value(f"""
-        SELECT avg(warm::INT) FROM (
-            SELECT min(timestamp) < {sql.moment(day)} AS warm FROM {ratings.view}
-            GROUP BY user_id HAVING max(timestamp) >= {sql.moment(day)})""")
-    split = RatingsSplit(at=day) if warm >= 0.5 else RatingsSplit(last=1)
-    if not all_usable(
-        HeldOut(HoldoutInput(given, {"recommendations": "popular"}, split=split)).profiles
-    ):
-        return None
-    return {"at": f"{day:%Y-%m-%d}"} if split.at else {"last": "1"}
-
-
-def _uniform_policy(logs: Table) -> str:
-    items = logs.engine.rows(f"FROM {logs.distinct('item_id')} ORDER BY ALL")
-    lines = (json.dumps({"item_id": item, "probability": 1 / len(items)}) for (item,) in items)
+def _uniform_policy(items: Sequence[str]) -> str:
+    lines = (json.dumps({"item_id": item, "probability": 1 / len(items)}) for item in items)
     return "".join(f"{line}\n" for line in lines)

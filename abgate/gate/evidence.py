@@ -61,7 +61,7 @@ class Snapshot(BaseModel):
     looks: list[Look] = Field(default_factory=list)
 
 
-class Footprints(BaseModel):
+class Sketches(BaseModel):
     """The rows that each candidate is judged on."""
 
     candidates: list[MinHashSketch]

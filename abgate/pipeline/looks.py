@@ -7,7 +7,7 @@ from functools import cache
 from itertools import takewhile
 
 from abgate.gate.decision import Look
-from abgate.gate.evidence import Footprints
+from abgate.gate.evidence import Sketches
 from abgate.ledger.tries import Try, record_try, recorded_tries, remember_trial, trial_tries
 from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.run import Run
@@ -23,7 +23,7 @@ def count_looks(run: Run) -> list[Look]:
     request = run.request
     if not request.candidates:
         return []
-    run.footprints.write(Footprints(candidates=_sketches(run)))
+    run.sketches.write(Sketches(candidates=_sketches(run)))
     present = _tries_of(run)
     if request.is_tuning:
         return [Look(number=1, tries=1, share=1, next_share=1) for _ in present]
@@ -48,7 +48,7 @@ def remember_trials(run: Run) -> None:
 
 
 def _tries_of(run: Run) -> list[Try]:
-    request, rows = run.request, run.footprints.read().candidates
+    request, rows = run.request, run.sketches.read().candidates
     return [
         Try(
             run=request.id,

@@ -12,10 +12,10 @@ from abgate.files import write_atomically
 from abgate.gate.decision import CandidateDecision, Decision, Look
 from abgate.gate.evidence import (
     Checked,
-    Footprints,
     OfflineEvidence,
     OffPolicyEvidence,
     SharedChecks,
+    Sketches,
     Snapshot,
 )
 from abgate.study.methods import Methods
@@ -55,7 +55,7 @@ class Run:
         self.expectations = folder / "expectations"
         self.request_file = Document(folder / "request.json", Request)
         self.snapshot_file = Document(folder / "snapshot.json", Snapshot)
-        self.footprints = Document(folder / "footprints.json", Footprints)
+        self.sketches = Document(folder / "footprints.json", Sketches)
         self.checks = Document(folder / "checks.json", SharedChecks)
         self.decision = Document(folder / "decision.json", Decision)
         self.failure = Document(folder / "failure.json", Failure)

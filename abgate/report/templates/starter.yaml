@@ -28,7 +28,7 @@ logs:
 {% endif %}
 
 candidates:
-{% if shape.covers_uniform %}
+{% if shape.uniform_over %}
   # This one shows every logged item equally often.
   uniform:
     policy: {{ quote(policy) }}

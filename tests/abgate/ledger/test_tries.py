@@ -37,7 +37,7 @@ def test_planned_looks_share_alpha_and_an_evaluation_foretells_the_run(work):
         (2, 2, 0.0225),
         (3, 3, 0.001667),
     ]
-    # Half of the purse, which the first version's pass refilled.
+    # Half of the alpha wealth, which the first version's pass refilled.
     assert look(2, shop.WORSE) == (1, 4, 0.026667)
 
 

@@ -1,20 +1,15 @@
-"""What a log's columns seem to be, and what kind of production made it."""
+"""Guesses which of a table's headers are the item, the reward, the propensity and so on."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
-from evaluation.data.positions import count_slots, has_lists
 from evaluation.data.schemas import plain
-from evaluation.data.tables import Table
 from evaluation.data.times import as_time
 from evaluation.engines import sql
 from evaluation.engines.base import Engine, Stored
-from evaluation.policies.arms import CERTAIN, MAX_ARMS
-from evaluation.policies.controls import FAVOURITE, favourites_in
 
 # What teams call each column, the likeliest first.
-USUAL_NAMES = {
+COMMON_NAMES = {
     "item_id": "item product_id product sku article_id content_id movie_id action action_id arm",
     "reward": "click clicked is_click is_clicked converted conversion purchased label revenue",
     "propensity": "propensity_score pscore action_prob logging_probability probability prob p",
@@ -37,10 +32,10 @@ _FILLERS = (
     "display displayed recommended rec list in of action item"
 )
 _RATING_NAMES = ("rating", "star", "relevance", "grade", "overall")
-_BUCKET_WORDS = frozenset(("bucket", "arm", "variant", "group", "experiment", "treatment"))
 
 
-def _words(header: str) -> set[str]:
+def header_words(header: str) -> set[str]:
+    """Split a header such as userId or user_id into lower-case words."""
     return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower()))
 
 
@@ -49,8 +44,8 @@ def _singular(header: str) -> str:
 
 
 def _singular_words(header: str) -> set[str]:
-    """Fillers stay as they are: "was" and "has" are no plurals."""
-    return {word if word in _FILLERS.split() else _singular(word) for word in _words(header)}
+    """Return a header's words in the singular. Fillers such as `was` and `has` are no plurals."""
+    return {word if word in _FILLERS.split() else _singular(word) for word in header_words(header)}
 
 
 def _has_fields(header: str, stored: Stored) -> bool:
@@ -58,7 +53,7 @@ def _has_fields(header: str, stored: Stored) -> bool:
 
 
 def _by_spelling(headers: Sequence[str]) -> dict[str, str]:
-    """Each header as it is, and failing that as items.id and item_id:token stand for item_id."""
+    """Index headers by their plain spellings, so that items.id and item_id:token match item_id."""
     found: dict[str, str] = {}
     for header in headers:
         found.setdefault(plain(header), header)
@@ -71,7 +66,7 @@ def _by_spelling(headers: Sequence[str]) -> dict[str, str]:
 
 
 def as_ratings(guesses: Mapping[str, str | None], stored: Stored) -> dict[str, str | None] | None:
-    """The columns of a table of ratings, if it has none of those that only a log has."""
+    """Map the columns of a table of ratings, or return None if it has any that only a log has."""
     by_plain = _by_spelling(list(stored.types))
     rating = next((by_plain[name] for name in _RATING_NAMES if name in by_plain), None)
     of_log = ("propensity",) if rating else ("propensity", "reward", "request_id", "position")
@@ -82,12 +77,12 @@ def as_ratings(guesses: Mapping[str, str | None], stored: Stored) -> dict[str, s
 
 
 def guess_columns(engine: Engine, stored: Stored) -> dict[str, str | None]:
-    """Each of our columns, with the header that seems to be it. No header serves twice."""
+    """Map each of our columns to the header that seems to be it. No header serves twice."""
     headers = [header for header in stored.types if not _has_fields(header, stored)]
     by_plain = _by_spelling(headers)
     guesses = {
-        ours: next((by_plain[n] for n in map(plain, [ours, *usual.split()]) if n in by_plain), None)
-        for ours, usual in USUAL_NAMES.items()
+        ours: next((by_plain[n] for n in map(plain, [ours, *names.split()]) if n in by_plain), None)
+        for ours, names in COMMON_NAMES.items()
     }
     for ours, words in _WORDS.items():
         left = [header for header in headers if header not in guesses.values()]
@@ -116,48 +111,3 @@ def _holds_times(engine: Engine, stored: Stored, header: str) -> bool:
     is_time = f"TRY_CAST({cell} AS DOUBLE) IS NULL AND {as_time(cell, kind)} IS NOT NULL"
     view = stored.select(f"{is_time} AS is_time")
     return bool(engine.value(f"SELECT bool_and(is_time) FROM (FROM {view} LIMIT 1000)"))
-
-
-@dataclass(frozen=True)
-class Shape:
-    """`explores` is the share of rows that depart from a ranker, if the log has one.
-
-    `arms` is a column that tells fixed traffic from traffic that explores, and `bucket` one that
-    is only named like it. `covers_uniform`: the log can judge showing every item equally often.
-    `conditional`: a slot's propensity is given the slots before it.
-    """
-
-    slots: int = 1
-    explores: float | None = None
-    arms: str | None = None
-    bucket: str | None = None
-    covers_uniform: bool = False
-    conditional: bool = False
-
-
-def shape_of(logs: Table, others: Mapping[str, str], min_ess: float) -> Shape:
-    """`logs` must be sound. `others` has each of its other columns' header, by its name there."""
-    slots = count_slots(logs) if has_lists(logs) else 1
-    if logs.has("conditional_propensity"):
-        return Shape(slots, conditional=True)
-    named_first = sorted(others, key=lambda name: not _words(others[name]) & _BUCKET_WORDS)
-    if arms := next((name for name in named_first if _splits_traffic(logs, name)), None):
-        return Shape(slots, logs.count(f"NOT {CERTAIN}") / logs.count(), arms=others[arms])
-    bucket = next((header for header in others.values() if _words(header) & _BUCKET_WORDS), None)
-    if favourites_in(logs).make_a_ranker:
-        return Shape(slots, logs.count(f"NOT {FAVOURITE}") / logs.count(), bucket=bucket)
-    weight = f"least(1 / propensity, 1e100) / (SELECT count(DISTINCT item_id) FROM {logs.view})"
-    mean, ess = logs.engine.row(
-        f"SELECT avg(w), sum(w) * sum(w) / sum(w * w) FROM (SELECT {weight} AS w FROM {logs.view})"
-    )
-    return Shape(slots, bucket=bucket, covers_uniform=abs(mean - 1) < 0.05 and ess >= min_ess)
-
-
-def _splits_traffic(logs: Table, name: str) -> bool:
-    if not 0 < logs.count(CERTAIN) < logs.count():
-        return False
-    certain = logs.engine.rows(
-        f"SELECT avg(({CERTAIN})::DOUBLE) FROM {logs.view} "
-        f"GROUP BY {sql.column(name)} LIMIT {MAX_ARMS + 1}"
-    )
-    return len(certain) <= MAX_ARMS and {share for (share,) in certain} == {0, 1}

@@ -1,0 +1,141 @@
+"""What `abgate init` and `abgate split` find out from a table before any candidate exists."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC
+
+from evaluation.checks.log import log_faults
+from evaluation.checks.observations import all_usable, refuse_faults, usable
+from evaluation.data.column_guesses import header_words
+from evaluation.data.positions import count_slots, has_lists
+from evaluation.data.schemas import LOGS, RATINGS
+from evaluation.data.tables import Table
+from evaluation.engines import sql
+from evaluation.engines.sql import ROW
+from evaluation.policies.arms import CERTAIN, MAX_ARMS
+from evaluation.policies.controls import FAVOURITE, favourites_in
+from evaluation.settings import RatingsSplit
+from evaluation.workflow.held_out import HeldOut
+from evaluation.workflow.inputs import HoldoutInput, TableInput
+
+_BUCKET_WORDS = frozenset(("bucket", "arm", "variant", "group", "experiment", "treatment"))
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How production made a log, as far as a first study needs to know.
+
+    `explores` is the share of rows that depart from a ranker, if the log has one. `arms` is a
+    column that tells fixed traffic from traffic that explores, and `bucket` one that is only named
+    like it. `uniform_over` lists the items, if the log can judge showing them equally often.
+    `conditional` says that a slot's propensity is given the slots before it.
+    """
+
+    slots: int = 1
+    explores: float | None = None
+    arms: str | None = None
+    bucket: str | None = None
+    uniform_over: Sequence[str] = ()
+    conditional: bool = False
+
+
+def survey_log(given: TableInput, others: Mapping[str, str], min_ess: float) -> Shape:
+    """Find what kind of production made a log. One with faults gets the default shape.
+
+    `others` maps a name in `given.columns` to the header of each column with no known use.
+    """
+    logs = given.read(LOGS.plus(others))
+    return _shape_of(logs, others, min_ess) if usable(log_faults(logs)) else Shape()
+
+
+def _shape_of(logs: Table, others: Mapping[str, str], min_ess: float) -> Shape:
+    slots = count_slots(logs) if has_lists(logs) else 1
+    if logs.has("conditional_propensity"):
+        return Shape(slots, conditional=True)
+    named_first = sorted(others, key=lambda name: not header_words(others[name]) & _BUCKET_WORDS)
+    if arms := next((name for name in named_first if _splits_traffic(logs, name)), None):
+        return Shape(slots, logs.count(f"NOT {CERTAIN}") / logs.count(), arms=others[arms])
+    bucket = next(
+        (header for header in others.values() if header_words(header) & _BUCKET_WORDS), None
+    )
+    if favourites_in(logs).make_a_ranker:
+        return Shape(slots, logs.count(f"NOT {FAVOURITE}") / logs.count(), bucket=bucket)
+    weight = f"least(1 / propensity, 1e100) / (SELECT count(DISTINCT item_id) FROM {logs.view})"
+    mean, ess = logs.engine.row(
+        f"SELECT avg(w), sum(w) * sum(w) / sum(w * w) FROM (SELECT {weight} AS w FROM {logs.view})"
+    )
+    if not (abs(mean - 1) < 0.05 and ess >= min_ess):
+        return Shape(slots, bucket=bucket)
+    items = logs.engine.rows(f"FROM {logs.distinct('item_id')} ORDER BY ALL")
+    return Shape(slots, bucket=bucket, uniform_over=[item for (item,) in items])
+
+
+def _splits_traffic(logs: Table, name: str) -> bool:
+    """Whether each value of a column has either only certain rows or none."""
+    if not 0 < logs.count(CERTAIN) < logs.count():
+        return False
+    certain = logs.engine.rows(
+        f"SELECT avg(({CERTAIN})::DOUBLE) FROM {logs.view} "
+        f"GROUP BY {sql.column(name)} LIMIT {MAX_ARMS + 1}"
+    )
+    return len(certain) <= MAX_ARMS and {share for (share,) in certain} == {0, 1}
+
+
+def survey_ratings(given: TableInput) -> tuple[float | None, dict[str, str] | None]:
+    """Suggest a study's `relevant_from` and `split` for a table of ratings."""
+    ratings = given.read(RATINGS)
+    return _relevant_from(ratings), _split(given, ratings)
+
+
+def _relevant_from(ratings: Table) -> float | None:
+    """Find the least rating in the upper quarter of the scale, as 4 is of five stars."""
+    if not ratings.has("rating"):
+        return None
+    values = ratings.engine.rows(f"""
+        SELECT min(rating) FROM {ratings.view}, (
+            SELECT min(rating) AS low, max(rating) AS high, count(DISTINCT rating) AS kinds
+            FROM {ratings.view} WHERE isfinite(rating))
+        WHERE kinds > 2 AND rating BETWEEN low + 0.75 * (high - low) AND high""")
+    least: float | None = values[0][0]
+    return least
+
+
+def _split(given: TableInput, ratings: Table) -> dict[str, str] | None:
+    """Suggest a split at the day that holds out about a fifth, or else of each user's last rating.
+
+    The day is used if half of its users have earlier rows. None means that no split would leave the
+    popular items as a baseline.
+    """
+    if not ratings.has("timestamp") or ratings.count("timestamp IS NULL") or not ratings.count():
+        return None
+    latest = ratings.engine.value(f"SELECT quantile_disc(timestamp, 0.8) FROM {ratings.view}")
+    day = latest.replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=UTC)
+    warm = ratings.engine.value(f"""
+        SELECT avg(warm::INT) FROM (
+            SELECT min(timestamp) < {sql.moment(day)} AS warm FROM {ratings.view}
+            GROUP BY user_id HAVING max(timestamp) >= {sql.moment(day)})""")
+    split = RatingsSplit(at=day) if warm >= 0.5 else RatingsSplit(last=1)
+    if not all_usable(
+        HeldOut(HoldoutInput(given, {"recommendations": "popular"}, split=split)).profiles
+    ):
+        return None
+    return {"at": f"{day:%Y-%m-%d}"} if split.at else {"last": "1"}
+
+
+def training_queries(given: TableInput, split: RatingsSplit) -> tuple[str, str, str]:
+    """Split ratings. Return queries for the training rows and held-out users, and a summary."""
+    data = HeldOut(HoldoutInput(given, split=split))
+    refuse_faults(replace(seen, fix=seen.fix or seen.check.fix) for seen in data.split_profile)
+    before, after = data.parts
+    users = f"SELECT DISTINCT user_id FROM {after.view} ORDER BY user_id"
+    return _with_other_columns(before), users, data.split_profile[-1].statement
+
+
+def _with_other_columns(table: Table) -> str:
+    """Write a query for our columns under our names, and the rest as the user has them."""
+    assert table.origin, "Ratings are read from files."
+    others = [header for header in table.ignored if header and header.lower() not in table.types]
+    listed = "".join(f", {sql.identifier(header)}" for header in others)
+    theirs = table.origin.stored.select(f"{ROW}{listed}")
+    ours = f"SELECT {ROW}, {sql.columns(table.types)} FROM {table.view}"
+    return f"SELECT * EXCLUDE ({ROW}) FROM ({ours}) JOIN {theirs} USING ({ROW}) ORDER BY {ROW}"
