@@ -5,7 +5,7 @@ from typing import Any
 
 
 def find_connection(name: str) -> Any:
-    """The connection of that name, or None."""
+    """Look up an Airflow connection, or return None if there is none of that name."""
     from airflow.sdk import Connection
     from airflow.sdk.exceptions import AirflowNotFoundException
 
@@ -16,7 +16,7 @@ def find_connection(name: str) -> Any:
 
 
 def has_secrets_backend() -> bool:
-    """One that is down looks like a missing connection, which may then be back later."""
+    """Whether Airflow has a secrets backend. One that is down looks like a missing connection."""
     from airflow.configuration import conf
 
     backends = ("secrets", "backend"), ("workers", "secrets_backend")
@@ -24,7 +24,7 @@ def has_secrets_backend() -> bool:
 
 
 def without_secrets(text: str, url: Any) -> str:
-    """A driver's message, which may repeat parts of the SQLAlchemy `url` that it was given."""
+    """Mask the password and secret options of a SQLAlchemy `url` in a driver's message."""
     secrets = [url.password] + [
         value
         for option, values in url.normalized_query.items()

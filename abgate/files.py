@@ -1,4 +1,4 @@
-"""Writes that leave either the whole file or none of it."""
+"""Atomic writes, which leave either the whole file or none of it."""
 
 import os
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from abgate import mirror
 
 @contextmanager
 def scratch_file(folder: Path) -> Iterator[Path]:
-    """A path to write to, removed afterwards unless `publish` moved it."""
+    """Yield a temporary path in `folder`, which is removed afterwards unless `publish` moved it."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f".{uuid4().hex}.partial"
     try:
@@ -26,7 +26,7 @@ def sync(path: Path) -> None:
 
 
 def publish(scratch: Path, target: Path, durable: bool = True) -> None:
-    """What is not `durable` may be left in part by a power cut."""
+    """Move a finished file into place. Unless `durable`, a power cut may leave only part of it."""
     if durable:
         sync(scratch)
     mirror.upload(scratch, target)

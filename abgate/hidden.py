@@ -7,6 +7,7 @@ OUR_PACKAGES = ("evaluation", "validations")
 
 
 def hiding(name: str, file: object) -> str:
+    """The message for a user's `file` that shadows our package `name`."""
     return (
         f"{file} has the name of abgate's package `{name}`, and hides it. Rename yours, as in "
         f"my_{name}, and restart Python."
@@ -14,6 +15,7 @@ def hiding(name: str, file: object) -> str:
 
 
 def refuse_hidden_packages() -> None:
+    """Raise ImportError if importing one of our packages would find a user's module."""
     ours = Path(__file__).resolve().parent.parent
     for name in OUR_PACKAGES:
         spec = find_spec(name)

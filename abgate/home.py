@@ -23,12 +23,12 @@ def store_url() -> str | None:
 
 
 def location() -> str:
-    """`ABGATE_HOME` for another process, which may start in another folder."""
+    """The home as a URL or an absolute path, for a process that may start in another folder."""
     return store_url() or str(home())
 
 
 def home() -> Path:
-    """This machine's folder. Beside an object store, it has only what no other machine needs."""
+    """The local home folder. Beside an object store, it has only what no other machine needs."""
     if url := store_url():
         digest = hashlib.sha256(url.encode()).hexdigest()[:12]
         return Path(_DEFAULT, "stores", digest).expanduser()
@@ -36,7 +36,7 @@ def home() -> Path:
 
 
 def records() -> Path:
-    """The home, or this process's working copy of it, which starts empty and ends with it."""
+    """The folder of shared records: the home, or this process's working copy of a remote one."""
     if (url := store_url()) is None:
         return home()
     if (key := (os.getpid(), url)) not in _WORKING_COPIES:
@@ -51,24 +51,26 @@ def discard_working_copies() -> None:
 
 
 def url_of(path: Path) -> str | None:
-    """Where a file of the working copy is kept. Any other file is kept where it is."""
+    """The URL of a file in the working copy, or None for any other file."""
     if (url := store_url()) and path.is_relative_to(records()):
         return f"{url}/{path.relative_to(records()).as_posix()}"
     return None
 
 
 def address(path: Path) -> str:
-    """What to tell a user, who will look after the working copy has gone."""
+    """A file's lasting location, to show to a user: its URL, or else its path."""
     return url_of(path) or str(path)
 
 
 def carried(function: Callable[[T], R]) -> Callable[[T], R]:
-    """The function, using this home also when a Spark executor calls it."""
+    """Wrap a function so that it uses this process's home on a Spark executor too."""
     where, folder, driver = location(), records(), os.getpid()
 
     def at_home(argument: T) -> R:
         if os.getpid() != driver or location() != where:
-            _move_in(where, folder)
+            os.environ["ABGATE_HOME"] = where
+            if store_url():
+                _WORKING_COPIES[os.getpid(), where] = folder
         return function(argument)
 
     return at_home
@@ -96,9 +98,3 @@ def served() -> Path:
 
 def _given() -> str:
     return (os.environ.get("ABGATE_HOME") or _DEFAULT).removeprefix("file://")
-
-
-def _move_in(where: str, folder: Path) -> None:
-    os.environ["ABGATE_HOME"] = where
-    if store_url():
-        _WORKING_COPIES[os.getpid(), where] = folder

@@ -19,12 +19,14 @@ _USED = "used"
 
 
 def upload(content: Path, target: Path) -> None:
+    """Upload the file `content` to the place in the store that `target` stands for."""
     if url := home.url_of(target):
         with _store(url) as (store, key):
             store.put_file(str(content), key)
 
 
 def remove(file: Path) -> None:
+    """Delete a file, here and in the store."""
     if url := home.url_of(file):
         with _store(url) as (store, key), suppress(FileNotFoundError):
             store.rm_file(key)
@@ -32,7 +34,7 @@ def remove(file: Path) -> None:
 
 
 def fetch_folder(folder: Path) -> Path:
-    """Bring in the files below it that this process has not yet seen."""
+    """Download the files below a folder that this process does not have yet."""
     if url := home.url_of(folder):
         with _store(url) as (store, key):
             files = {each: folder / _below(each, key) for each in _listed(store, key)}
@@ -41,7 +43,7 @@ def fetch_folder(folder: Path) -> Path:
 
 
 def fetch_file(file: Path) -> Path:
-    """Bring it in afresh, with the time that it was written, if the store has it."""
+    """Download a file afresh, with the time that it was written, if the store has it."""
     if url := home.url_of(file):
         with _store(url) as (store, key), suppress(FileNotFoundError):
             written = store.modified(key).timestamp()
@@ -51,7 +53,7 @@ def fetch_file(file: Path) -> Path:
 
 
 def fetch_snapshot(file: Path) -> Path:
-    """Bring it in once, if the store has it, and spare it from pruning."""
+    """Download a snapshot once, if the store has it, and mark it as used."""
     if (url := home.url_of(file)) and not file.exists():
         with _store(url) as (store, key), suppress(FileNotFoundError):
             _download(store, {key: file})
@@ -60,7 +62,7 @@ def fetch_snapshot(file: Path) -> Path:
 
 
 def prune_snapshots(oldest: float) -> list[int]:
-    """Remove those neither written nor fetched since that time, and return their sizes."""
+    """Delete remote snapshots not written or fetched since `oldest`, and return their sizes."""
     if (url := home.url_of(home.snapshots())) is None:
         return []
     with _store(url) as (store, key):
@@ -73,7 +75,7 @@ def prune_snapshots(oldest: float) -> list[int]:
 
 
 def _listed(store: Any, folder: str) -> dict[str, int]:
-    """Sizes by key. Some tools write an empty object to stand for a folder."""
+    """List objects' sizes by key, without the empty ones that some tools write for folders."""
     found = store.find(folder, detail=True)
     return {key: about["size"] for key, about in found.items() if not key.endswith("/")}
 
@@ -86,7 +88,7 @@ def _below(key: str, folder: str) -> PurePosixPath:
 
 
 def _download(store: Any, files: dict[str, Path]) -> None:
-    """Each appears whole or not at all, since other threads may be reading."""
+    """Download objects by key, each atomically, since other threads may be reading."""
     if not files:
         return
     with TemporaryDirectory(dir=home.records()) as aside:

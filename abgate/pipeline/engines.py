@@ -12,6 +12,7 @@ from evaluation.errors import DataError
 
 
 def open_engine(study: Study) -> Engine:
+    """Open the study's engine, and show its queries in the progress reports."""
     status.engine = engine = _engine_of(study)
     return engine
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from abgate.pipeline.run import Document, Run
 from abgate.sources.dsjson import COST
-from abgate.sources.frozen import NO_EVENT, NO_LABEL, FrozenFile
+from abgate.sources.frozen import FrozenFile, LineKind
 from abgate.sources.snapshot import LeftOut
 from evaluation.checks import files as profile
 from evaluation.checks.observations import Observation, counted
@@ -52,7 +52,7 @@ def _account(title: str, files: Sequence[FrozenFile], left_out: LeftOut) -> Iter
     yield profile.accounted_for(title, len(files), unread, dict(lines.most_common()), rows)
     if left_out.doubtful:
         yield profile.files_left_out(title, left_out.doubtful)
-    for reason in (NO_EVENT, NO_LABEL):
+    for reason in (LineKind.NO_EVENT, LineKind.NO_LABEL):
         if by_file := {file.name: file.lines[reason] for file in files if reason in file.lines}:
             yield profile.lines_left_out(title, reason, by_file)
 

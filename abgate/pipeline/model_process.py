@@ -20,7 +20,7 @@ _STANDARD_ERROR = 2
 
 
 class Call(BaseModel):
-    """`requests` is an Arrow stream. The process leaves its Answer in `answer` as its last act."""
+    """A model process's job: score the Arrow stream `requests`, and write `answer` last."""
 
     target: str
     folder: Path
@@ -31,12 +31,14 @@ class Call(BaseModel):
 
 
 class Answer(BaseModel):
+    """How a model process ended: with an error, or with the files that it imported."""
+
     error: str | None = None
     imports: list[Path] = []
 
 
 def call_model(call: Call) -> list[Path]:
-    """Have the model write its output. Returns the files beside the study that it imported."""
+    """Run a model in a new process, and return the files beside the study that it imported."""
     status = subprocess.run(
         [sys.executable, "-P", "-m", __name__, call.model_dump_json()],
         stdout=_STANDARD_ERROR,

@@ -15,6 +15,8 @@ _QUICK_SECONDS = 2
 
 @dataclass
 class Status:
+    """The present step. As text, it has its time so far and its query's progress."""
+
     title: str = ""
     started: float = field(default_factory=time.monotonic)
     engine: Engine | None = None
@@ -35,6 +37,7 @@ status = Status()
 
 @contextmanager
 def reported(title: str) -> Iterator[None]:
+    """Make `title` the present step, and log its status regularly until the block ends."""
     status.begin(title)
     ended = Event()
 

@@ -12,6 +12,7 @@ from evaluation.errors import DataError, safe_to_show
 
 @contextmanager
 def step(run: Run, title: str) -> Iterator[None]:
+    """Run a block as a named step: report its progress, and save the cause if it fails."""
     # This attempt may succeed, and the last one's cause must not explain some later failure.
     with suppress(OSError, ValueError):
         if run.failure.read().step == title:
@@ -31,7 +32,7 @@ def step(run: Run, title: str) -> Iterator[None]:
 
 @contextmanager
 def _without_exit() -> Iterator[None]:
-    """A plug-in that exited with status 0 would look like a pass."""
+    """Turn a plug-in's `exit()` into an error, since status 0 would look like a pass."""
     try:
         yield
     except SystemExit as error:
@@ -39,7 +40,7 @@ def _without_exit() -> Iterator[None]:
 
 
 def last_failure(run: Run, since: datetime | None = None) -> Failure:
-    """`since` is when the run was last started. A cause from before that explains nothing."""
+    """Read why a run failed, ignoring a cause from before `since`, when it was last started."""
     try:
         mirror.fetch_folder(run.folder)
     except ConnectionError as error:

@@ -1,1 +1,1 @@
-"""From the files that a study names to a frozen snapshot of them."""
+"""Reads the files and queries that a study names, and freezes them as Parquet."""

@@ -1,4 +1,7 @@
-"""Reads CSV and its like."""
+"""Converts CSV and other delimited text to Parquet, with Arrow's CSV reader.
+
+DuckDB's reader refuses mixed line ends, and takes twice as long over a folder of small files.
+"""
 
 import csv
 import re
@@ -9,22 +12,20 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
 from abgate.files import scratch_file
-from abgate.sources.frozen import BLANK, CONTINUED, DATA, HEADER, TITLE
+from abgate.sources.frozen import LineKind
 from abgate.sources.raw import MAX_LINE, Lines, RawFile, column_names, text_schema
 from evaluation.data.schemas import plain
-from evaluation.engines import sql
-from evaluation.engines.duck import DuckEngine, path_literal
 from evaluation.errors import DataError
 
 HEADER_WITHIN_LINES = 50
 _SEPARATORS = ",\t;|"
+_UNIT_SEPARATOR = "\x1f"
 _LINE_END = r"\r\n|\r|\n"
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
@@ -35,7 +36,7 @@ class _Misfit(DataError):
 
 @dataclass(frozen=True)
 class Layout:
-    """`cells` are those of the first line of the table, which has `above` lines before it."""
+    """A table's dialect and the `cells` of its first line, which has `above` lines before it."""
 
     above: int
     separator: str
@@ -44,11 +45,14 @@ class Layout:
 
 
 def delimited_to_parquet(file: RawFile, target: Path) -> Lines:
+    """Write the file's rows to `target` as text columns, and count its lines."""
     layout = find_layout(file)
     if len(layout.cells) == 1 and "::" in layout.cells[0] and not file.source.separator:
         raise DataError(
             f'{file.title} has :: between its values. Set `separator: "::"` beside its `path`.'
         )
+    if len(layout.separator.encode()) > 1:
+        return _write_with_long_separator(file, layout, target)
     try:
         return _write(file, layout, target)
     except _Misfit:
@@ -59,6 +63,7 @@ def delimited_to_parquet(file: RawFile, target: Path) -> Lines:
 
 
 def find_layout(file: RawFile) -> Layout:
+    """Find the header, below any title, and the separator that splits it into the most cells."""
     source = file.source
     landmarks = set() if source.names else set(map(plain, file.landmarks))
     header: list[Layout] = []
@@ -87,31 +92,44 @@ def _layout(above: int, line: str, separator: str, quoted: bool) -> Layout:
 
 def _write(file: RawFile, layout: Layout, target: Path) -> Lines:
     schema = text_schema(column_names(file.source.names or layout.cells, file.title))
-    lines = Lines({BLANK if file.source.names else TITLE: layout.above})
+    lines = Lines({LineKind.BLANK if file.source.names else LineKind.TITLE: layout.above})
     with pq.ParquetWriter(target, schema) as writer:
         if not layout.cells:
-            return Lines({BLANK: sum(not line.strip() for line in file.lines())})
-        read = _by_arrow if len(layout.separator.encode()) == 1 else _by_duckdb
-        for rows in filter(len, read(file, layout, schema, lines)):
-            lines[CONTINUED] += _continued_lines(rows, layout.separator, file)
+            return Lines({LineKind.BLANK: sum(not line.strip() for line in file.lines())})
+        for rows in filter(len, _batches(file, layout, schema, lines)):
+            lines[LineKind.CONTINUED] += _continued_lines(rows, layout.separator, file)
             # The header is read as a row, since Arrow takes a file with nothing more for broken.
-            if not (file.source.names or lines[HEADER]):
-                rows, lines[HEADER] = rows.slice(1), 1
+            if not (file.source.names or lines[LineKind.HEADER]):
+                rows, lines[LineKind.HEADER] = rows.slice(1), 1
             filled = (pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in rows.columns)
             kept = rows.filter(reduce(pc.or_, filled))
             writer.write_batch(kept)
-            lines.update({DATA: len(kept), BLANK: len(rows) - len(kept)})
+            lines.update({LineKind.DATA: len(kept), LineKind.BLANK: len(rows) - len(kept)})
     # Arrow lets the end of the file close a quote.
-    if lines[CONTINUED] and lines.total() != file.count_lines():
+    if lines[LineKind.CONTINUED] and lines.total() != file.count_lines():
         raise _misfit(file, "a quote is never closed")
     return lines
 
 
-def _by_arrow(file: RawFile, layout: Layout, schema: Any, lines: Lines) -> Iterator[Any]:
+def _write_with_long_separator(file: RawFile, layout: Layout, target: Path) -> Lines:
+    """Convert a copy that has a one-byte separator, since Arrow takes no other."""
+    with scratch_file(target.parent) as copy:
+        with copy.open("w", encoding="utf-8") as out:
+            out.writelines(
+                text.replace(layout.separator, _UNIT_SEPARATOR) for text in file.blocks()
+            )
+        return _write(file.as_text(copy), replace(layout, separator=_UNIT_SEPARATOR), target)
+
+
+def _batches(file: RawFile, layout: Layout, schema: Any, lines: Lines) -> Iterator[Any]:
+    """Read the rows from the header on. Lines of only spaces are skipped, and added to `lines`."""
+    misfits = []
+
     def on_misfit(row: Any) -> str:
         if row.text.strip():
+            misfits.append(row)
             return "error"
-        lines[BLANK] += 1
+        lines[LineKind.BLANK] += 1
         return "skip"
 
     try:
@@ -135,25 +153,9 @@ def _by_arrow(file: RawFile, layout: Layout, schema: Any, lines: Lines) -> Itera
                 pyarrow.csv.ConvertOptions(column_types=schema),
             )
     except pa.ArrowInvalid as error:
-        unclosed = "straddl" in str(error)
-        raise _misfit(file, "a quote is never closed" if unclosed else str(error)) from None
-
-
-def _by_duckdb(file: RawFile, layout: Layout, schema: Any, lines: Lines) -> Iterator[Any]:
-    """Arrow takes only a separator of one byte."""
-    columns = ", ".join(f"c{number}: 'VARCHAR'" for number in range(len(schema)))
-    with scratch_file(file.path.parent) as text, DuckEngine() as engine:
-        lines[BLANK] += file.copy_filled_lines(text, skip=layout.above)
-        try:
-            for batch in engine.arrow(f"""
-                SELECT coalesce(COLUMNS(*), '') FROM read_csv({path_literal(text)},
-                    delim = {sql.literal(layout.separator)}, quote = '', escape = '',
-                    header = false, auto_detect = false, hive_partitioning = false,
-                    max_line_size = {MAX_LINE}, columns = {{{columns}}})"""):
-                yield batch.rename_columns(schema.names).cast(schema)
-        except (duckdb.Error, OSError) as error:
-            cause = str(error).partition("Possible")[0].replace(str(text), file.title)
-            raise _misfit(file, " ".join(cause.split())) from None
+        # The text has been decoded before, so the only other fault is a value that never ends.
+        cause = str(error) if misfits else "a quote is never closed"
+        raise _misfit(file, cause.replace(_UNIT_SEPARATOR, file.source.separator or "")) from None
 
 
 def _misfit(file: RawFile, cause: str) -> _Misfit:
@@ -166,7 +168,10 @@ def _misfit(file: RawFile, cause: str) -> _Misfit:
 
 
 def _continued_lines(rows: Any, separator: str, file: RawFile) -> int:
-    """Two stray quotes make one value of all the rows between them, with no error."""
+    """Count the line breaks inside quoted values, and refuse a value that seems to hold rows.
+
+    Two stray quotes would otherwise make one value of all the rows between them, with no error.
+    """
     total = 0
     for index, column in enumerate(rows.columns):
         text = (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes()

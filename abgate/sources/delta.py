@@ -21,12 +21,13 @@ _DAY_KEYS = ("date", "dt", "ds", "year", "month", "day")
 
 
 def delta_identity(location: str) -> str:
+    """A hash of a Delta table's present version."""
     with _opened(location) as table:
         return _identity(table)
 
 
 def freeze_delta(location: str, bounds: Bounds | None) -> FrozenFile:
-    """Its live rows as one Parquet file, without the day partitions that are beyond `bounds`."""
+    """Freeze a Delta table's live rows as one file, without the day partitions beyond `bounds`."""
     with _opened(location) as table:
         identity, days = _identity(table), _days_within(table, bounds) if bounds else None
 
@@ -57,7 +58,7 @@ def _opened(location: str) -> Iterator[Any]:
 
 
 def _identity(table: Any) -> str:
-    """The names of its files tell apart two copies that were written to after they parted."""
+    # The names of its files tell apart two copies that were written to after they parted.
     files = sorted(PurePosixPath(uri).name for uri in table.file_uris())
     return hashlib.sha256(repr((table.metadata().id, table.version(), files)).encode()).hexdigest()
 
@@ -68,7 +69,7 @@ def _days_within(table: Any, bounds: Bounds) -> str | None:
     folders = {
         "".join(f"{key}={values[key]}/" for key in keys): values for values in table.partitions()
     }
-    files = [File(folder, folder) for folder in sorted(folders)]
+    files = [File(Path(folder), folder) for folder in sorted(folders)]
     if not (files and all(file.day for file in files)):
         return None
     return " OR ".join(
@@ -78,7 +79,7 @@ def _days_within(table: Any, bounds: Bounds) -> str | None:
 
 
 def _copy(rows: Any, target: Path) -> None:
-    """A scan has no fixed order, and the same version must give the same file."""
+    """Write a scan's rows sorted, so that the same version always gives the same file."""
     with DuckEngine() as engine:
         engine.frame(pa.RecordBatchReader.from_stream(rows), "live")
-        engine.run(f"COPY (FROM live ORDER BY ALL) TO {sql.literal(target)} (FORMAT parquet)")
+        engine.write_parquet("FROM live ORDER BY ALL", target)

@@ -10,12 +10,12 @@ from evaluation.errors import DataError
 
 
 def is_hidden(name: str) -> bool:
-    """Names such as _SUCCESS and .part.crc are bookkeeping, but a folder such as _day=1 is data."""
+    """Whether a name is bookkeeping, as _SUCCESS and .part.crc are. A folder _day=1 is data."""
     return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
 
 
 def walk(path: Path, pattern: tuple[str, ...], above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """The files that `pattern` matches below `path`, with all that is in a matching folder.
+    """Yield the files that `pattern` matches below `path`, and all that is in a matching folder.
 
     A hidden entry is given as it is, and is not looked into.
     """

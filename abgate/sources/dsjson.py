@@ -1,4 +1,4 @@
-"""Reads the decision logs of Vowpal Wabbit and Azure Personalizer."""
+"""Converts the DSJSON decision logs of Vowpal Wabbit and Azure Personalizer to Parquet."""
 
 import json
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from abgate.sources import vw_events
-from abgate.sources.frozen import BLANK, DATA, LATE_REWARD, MARKED, NO_EVENT
+from abgate.sources.frozen import LineKind
 from abgate.sources.raw import Lines, RawFile
 from abgate.sources.vw_events import MALFORMED, Row
 
@@ -34,6 +34,7 @@ def looks_like_dsjson(file: RawFile) -> bool:
 
 
 def log_to_parquet(file: RawFile, target: Path) -> Lines:
+    """Write a row for each slot of each event to `target`, and count the file's lines."""
     mapped, lines = set(file.source.columns.values()), Lines()
 
     def rows_of(event: Row) -> Iterator[Row]:
@@ -48,6 +49,7 @@ def log_to_parquet(file: RawFile, target: Path) -> Lines:
 
 
 def policy_to_parquet(file: RawFile, target: Path) -> Lines:
+    """Write each event's distribution over actions to `target`, and count the file's lines."""
     vw_events.write_rows(_events(file, lines := Lines()), vw_events.policy_rows, file, target)
     return lines
 
@@ -55,19 +57,19 @@ def policy_to_parquet(file: RawFile, target: Path) -> Lines:
 def _events(file: RawFile, lines: Lines) -> Iterator[tuple[int, Row]]:
     for number, line in enumerate(map(str.strip, file.lines()), start=1):
         if not line.startswith("{"):
-            lines[NO_EVENT if line else BLANK] += 1
+            lines[LineKind.NO_EVENT if line else LineKind.BLANK] += 1
             continue
         try:
             event = _parsed(line)
         except MALFORMED as error:
             raise vw_events.malformed(file, number, error) from None
-        lines[fate := _fate(event)] += 1
-        if fate == DATA:
+        lines[kind := _line_kind(event)] += 1
+        if kind == LineKind.DATA:
             yield number, event
 
 
 def _parsed(line: str) -> Row:
-    """VW takes a label's parts in any case, and without `c` the context is the event itself."""
+    """Parse an event as VW does: label keys in any case, and with no `c` it is its own context."""
     event = {
         key.lower() if key.startswith("_label_") else key: value
         for key, value in json.loads(line).items()
@@ -76,12 +78,16 @@ def _parsed(line: str) -> Row:
     return {"c": event} | event if "_multi" in event else event
 
 
-def _fate(event: Row) -> str:
+def _line_kind(event: Row) -> LineKind:
     # VW drops an event with a `pdrop` of 1, which would weigh without limit.
     if event.get("_skipLearn") or event.get("pdrop") == 1:
-        return MARKED
+        return LineKind.MARKED
     if event.keys() & _EVENT_KEYS:
-        return NO_EVENT if event.get("a") == [] and "_outcomes" not in event else DATA
+        return (
+            LineKind.NO_EVENT
+            if event.get("a") == [] and "_outcomes" not in event
+            else LineKind.DATA
+        )
     if event.keys() & {"RewardValue", "o", "v"}:
-        return LATE_REWARD
-    return DATA if "EventId" in event else NO_EVENT
+        return LineKind.LATE_REWARD
+    return LineKind.DATA if "EventId" in event else LineKind.NO_EVENT

@@ -1,23 +1,36 @@
-"""What is kept of an input file."""
+"""The record that a run keeps of each input file."""
 
 from datetime import datetime
+from enum import StrEnum
 
 from pydantic import BaseModel, Field
 
-# The fates of a file's lines. Each follows a count in a sentence.
-DATA, HEADER, TITLE = "with data", "of header", "above the header"
-CONTINUED, BLANK, COMMENT = "continuing a quoted value", "blank", "of comment"
-NO_EVENT, NO_LABEL, MARKED = "with no event", "with no label", "marked to be skipped"
-LATE_REWARD = "with only a late reward"
-SKIPPED = (BLANK, COMMENT, NO_EVENT, NO_LABEL, MARKED, LATE_REWARD)
+
+class LineKind(StrEnum):
+    """What a line of a text file held. The values are stored, and follow a count in the report."""
+
+    DATA = "with data"
+    HEADER = "of header"
+    TITLE = "above the header"
+    CONTINUED = "continuing a quoted value"
+    BLANK = "blank"
+    COMMENT = "of comment"
+    NO_EVENT = "with no event"
+    NO_LABEL = "with no label"
+    MARKED = "marked to be skipped"
+    LATE_REWARD = "with only a late reward"
+
+
+SKIPPED = set(LineKind) - {LineKind.DATA, LineKind.HEADER, LineKind.TITLE, LineKind.CONTINUED}
 
 
 class FrozenFile(BaseModel):
-    """`sha256` is of the file as given. `stored` names what steps read in the snapshot store.
+    """An input file that has been copied into the snapshot store.
 
-    `partition` and `day` are what its folders' names say. `lines` counts every line by its fate,
-    and `skipped` those that held no row. `empty_lists` are rows that `explode` made nothing of.
-    `delta` is the identity of a Delta table, at `delta_version`.
+    `sha256` is of the file as given, and `stored` names the Parquet that steps read. `partition`
+    and `day` are what its folders' names say. `lines` counts its lines by `LineKind`, and `skipped`
+    those that held no row. `empty_lists` are rows that `explode` made nothing of. `delta` is the
+    identity of a Delta table, at `delta_version`.
     """
 
     name: str

@@ -1,4 +1,4 @@
-"""Reads JSON lines. An object or an array stays JSON text, for `reshape` to look into."""
+"""Converts JSON lines to Parquet. A nested value stays JSON text, for `reshape` to look into."""
 
 from pathlib import Path
 
@@ -6,23 +6,29 @@ import duckdb
 import pyarrow.parquet as pq
 
 from abgate.files import scratch_file
-from abgate.sources.frozen import BLANK, DATA
+from abgate.sources.frozen import LineKind
 from abgate.sources.raw import Lines, RawFile, column_names
 from evaluation.engines import sql
-from evaluation.engines.duck import DuckEngine, path_literal
+from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
 
 
 def json_lines_to_parquet(file: RawFile, target: Path) -> Lines:
+    """Write the file's objects to `target` as text columns, and count its lines."""
+    blank = 0
     with scratch_file(target.parent) as text:
-        blank = file.copy_filled_lines(text)
+        with text.open("w", encoding="utf-8") as copy:
+            for block in file.blocks():
+                filled = list(filter(str.strip, block.split("\n")))
+                copy.write("\n".join([*filled, ""]))
+                blank += block.count("\n") - len(filled)
         objects_to_parquet(text, file.title, target)
-    return Lines({DATA: pq.read_metadata(target).num_rows, BLANK: blank})
+    return Lines({LineKind.DATA: pq.read_metadata(target).num_rows, LineKind.BLANK: blank})
 
 
 def objects_to_parquet(text: Path, title: str, target: Path) -> None:
-    """`text` is plain UTF-8."""
-    source = f"{path_literal(text)}, format = 'newline_delimited', hive_partitioning = false"
+    """Write an uncompressed UTF-8 file of JSON lines to `target`, with a column for each key."""
+    source = f"{sql.path(text)}, format = 'newline_delimited', hive_partitioning = false"
     try:
         with DuckEngine() as engine:
             keys = engine.rows(
@@ -33,7 +39,7 @@ def objects_to_parquet(text: Path, title: str, target: Path) -> None:
             column_names(names, title)
             columns = ", ".join(f"{sql.literal(name)}: 'VARCHAR'" for name in names)
             rows = f"FROM read_json({source}, records = true, columns = {{{columns}}})"
-            engine.run(f"COPY ({rows}) TO {sql.literal(target)} (FORMAT parquet)")
+            engine.write_parquet(rows, target)
     except (duckdb.InvalidInputException, duckdb.ParserException, UnicodeError) as error:
         cause = str(error).splitlines()[0].replace(str(text), title)
         raise DataError(f"{title} must have one JSON object on each line. {cause[:300]}") from None

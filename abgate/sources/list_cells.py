@@ -19,6 +19,7 @@ _LIST = re.compile(r"""\[\s*(["'\d{-].*)?\]""", re.DOTALL)
 
 
 def first_rows(table: Path, headers: Sequence[str] | None = None) -> list[dict[str, Any]]:
+    """Read a Parquet file's first rows, without its columns of times."""
     with pq.ParquetFile(table, pre_buffer=False) as parquet:
         batches = islice(parquet.iter_batches(SAMPLE_ROWS, columns=headers, use_threads=False), 1)
         # Python has no type for some times, such as those after the year 9999.
@@ -31,7 +32,7 @@ def _times(schema: Any) -> list[str]:
 
 
 def guess_lists(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str]) -> dict[str, Any]:
-    """The settings for lists, if there are any. `columns` are the headers by our names."""
+    """Guess `explode` and `list_separator` from some rows. `columns` maps our names to headers."""
     cells = {ours: [row[h] for row in rows if row.get(h)] for ours, h in columns.items()}
     if not (items := cells.get("item_id")):
         return {}
@@ -53,7 +54,7 @@ def _is_list(cell: Any) -> bool:
 
 
 def refuse_unexploded(table: Path, schema: Any, file: RawFile) -> None:
-    """Lists of numbers beside a list of items can be read in no other way."""
+    """Refuse a table with lists of items and of numbers in its rows, and name the settings."""
     source, headers = file.source, schema.names
     found = {c: find_header(source.columns.get(c, c), headers) for c in ("item_id", *_NUMBERS)}
     columns = {ours: header for ours, header in found.items() if header}

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
-import fsspec
+from upath import UPath
 
 from abgate.sources.disk import is_hidden, walk
 from abgate.sources.table_formats import is_delta, refuse_table_formats
@@ -20,7 +20,7 @@ from evaluation.settings import FORMAT_SUFFIXES, Source
 Bounds = tuple[datetime | None, datetime]
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 _DAY_FOLDERS = (
     r"(?:^|/)(?:(?:date|dt|ds|day)=)?(\d{4})-(\d\d)-(\d\d)/",
     r"(?:^|/)(?:date|dt|ds|day)=(\d{4})(\d\d)(\d\d)/",
@@ -29,19 +29,18 @@ _DAY_FOLDERS = (
 
 
 class File(NamedTuple):
-    """`name` is the part of `path` below what the study spelled out."""
+    """A local or remote file. `name` is the part of `path` below what the study spelled out."""
 
-    path: str
+    path: Path | UPath
     name: str
-    store: fsspec.AbstractFileSystem | None = None
 
-    def open(self) -> IO[bytes]:
-        stream: IO[bytes] = self.store.open(self.path) if self.store else Path(self.path).open("rb")  # noqa: SIM115
-        return stream
+    @property
+    def is_remote(self) -> bool:
+        return isinstance(self.path, UPath)
 
     @property
     def compression(self) -> str | None:
-        return COMPRESSIONS.get(PurePosixPath(self.name).suffix.lower())
+        return _COMPRESSIONS.get(PurePosixPath(self.name).suffix.lower())
 
     @property
     def partition(self) -> dict[str, str | None]:
@@ -88,7 +87,7 @@ class Listing(NamedTuple):
 
 
 def find_files(path: str, folder: Path) -> Listing:
-    """What is at a path, glob or folder, in name order. `folder` holds the study."""
+    """List the files at a path, glob or folder, in name order. `folder` holds the study."""
     with _listing(path):
         found = _in_store(path) if "://" in path else _on_disk(path, folder)
     if not found.files:
@@ -98,14 +97,12 @@ def find_files(path: str, folder: Path) -> Listing:
 
 
 def delta_table(path: str, folder: Path) -> str | None:
-    """Where it is, if the path is a Delta table's own folder."""
+    """The location of the Delta table that `path` names, or None if it names none."""
     with _listing(path):
         if "://" not in path:
-            local = str(folder / Path(path).expanduser())
-            return local if is_delta(fsspec.filesystem("file"), local) else None
-        store, inside = fsspec.core.url_to_fs(path)
-        store.invalidate_cache()
-        return path if not glob.has_magic(inside) and is_delta(store, inside) else None
+            return str(table) if is_delta(table := folder / Path(path).expanduser()) else None
+        (remote := UPath(path)).fs.invalidate_cache()
+        return path if not glob.has_magic(remote.path) and is_delta(remote) else None
 
 
 @contextmanager
@@ -135,21 +132,24 @@ def within(files: list[File], bounds: Bounds) -> list[File]:
 def _on_disk(path: str, folder: Path) -> Listing:
     pattern = Path(path).expanduser()
     if (literal := folder / pattern).is_file():
-        return Listing([File(str(literal), literal.name)], [], [])
+        return Listing([File(literal, literal.name)], [], [])
     # The study's own folder may have glob characters in its name, so it stays out of the pattern.
     fixed = pattern if literal.is_dir() else Path(_fixed_part(str(pattern)))
-    paths = set(walk(folder / fixed, pattern.parts[len(fixed.parts) :]))
-    files, hidden, _ = _named(map(str, paths), str(folder / fixed), None)
-    real = {file: Path(file.path).resolve() for file in files}
+    root = folder / fixed
+    paths = walk(root, pattern.parts[len(fixed.parts) :])
+    files, hidden = _visible_and_hidden(File(path, str(path.relative_to(root))) for path in paths)
+    real = {file: Path(str(file.path)).resolve() for file in files}
     for file in (file for file in files if not real[file].is_file()):
         raise DataError(f"{file.path} is a pipe or a device. Save what it holds as a file.")
-    refuse_table_formats(fsspec.filesystem("file"), map(str, real.values()))
-    links = _second_names(real, (folder / fixed).resolve())
-    return Listing([file for file in files if file not in links], hidden, sorted(links))
+    refuse_table_formats(real.values())
+    links = _second_names(real, root.resolve())
+    return Listing(
+        [file for file in files if file not in links], hidden, [f for f in files if f in links]
+    )
 
 
 def _second_names(real: dict[File, Path], root: Path) -> set[File]:
-    """Such as those under a link named latest. Other keys or another day make another table."""
+    """Find links to files that are listed anyway, unless their folders give other keys or days."""
     first: dict[Path, File] = {}
     links = set()
     for file in sorted(real, key=lambda file: (root / file.name != real[file], not file.day)):
@@ -161,22 +161,23 @@ def _second_names(real: dict[File, Path], root: Path) -> set[File]:
 
 
 def _in_store(url: str) -> Listing:
-    store, path = fsspec.core.url_to_fs(url)
+    remote = UPath(url)
+    store, path = remote.fs, remote.path
     store.invalidate_cache()
     if not glob.has_magic(path) and store.isfile(path):
-        return Listing([File(path, PurePosixPath(path).name, store)], [], [])
+        return Listing([File(remote, remote.name)], [], [])
     matches = (
         store.glob(path, detail=True) if glob.has_magic(path) else {path: {"type": "directory"}}
     )
-    found = {
-        file
+    root = _fixed_part(path)
+    files, hidden = _visible_and_hidden(
+        File(remote.with_segments(key), str(PurePosixPath(key).relative_to(root)))
         for match, details in matches.items()
-        for file in (store.find(match) if details["type"] == "directory" else [match])
-        if not file.endswith("/")
-    }
-    listing = _named(found, _fixed_part(path), store)
-    refuse_table_formats(store, (file.path for file in listing.files))
-    return listing
+        for key in (store.find(match) if details["type"] == "directory" else [match])
+        if not key.endswith("/")
+    )
+    refuse_table_formats(file.path for file in files)
+    return Listing(files, hidden, [])
 
 
 def _fixed_part(pattern: str) -> str:
@@ -185,9 +186,9 @@ def _fixed_part(pattern: str) -> str:
     return str(PurePosixPath(*parts[:end]))
 
 
-def _named(paths: Iterable[str], root: str, store: fsspec.AbstractFileSystem | None) -> Listing:
-    listing = Listing([], [], [])
-    for name, path in sorted((str(PurePosixPath(path).relative_to(root)), path) for path in paths):
-        hidden = any(map(is_hidden, PurePosixPath(name).parts))
-        (listing.hidden if hidden else listing.files).append(File(path, name, store))
-    return listing
+def _visible_and_hidden(files: Iterable[File]) -> tuple[list[File], list[File]]:
+    visible: list[File] = []
+    hidden: list[File] = []
+    for file in sorted(set(files), key=lambda file: file.name):
+        (hidden if any(map(is_hidden, PurePosixPath(file.name).parts)) else visible).append(file)
+    return visible, hidden

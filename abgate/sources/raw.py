@@ -1,15 +1,17 @@
-"""A stored file as a converter gets it, and the account that a converter gives of its lines."""
+"""The input of a format's converter: a stored file, and how to read it as text."""
 
 import hashlib
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from abgate.sources.frozen import LineKind
 from evaluation.data.schemas import plain
 from evaluation.errors import DataError
 from evaluation.settings import Source
@@ -18,13 +20,25 @@ MAX_LINE = 16_000_000
 _BLOCK = 1 << 20
 _ZEROED = "\0" * 8
 
-# How many of a file's lines met each fate.
-Lines = Counter[str]
+Lines = Counter[LineKind]
+
+
+class TableKind(StrEnum):
+    """What a table is for, where that changes how it is read."""
+
+    LOG = "log"
+    LOGGING_POLICY = "logging policy"
+    LISTS = "lists"
+    OTHER = "other"
+    UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
 class RawFile:
-    """The header is the first line with one of the `landmarks`. The study uses those `named`."""
+    """A file in the snapshot store, with the settings for reading it.
+
+    Its header is the first line with one of the `landmarks`. `named` are columns the study uses.
+    """
 
     path: Path
     title: str
@@ -35,14 +49,19 @@ class RawFile:
 
     @property
     def id_prefix(self) -> str:
-        """For requests with no id. It stays as the file grows, so that tries are counted."""
+        """The prefix of generated request ids. It stays as the file grows, so that tries match."""
         return hashlib.sha256(self.title.encode()).hexdigest()[:12] + "-"
 
     def open(self) -> Any:
         return pa.input_stream(str(self.path), compression=self.compression)
 
+    def as_text(self, copy: Path, **settings: object) -> "RawFile":
+        """The same table, to be read from an uncompressed UTF-8 `copy` with these settings."""
+        source = self.source.model_copy(update={"encoding": "utf-8", **settings})
+        return replace(self, path=copy, source=source, compression=None)
+
     def blocks(self) -> Iterator[str]:
-        """The text in pieces of whole lines, each of which ends with a line feed."""
+        """Decode the file into blocks of whole lines, each of which ends with a line feed."""
         try:
             with io.TextIOWrapper(self.open(), encoding=self.source.encoding) as stream:
                 start = stream.read(1).removeprefix("\ufeff")
@@ -77,20 +96,9 @@ class RawFile:
     def count_lines(self) -> int:
         return sum(block.count("\n") for block in self.blocks())
 
-    def copy_filled_lines(self, target: Path, skip: int = 0) -> int:
-        """Write plain UTF-8, from after the first `skip` lines. Returns how many were blank."""
-        blank = 0
-        with target.open("w", encoding="utf-8") as copy:
-            for block in self.blocks():
-                lines = block[:-1].split("\n")
-                lines, skip = lines[skip:], max(skip - len(lines), 0)
-                if filled := list(filter(str.strip, lines)):
-                    copy.write("\n".join(filled) + "\n")
-                blank += len(lines) - len(filled)
-        return blank
-
 
 def column_names(header: list[str], title: str) -> list[str]:
+    """Trim a header's cells and name the empty ones. Repeated names are refused."""
     names = [cell.strip() or f"unnamed {n}" for n, cell in enumerate(header or [""], start=1)]
     if "\0" in "".join(names):
         raise DataError(f"{title} has a zero byte in a column's name. Check its `encoding`.")
@@ -104,10 +112,11 @@ def column_names(header: list[str], title: str) -> list[str]:
 
 
 def find_header(name: str, headers: Iterable[str]) -> str | None:
+    """Find the header that is `name`, or else one that differs only in case and spaces."""
     alike = [header for header in headers if plain(header) == plain(name)]
     return name if name in alike else next(iter(alike), None)
 
 
 def text_schema(names: list[str]) -> Any:
-    """Every value stays text, so that nothing is retyped."""
+    """An Arrow schema of text columns, so that no value is retyped as it is read."""
     return pa.schema([(name, pa.string()) for name in names])

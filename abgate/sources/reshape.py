@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import duckdb
 
-from abgate.sources.raw import RawFile, find_header
+from abgate.sources.raw import RawFile, TableKind, find_header
 from evaluation.data.schemas import plain
 from evaluation.engines import sql
-from evaluation.engines.duck import DuckEngine, read_parquet
+from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError, choices
 
 _ROW, _PLACE = "abgate_source_row", "abgate_place"
 
 
 class _Field(NamedTuple):
-    """`keys` lead to it from the column `root`."""
+    """A nested field, which `keys` lead to from the column `root`."""
 
     root: str
     keys: list[str]
@@ -26,12 +26,12 @@ def needs_reshaping(headers: list[str], file: RawFile) -> bool:
     return bool(file.source.explode or _fields(file.named, headers))
 
 
-def reshape(table: Path, file: RawFile, kind: str, target: Path) -> int:
-    """`kind` is "log", "lists" or another. Returns how many rows had only empty lists."""
+def reshape(table: Path, file: RawFile, kind: TableKind, target: Path) -> int:
+    """Write `table` to `target` with lists exploded and fields added. Count rows of empty lists."""
     try:
         with DuckEngine() as engine:
             rows = engine.view(
-                f"SELECT *, file_row_number + 1 AS {_ROW} FROM {read_parquet([table])}"
+                f"SELECT *, file_row_number + 1 AS {_ROW} FROM {sql.read_parquet([table])}"
             )
             rows, empty = _with_fields(engine, rows, file.source.explode), 0
             # An empty file has no columns to explode.
@@ -42,10 +42,7 @@ def reshape(table: Path, file: RawFile, kind: str, target: Path) -> int:
             added = _implied(file, kind, types) if _PLACE in types else {}
             kept = [sql.identifier(header) for header in types if header not in (_ROW, _PLACE)]
             kept += [f"{value} AS {sql.identifier(header)}" for header, value in added.items()]
-            engine.run(
-                f"COPY (SELECT {', '.join(kept)} FROM {rows}) TO {sql.literal(target)} "
-                "(FORMAT parquet)"
-            )
+            engine.write_parquet(f"SELECT {', '.join(kept)} FROM {rows}", target)
     except (duckdb.DataError, duckdb.ProgrammingError) as error:
         cause = str(error).splitlines()[0][:300]
         raise DataError(f"The lists or fields of {file.title} cannot be read: {cause}") from None
@@ -53,7 +50,7 @@ def reshape(table: Path, file: RawFile, kind: str, target: Path) -> int:
 
 
 def _fields(names: Iterable[str], headers: list[str]) -> dict[str, _Field]:
-    """The names that are no header, but a path from one. The longest header counts."""
+    """Find the names that are paths into a column. The longest matching header is the root."""
     found = {}
     for name in (name for name in names if not find_header(name, headers)):
         keys = name.split(".")
@@ -64,7 +61,7 @@ def _fields(names: Iterable[str], headers: list[str]) -> dict[str, _Field]:
 
 
 def _with_fields(engine: DuckEngine, rows: str, names: Iterable[str]) -> str:
-    """A field that no row has gets no column, so that it is reported as missing."""
+    """Add a column for each nested field. One that no row has is left out, to show as missing."""
     types = engine.types(rows)
     values = {
         name: _value(field, types[field.root])
@@ -153,17 +150,17 @@ def _require_lists(engine: DuckEngine, rows: str, header: str, as_list: str, tit
         )
 
 
-def _implied(file: RawFile, kind: str, types: Mapping[str, str]) -> dict[str, str]:
-    """The columns that an item's list and its place there stand for, where the table lacks them."""
+def _implied(file: RawFile, kind: TableKind, types: Mapping[str, str]) -> dict[str, str]:
+    """SQL for the `rank`, `position` and `request_id` that lists imply, if the table lacks them."""
     source = file.source
 
     def header(ours: str) -> str | None:
         return find_header(source.columns.get(ours, ours), types)
 
-    added = {}
-    if kind == "lists" and not any(map(header, ("probability", "score", "rank", "position"))):
+    added, is_ordered = {}, any(map(header, ("probability", "score", "rank", "position")))
+    if kind in (TableKind.LISTS, TableKind.LOGGING_POLICY) and not is_ordered:
         added = {"rank": _PLACE}
-    if kind == "log":
+    if kind is TableKind.LOG:
         for ours in ("item_id", "reward", "propensity"):
             if (name := header(ours)) and not _is_exploded(name, source.explode):
                 raise DataError(

@@ -19,25 +19,25 @@ from abgate.files import scratch_file
 from abgate.sources.delta import freeze_delta
 from abgate.sources.frozen import SKIPPED, FrozenFile
 from abgate.sources.paths import Bounds, File, delta_table, find_files, within
-from abgate.sources.raw import RawFile
+from abgate.sources.raw import RawFile, TableKind
 from abgate.sources.sql import query_to_parquet
 from abgate.sources.store import freeze_file, is_sound, is_trusted, local
-from abgate.sources.tabulate import Kind, tabulate
+from abgate.sources.tabulate import tabulate
 from evaluation.data.schemas import plain
+from evaluation.engines import sql
 from evaluation.engines.base import Engine, Stored
-from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
 from evaluation.settings import Source
 
 # Every table has one of these columns, which tells its header from a title above it.
 _LANDMARKS = ("item_id", "request_id", "user_id")
-_KINDS: dict[str, Kind] = {"logs": "log", "logging_policy": "logging policy", "": "unknown"}
+_KINDS = {"logs": TableKind.LOG, "logging_policy": TableKind.LOGGING_POLICY, "": TableKind.UNKNOWN}
 _LISTS = ("policy", "recommendations", "retrieved", "scores")
 _SMALL_FILE = 500_000
 
 
 class LeftOut(BaseModel):
-    """What a path holds and was not read. `doubtful` names are hidden, yet like data."""
+    """The files under a path that were not read. `doubtful` ones are hidden, yet look like data."""
 
     outside_window: list[str] = Field(default_factory=list)
     hidden: list[str] = Field(default_factory=list)
@@ -96,7 +96,7 @@ def plan_source(
     read = partial(
         _as_table,
         source=source,
-        kind=_KINDS.get(role, "lists" if is_lists else "other"),
+        kind=_KINDS.get(role, TableKind.LISTS if is_lists else TableKind.OTHER),
         landmarks=(*(source.columns.get(ours, ours) for ours in _LANDMARKS), *landmarks),
         named=tuple(sorted({*own, *named})),
     )
@@ -129,12 +129,12 @@ def _size(file: File) -> float:
     """A file's size in bytes. Any download is worth a thread, so it counts as large."""
     # One that cannot be read is reported when it is frozen.
     with suppress(OSError):
-        return math.inf if file.store else Path(file.path).stat().st_size
+        return math.inf if file.is_remote else file.path.stat().st_size
     return 0
 
 
 def _is_like_data(file: File) -> bool:
-    is_folder = not file.store and Path(file.path).is_dir()
+    is_folder = not file.is_remote and file.path.is_dir()
     return "/_" in f"/{file.name}" and bool(file.named_format or is_folder)
 
 
@@ -144,7 +144,7 @@ def _as_table(
     compression: str | None = None,
     *,
     source: Source,
-    kind: Kind,
+    kind: TableKind,
     landmarks: tuple[str, ...],
     named: tuple[str, ...],
 ) -> FrozenFile:
@@ -161,7 +161,7 @@ def _as_table(
 def frozen_rows(
     engine: Engine, files: Sequence[FrozenFile], time_column: str = "timestamp"
 ) -> Stored:
-    """The files' rows under their own column names, with what their folders stand for."""
+    """Open frozen files as one table, with the columns that their folders' names supply."""
     _verify(engine, files)
     paths = [home.snapshots() / file.stored for file in files]
     types = [_types(path, file.name) for path, file in zip(paths, files, strict=True)]
@@ -176,7 +176,7 @@ def frozen_rows(
             own.clear()
     skipped: Counter[str] = Counter()
     for file in files:
-        skipped.update({fate: count for fate, count in file.lines.items() if fate in SKIPPED})
+        skipped.update({kind: count for kind, count in file.lines.items() if kind in SKIPPED})
     try:
         return engine.parquet(paths, implied)._replace(file_types=types, skipped=skipped)
     except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError) as error:
@@ -187,10 +187,10 @@ def frozen_rows(
 
 
 def _verify(engine: Engine, files: Sequence[FrozenFile]) -> None:
-    """A step may run in another process, long after the files were frozen."""
+    """Check the hashes of the files that this process did not freeze itself."""
     doubted = [file for file in files if not is_trusted(file.stored)]
     names, brief = [file.stored for file in doubted], all(f.size < _SMALL_FILE for f in doubted)
-    sound = engine.each(home.carried(is_sound), names, brief) if doubted else []
+    sound = engine.each(home.carried(is_sound), names, brief)
     for file in (file for file, is_whole in zip(doubted, sound, strict=True) if not is_whole):
         raise DataError(
             f"The snapshot of {file.name} is damaged or gone. A new run makes it again."
@@ -199,7 +199,7 @@ def _verify(engine: Engine, files: Sequence[FrozenFile]) -> None:
 
 def _types(path: Path, title: str) -> dict[str, str]:
     types = {field.name.lower(): str(field.type) for field in pq.read_schema(path)}
-    for header in types.keys() & {"file_index", "file_row_number", ROW}:
+    for header in types.keys() & {"file_index", "file_row_number", sql.ROW}:
         raise DataError(f"{title}: the engine needs the name {header!r}. Rename that column.")
     return types
 

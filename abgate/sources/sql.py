@@ -27,7 +27,7 @@ _BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)
 def query_to_parquet(
     connection: str, query: str, bounds: Bounds, folder: Path, target: Path
 ) -> None:
-    """`:since` and `:until` in the query are bound to the window. Values are kept as text."""
+    """Write a query's rows to `target` as text, with `:since` and `:until` bound to `bounds`."""
     url, hook = _located(connection, folder)
     try:
         with _read_only(url, hook) as database:
@@ -92,7 +92,7 @@ def _read_only(url: sa.URL, hook: Any) -> Iterator[sa.Connection]:
 
 
 def _parameter(moment: datetime, url: sa.URL) -> datetime | str:
-    """SQLite compares times as text. A bare date sorts before every spelling of that day."""
+    """A time to bind. SQLite compares text, where a bare date sorts before that day's times."""
     if url.get_backend_name() != "sqlite":
         return moment
     return f"{moment:%Y-%m-%d}" if moment.time() == time() else f"{moment:%Y-%m-%d %H:%M:%S}"

@@ -1,4 +1,4 @@
-"""Files kept by content hash. A run reads only these, so its inputs cannot change under it."""
+"""The snapshot store: copies of the inputs, named by hash, which cannot change under a run."""
 
 import hashlib
 import os
@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import ValidationError
+from upath import UPath
 
 from abgate import home, mirror
 from abgate.files import publish, scratch_file, sync, write_atomically
@@ -30,11 +31,11 @@ def content_hash(file: File) -> str:
 
 
 def local(path: Path, name: str | None = None) -> File:
-    return File(str(path), name or path.name)
+    return File(path, name or path.name)
 
 
 def is_kept(name: str) -> bool:
-    """Also marks it as used, since pruning goes by the time of last use."""
+    """Whether the store has this file. Asking marks it as used, which spares it from pruning."""
     with suppress(FileNotFoundError):
         os.utime(mirror.fetch_snapshot(home.snapshots() / name))
         return True
@@ -42,7 +43,7 @@ def is_kept(name: str) -> bool:
 
 
 def is_sound(name: str) -> bool:
-    """Whether it is kept, and still has the content that it is named for."""
+    """Whether the store has this file, and its content still matches its hash."""
     if not is_kept(name):
         return False
     # Earlier releases named converted files for their source, and kept no hash of them.
@@ -53,7 +54,7 @@ def is_sound(name: str) -> bool:
 
 
 def is_trusted(name: str) -> bool:
-    """Whether this process has made or verified it, and nothing has touched it since."""
+    """Whether this process has made or verified this file, and nothing has touched it since."""
     with suppress(FileNotFoundError):
         return _TRUSTED.get(path := home.snapshots() / name) == path.stat().st_ctime_ns
     return False
@@ -61,7 +62,7 @@ def is_trusted(name: str) -> bool:
 
 def freeze_file(file: File) -> FrozenFile:
     """Copy a file into the store, unless the store has a sound copy already."""
-    return _fetch(file) if file.store else _frozen(file, _keep(file))
+    return _fetch(file, file.path) if isinstance(file.path, UPath) else _frozen(file, _keep(file))
 
 
 def adopt(scratch: Path) -> str:
@@ -70,13 +71,11 @@ def adopt(scratch: Path) -> str:
 
 
 def make_durable(files: Iterable[FrozenFile]) -> None:
-    """Before a run relies on them. Until then a power cut may damage one, which its hash shows.
-
-    A disk takes many files together far sooner than one after another.
-    """
+    """Sync frozen files to disk. Until then a power cut may damage one, which its hash shows."""
     names = {name for file in files for name in (file.sha256, file.stored)}
     folder = home.snapshots()
     kept = filter(Path.exists, (folder / name for name in names))
+    # A disk takes many files together far sooner than one after another.
     list(side_by_side(sync, kept, _SYNCED_AT_ONCE))
 
 
@@ -125,6 +124,7 @@ def _frozen(file: File, digest: str) -> FrozenFile:
 
 
 def _keep(file: File) -> str:
+    """Copy a local file into the store if it has no sound copy, and return its hash."""
     checksum = _read(file, (digest := hashlib.sha256()).update)
     name = digest.hexdigest()
     if is_kept(name) and _read(local(home.snapshots() / name)) == checksum:
@@ -136,7 +136,7 @@ def _keep(file: File) -> str:
         return _publish(scratch, name)
 
 
-def _fetch(file: File) -> FrozenFile:
+def _fetch(file: File, remote: UPath) -> FrozenFile:
     """Download an object, unless its store says that it is as it was when last downloaded."""
 
     def download() -> FrozenFile:
@@ -145,9 +145,9 @@ def _fetch(file: File) -> FrozenFile:
             return _frozen(file, _publish(scratch, hasher.hexdigest()))
 
     with _reading(file):
-        details = file.store.info(file.path) if file.store else {}
+        details = remote.fs.info(remote.path)
     tag = next((details[key] for key in ("ETag", "etag") if details.get(key)), None)
-    return cached((file.path, file.name, tag), download) if tag else download()
+    return cached((remote.path, file.name, tag), download) if tag else download()
 
 
 def _copy(file: File, target: Path, *takers: Callable[[bytes], object]) -> int:
@@ -156,7 +156,7 @@ def _copy(file: File, target: Path, *takers: Callable[[bytes], object]) -> int:
 
 
 def _read(file: File, *takers: Callable[[bytes], object]) -> int:
-    """Returns a checksum, which tells two readings apart at a tenth of a hash's cost."""
+    """Pass each block to the `takers`, and return a CRC, which costs a tenth of a hash."""
     checksum = 0
     for block in _blocks(file):
         checksum = zlib.crc32(block, checksum)
@@ -166,7 +166,7 @@ def _read(file: File, *takers: Callable[[bytes], object]) -> int:
 
 
 def _blocks(file: File) -> Iterator[bytes]:
-    with _reading(file), file.open() as stream:
+    with _reading(file), file.path.open("rb") as stream:
         while block := stream.read(_BLOCK_BYTES):
             yield block
 

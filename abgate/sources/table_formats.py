@@ -1,11 +1,11 @@
-"""Tells a folder of files from a table whose own log says which of its files count."""
+"""Recognises Delta, Iceberg and Hudi tables, whose folders must not be read as plain files."""
 
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import PurePosixPath
+from pathlib import Path
 
-import fsspec
+from upath import UPath
 
 from evaluation.errors import DataError
 
@@ -16,29 +16,27 @@ _WAY_ROUND = (
 )
 
 
-def is_delta(store: fsspec.AbstractFileSystem, folder: str) -> bool:
-    return bool(store.isdir(f"{folder.rstrip('/')}/_delta_log"))
+def is_delta(folder: Path | UPath) -> bool:
+    return (folder / "_delta_log").is_dir()
 
 
-def refuse_table_formats(store: fsspec.AbstractFileSystem, files: Iterable[str]) -> None:
-    """A glob or a folder may begin inside such a table, so every folder above a file counts."""
-    parents = {PurePosixPath(file).parent for file in files}
-    for folder in sorted({str(each) for parent in parents for each in (parent, *parent.parents)}):
+def refuse_table_formats(files: Iterable[Path | UPath]) -> None:
+    """Refuse files that lie anywhere inside such a table, since a path may begin inside one."""
+    parents = {file.parent for file in files}
+    for folder in sorted(parents.union(*(parent.parents for parent in parents)), key=str):
         # A folder above the data may be closed to us.
         with suppress(OSError):
-            if folder not in (".", "/"):
-                _refuse_table(store, folder)
+            _refuse_table(folder)
 
 
-def _refuse_table(store: fsspec.AbstractFileSystem, folder: str) -> None:
-    if is_delta(store, folder):
+def _refuse_table(folder: Path | UPath) -> None:
+    if is_delta(folder):
         raise DataError(
             f"{folder} is a Delta table, whose folder also holds replaced and deleted rows. Give "
             "that folder itself as `path`, and choose rows with `where`."
         )
-    if store.isdir(f"{folder}/.hoodie"):
+    if (folder / ".hoodie").is_dir():
         raise DataError(f"{folder} is a Hudi table, which abgate cannot read. {_WAY_ROUND}")
-    if store.isdir(metadata := f"{folder}/metadata"):
-        names = (PurePosixPath(path).name for path in store.ls(metadata, detail=False))
-        if any(map(_ICEBERG_VERSION.fullmatch, names)):
-            raise DataError(f"{folder} is an Iceberg table, which abgate cannot read. {_WAY_ROUND}")
+    metadata = (folder / "metadata").iterdir() if (folder / "metadata").is_dir() else ()
+    if any(_ICEBERG_VERSION.fullmatch(file.name) for file in metadata):
+        raise DataError(f"{folder} is an Iceberg table, which abgate cannot read. {_WAY_ROUND}")

@@ -1,9 +1,9 @@
-"""Makes a stored file into the Parquet that steps read, once for each way of reading it."""
+"""Converts a stored file to the Parquet that steps read, once for each way of reading it."""
 
 import pkgutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,7 +14,7 @@ from abgate.sources import store
 from abgate.sources.dsjson import looks_like_dsjson
 from abgate.sources.frozen import SKIPPED, FrozenFile
 from abgate.sources.list_cells import refuse_unexploded
-from abgate.sources.raw import Lines, RawFile
+from abgate.sources.raw import Lines, RawFile, TableKind
 from abgate.sources.reshape import needs_reshaping, reshape
 from abgate.study.formats import FORMATS
 from evaluation.errors import DataError
@@ -22,13 +22,12 @@ from evaluation.settings import READING
 
 # Raise it when conversion changes, so that Parquet from an older reading is not reused.
 _READER_VERSION = 2
-# What a table is for, where that changes how it is read.
-Kind = Literal["log", "logging policy", "lists", "other", "unknown"]
 
 
-def tabulate(frozen: FrozenFile, file: RawFile, format_name: str, kind: Kind) -> FrozenFile:
+def tabulate(frozen: FrozenFile, file: RawFile, format_name: str, kind: TableKind) -> FrozenFile:
+    """Return `frozen` with its Parquet and its counts, from the cache if it was read before."""
     settings = file.source.model_dump(include={*READING, "format", "encoding", "sheet", "columns"})
-    reading = (frozen.sha256, format_name, kind, file.compression, file.landmarks, file.named)
+    reading = (frozen.sha256, format_name, kind.value, file.compression, file.landmarks, file.named)
     table = store.cached(
         (_READER_VERSION, file.title, reading, settings),
         lambda: _tabulated(frozen, file, format_name, kind),
@@ -37,7 +36,7 @@ def tabulate(frozen: FrozenFile, file: RawFile, format_name: str, kind: Kind) ->
     return frozen.model_copy(update={field: getattr(table, field) for field in made})
 
 
-def _tabulated(frozen: FrozenFile, file: RawFile, format_name: str, kind: Kind) -> FrozenFile:
+def _tabulated(frozen: FrozenFile, file: RawFile, format_name: str, kind: TableKind) -> FrozenFile:
     # Personalizer names its logs .json, and as plain JSON their cost would pass for a reward.
     if format_name == "jsonl" and not file.source.format and looks_like_dsjson(file):
         format_name = "dsjson"
@@ -52,15 +51,14 @@ def _tabulated(frozen: FrozenFile, file: RawFile, format_name: str, kind: Kind) 
             _read_every_page(file)
         schema, rows = _outline(table)
         if needs_reshaping(schema.names, file):
-            shape = "lists" if kind == "logging policy" else kind
-            table, empty_lists = reshaped, reshape(table, file, shape, reshaped)
+            table, empty_lists = reshaped, reshape(table, file, kind, reshaped)
             schema, rows = _outline(table)
-        if kind != "unknown":
+        if kind is not TableKind.UNKNOWN:
             refuse_unexploded(table, schema, file)
         facts = {
             "format": format_name,
             "lines": dict(+lines),
-            "skipped": sum(lines[fate] for fate in SKIPPED),
+            "skipped": sum(lines[each] for each in SKIPPED),
             "rows": rows,
             "empty_lists": empty_lists,
             "stored": frozen.stored if table == file.path else store.adopt(table),
@@ -69,15 +67,15 @@ def _tabulated(frozen: FrozenFile, file: RawFile, format_name: str, kind: Kind) 
 
 
 def _outline(table: Path) -> tuple[Any, int]:
-    """Its schema, and how many rows it has."""
+    """A Parquet file's schema and number of rows."""
     with pq.ParquetFile(table) as parquet:
         return parquet.schema_arrow, parquet.metadata.num_rows
 
 
-def _converted(file: RawFile, format_name: str, kind: Kind, target: Path) -> Lines:
-    """The lines are counted apart from the converter, which must account for each of them."""
+def _converted(file: RawFile, format_name: str, kind: TableKind, target: Path) -> Lines:
+    """Run the format's converter, and refuse the file if that does not account for every line."""
     form = FORMATS[format_name]
-    converter = (kind == "logging policy" and form.policy_converter) or form.converter
+    converter = (kind is TableKind.LOGGING_POLICY and form.policy_converter) or form.converter
     counted = file.count_lines() if form.is_text else None
     lines: Lines = pkgutil.resolve_name(str(converter))(file, target)
     if counted not in (None, lines.total()):
@@ -89,7 +87,7 @@ def _converted(file: RawFile, format_name: str, kind: Kind, target: Path) -> Lin
 
 
 def _read_every_page(file: RawFile) -> None:
-    """Damage inside a file would otherwise show only in a later query, or not at all."""
+    """Check a whole Parquet file. Damage would otherwise show in a later query, or not at all."""
     try:
         # Reading ahead would hold the whole file in memory.
         with pq.ParquetFile(

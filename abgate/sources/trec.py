@@ -1,4 +1,4 @@
-"""Reads TREC judgments (qrels) and runs as trec_eval does."""
+"""Converts TREC judgments (qrels) and runs to Parquet, reading them as trec_eval does."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from abgate.sources.frozen import BLANK, COMMENT, DATA
+from abgate.sources.frozen import LineKind
 from abgate.sources.raw import Lines, RawFile, text_schema
 from evaluation.errors import DataError
 
@@ -34,5 +34,11 @@ def trec_to_parquet(file: RawFile, target: Path) -> Lines:
                 )
             rows = fields.filter(has_data)
             writer.write_table(pa.table([pc.list_element(rows, n) for n in columns], schema=schema))
-            lines.update({DATA: len(rows), BLANK: blank.true_count, COMMENT: comment.true_count})
+            lines.update(
+                {
+                    LineKind.DATA: len(rows),
+                    LineKind.BLANK: blank.true_count,
+                    LineKind.COMMENT: comment.true_count,
+                }
+            )
     return lines

@@ -1,4 +1,4 @@
-"""A candidate's identity."""
+"""Works out a candidate's version, which changes whenever its files or settings do."""
 
 import hashlib
 import json

@@ -25,7 +25,7 @@ def write_rows(
     file: RawFile,
     target: Path,
 ) -> None:
-    """`events` come with the numbers of their lines, which serve where they have no id."""
+    """Write the rows of (line number, event) pairs. The number serves an event that has no id."""
     with scratch_file(target.parent) as flat:
         with flat.open("w", encoding="utf-8") as out:
             for number, event in events:
@@ -47,6 +47,7 @@ def malformed(file: RawFile, number: int, error: Exception) -> DataError:
 
 
 def log_rows(event: Row) -> Iterator[Row]:
+    """Yield a log row for each slot of an event."""
     shared = dict(_flattened(event.get("c", {})))
     shared |= {"request_id": event["EventId"], "sampling_weight": 1 / (1 - event.get("pdrop", 0))}
     if event.get("Timestamp"):
@@ -56,7 +57,7 @@ def log_rows(event: Row) -> Iterator[Row]:
 
 
 def policy_rows(event: Row) -> Iterator[Row]:
-    """Each event holds the whole distribution that it was drawn from."""
+    """Yield each action's probability in the distribution that an event was drawn from."""
     if "_outcomes" in event:
         raise ValueError("a multi-slot event cannot serve as `logging_policy`")
     for action, probability in zip(event["a"], event["p"], strict=True):
@@ -65,7 +66,7 @@ def policy_rows(event: Row) -> Iterator[Row]:
 
 
 def chosen_action(event: Row) -> int:
-    """From 1. VW puts the label on the action at `_labelIndex`, whatever `_label_Action` says."""
+    """The chosen action's number, from 1. As in VW, `_labelIndex` wins over `_label_Action`."""
     if "_labelIndex" in event and (_actions(event) or "_label_action" not in event):
         return int(event["_labelIndex"]) + 1
     return int(event["_label_action"] if "_label_action" in event else event["a"][0])
@@ -102,7 +103,7 @@ def _slots(event: Row) -> Iterator[Row]:
 
 
 def _label(labelled: Row) -> Row:
-    """An event that no reward was joined to has no label, and cost nothing."""
+    """The reward and label state of an event or slot. One with no label has a reward of 0."""
     if (cost := labelled.get("_label_cost")) is None:
         return {"reward": 0, LABEL_STATE: UNLABELLED}
     # VW reads the text "NaN" as a cost.
@@ -130,7 +131,7 @@ def _item(actions: list[Row], index: int) -> object:
 
 
 def _flattened(context: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Context features as columns such as User.age. Keys that start with _ are not features."""
+    """Yield context features under names such as User.age. Keys that start with _ are skipped."""
     if isinstance(context, Mapping):
         for key, value in context.items():
             if not key.startswith("_"):

@@ -1,4 +1,4 @@
-"""Reads Vowpal Wabbit's text format: examples for --cb, --cb_adf, --ccb_explore_adf or --slates."""
+"""Converts Vowpal Wabbit's text examples (--cb, --cb_adf, --ccb_explore_adf, --slates)."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abgate.sources import vw_events
-from abgate.sources.frozen import BLANK, DATA, NO_LABEL
+from abgate.sources.frozen import LineKind
 from abgate.sources.raw import Lines, RawFile
 from abgate.sources.vw_events import MALFORMED, Row
 
@@ -38,14 +38,14 @@ def _events(file: RawFile, lines: Lines) -> Iterator[tuple[int, Row]]:
     named, spans_lines = {*file.named, *file.landmarks}, _spans_lines(file)
     for is_blank, group in groupby(_lines(file), _is_blank):
         if is_blank:
-            lines[BLANK] += sum(1 for _ in group)
+            lines[LineKind.BLANK] += sum(1 for _ in group)
             continue
         for example in [list(group)] if spans_lines else ([line] for line in group):
             try:
                 event = _of_lines(example, named) if spans_lines else _of_line(example[0], named)
             except MALFORMED as error:
                 raise vw_events.malformed(file, example[0].number, error) from None
-            lines[DATA if event else NO_LABEL] += len(example)
+            lines[LineKind.DATA if event else LineKind.NO_LABEL] += len(example)
             if event:
                 yield example[0].number, event
 
@@ -83,7 +83,7 @@ def _of_line(line: _Line, named: set[str]) -> Row | None:
 
 
 def _is_labelled(line: _Line) -> bool:
-    """A bare number only names an action that was on offer."""
+    """Whether a line has a cost. A bare number only names an action that was on offer."""
     if not all(word.isdigit() or ":" in word for word in line.label):
         raise ValueError("its label must be action:cost:probability")
     return bool(line.costs)
@@ -140,7 +140,7 @@ def _action(line: _Line) -> Row:
 
 
 def _features(lines: list[_Line], named: set[str]) -> Row:
-    """Only those that the study names, since a log of words can have millions."""
+    """Parse the features that the study names. A log of words can have millions of others."""
     found = {}
     for part in (part for line in lines for part in line.features.split("|")[1:] if part.strip()):
         words = part.split()

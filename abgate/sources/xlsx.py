@@ -1,22 +1,21 @@
-"""Reads the sheet of a workbook that holds the table."""
+"""Converts the sheet of an Excel workbook that holds the table to Parquet."""
 
 import csv
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from abgate.files import scratch_file
 from abgate.sources.delimited import HEADER_WITHIN_LINES, delimited_to_parquet
-from abgate.sources.frozen import BLANK, CONTINUED
+from abgate.sources.frozen import LineKind
 from abgate.sources.raw import Lines, RawFile
 from evaluation.data.schemas import plain
 from evaluation.errors import DataError, choices
 
 
 def xlsx_to_parquet(file: RawFile, target: Path) -> Lines:
-    """Its lines are the sheet's rows."""
+    """Write the sheet's table to `target`, and count the sheet's rows as lines."""
     # Formatting alone can put a cell in the last column or row, so only filled ones count.
     used = sorted({n for row in _rows(file) for n, cell in enumerate(row) if cell is not None})
     blank = 0
@@ -29,10 +28,9 @@ def xlsx_to_parquet(file: RawFile, target: Path) -> Lines:
                     writer.writerow(cells)
                 else:
                     blank += 1
-        source = file.source.model_copy(update={"encoding": "utf-8", "quotes": True})
-        lines = delimited_to_parquet(replace(file, path=flat, source=source), target)
-    del lines[CONTINUED]
-    return lines + Lines({BLANK: blank})
+        lines = delimited_to_parquet(file.as_text(flat, quotes=True), target)
+    del lines[LineKind.CONTINUED]
+    return lines + Lines({LineKind.BLANK: blank})
 
 
 def _rows(file: RawFile) -> Iterator[tuple[Any, ...]]:

@@ -1,4 +1,4 @@
-"""What the science needs of a table engine. Every query is written in DuckDB's SQL."""
+"""The interface of a table engine. Every query is written in DuckDB's SQL."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -17,14 +17,15 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def as_arrays(batch: Any) -> Arrays:
+    """Convert an Arrow batch or table to numpy arrays by column."""
     return {column: batch[column].to_numpy(zero_copy_only=False) for column in batch.schema.names}
 
 
 class Stored(NamedTuple):
-    """Rows under the user's own headers. `select` gives a view of expressions on them and ROW.
+    """An input table as it was read, under the user's own headers.
 
-    `file_types` has each file's own Arrow types, by header in lower case. `skipped` counts, by
-    reason, the lines that held no row.
+    `select` gives a view of expressions on those and on ROW. `file_types` has each file's own Arrow
+    types, by header in lower case. `skipped` counts, by reason, the lines that held no row.
     """
 
     types: Mapping[str, str]
@@ -34,20 +35,23 @@ class Stored(NamedTuple):
 
 
 class Engine(ABC):
-    """A function that is given to an engine may run on another machine, so it must pickle."""
+    """Runs SQL and numpy functions on tables, and caches the results.
+
+    A function that is given to an engine may run on another machine, so it must pickle.
+    """
 
     # Whether max(value, n) gives the n largest.
     has_top_n = False
     # Whether a function of one column alone is worked out once for each value in its dictionary.
     keeps_dictionaries = False
-    # How many a function may use. An engine that gives each core its own part leaves it at 1.
+    # Threads that a function may use. An engine that gives each core its own part leaves it at 1.
     threads = 1
 
     def __init__(self) -> None:
         self._names = (f"t{index}" for index in count())
         self._answers: dict[str, list[tuple[Any, ...]]] = {}
         self._results: dict[Hashable, Any] = {}
-        # The names of what takes room, in the order of making.
+        # The names of materialised queries, oldest first.
         self._held: list[str] = []
         self._views: dict[str, str] = {}
 
@@ -64,7 +68,7 @@ class Engine(ABC):
     def parquet(
         self, paths: Sequence[Path], by_file: Mapping[str, Sequence[str | None]] | None = None
     ) -> Stored:
-        """The files as one table. `by_file` adds columns that have one value for each file."""
+        """Open Parquet files as one table. `by_file` adds columns with one value for each file."""
 
     @abstractmethod
     def define(self, sql: str) -> str:
@@ -86,7 +90,7 @@ class Engine(ABC):
 
     @abstractmethod
     def stream(self, sql: str) -> Iterator[tuple[Any, ...]]:
-        """Rows in bounded memory. Any other query on this engine may end the stream."""
+        """Yield a query's rows in bounded memory. Any other query may end the stream."""
 
     @abstractmethod
     def arrays(self, sql: str) -> Arrays: ...
@@ -101,24 +105,24 @@ class Engine(ABC):
     def transform(
         self, sql: str, function: Callable[[Iterator[Any]], Iterator[Any]], schema: Any
     ) -> str:
-        """A view of the Arrow batches that `function` makes from those of the query."""
+        """Map a query's Arrow batches through `function`, and return the result's name."""
 
     @abstractmethod
     def shards(
         self, sql: str, by: str, prepare: Callable[[Arrays], T]
     ) -> Callable[[Callable[[T], Any]], list[Any]]:
-        """A way to call a function on each part of the rows. Those equal in `by` stay together."""
+        """Partition a query's rows on `by`, and return a `map` over the prepared partitions."""
 
     @abstractmethod
     def each(self, function: Callable[[T], R], items: Sequence[T], brief: bool = False) -> list[R]:
-        """Side by side. Threads would only hinder each other at calls that are `brief`."""
+        """Call `function` on the items in parallel. `brief` calls are not worth threads."""
 
     @abstractmethod
     def progress(self) -> tuple[int, float] | None:
-        """The number of the running query, and the share of it done. For any thread to ask."""
+        """The number of the running query, and the share of it done. Any thread may ask."""
 
     def may_repeat(self, view: str, columns: str) -> bool:
-        """False only if no two rows agree on `columns`, for an engine that can tell quickly."""
+        """Whether two rows may agree on `columns`. True if the engine cannot tell quickly."""
         return True
 
     def all_pass(
@@ -130,21 +134,21 @@ class Engine(ABC):
         return self.row(f"SELECT {everywhere} FROM {tested}")
 
     def slices(self, view: str) -> list[str]:
-        """The rows of `view` as queries, each small enough to join without spilling to disk."""
+        """Split `view` into queries, each small enough to join without spilling to disk."""
         return [view]
 
     def view(self, sql: str) -> str:
-        """The same query keeps its name, so that what was computed on it is not computed again."""
+        """Name a query without running it. The same query keeps its name, and so its cache."""
         if sql not in self._views:
             self._views[sql] = self.define(sql)
         return self._views[sql]
 
     def store(self, sql: str) -> str:
-        """The name of the query's rows, which are computed only the first time."""
+        """Materialise a query, once however often it is asked for, and return its name."""
         return self.once(sql, lambda: self.keep(sql))
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """What `compute` gave when it was first called for this key."""
+        """Call `compute` the first time that this key is given, and return its cached result."""
         if key not in self._results:
             self._results[key] = compute()
         result: T = self._results[key]
@@ -152,7 +156,7 @@ class Engine(ABC):
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """What is stored within it is released at its end."""
+        """Release, at the end of the block, everything that was stored or cached within it."""
         results, held = dict(self._results), set(self._held)
         yield
         self._results = results
@@ -160,7 +164,7 @@ class Engine(ABC):
             self.release(name)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        """A small result. Tables never change, so a query that is asked again is not run again."""
+        """Return the rows of a query with a small result. They are cached: tables never change."""
         if sql not in self._answers:
             self._answers[sql] = self.run(sql)
         return self._answers[sql]

@@ -1,6 +1,5 @@
 """The engine for one machine: DuckDB joins and counts, and streams the rest to numpy."""
 
-import glob
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -34,18 +33,8 @@ DEFAULT_MEMORY = "2GB"
 _LIMITS = {"ABGATE_THREADS": "threads", "ABGATE_MEMORY": "memory_limit"}
 
 
-def path_literal(path: Path) -> str:
-    """A path for DuckDB's readers, which take every path as a glob."""
-    return sql.literal(glob.escape(str(path)))
-
-
-def read_parquet(paths: Sequence[Path]) -> str:
-    listed = ", ".join(map(path_literal, paths))
-    return f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
-
-
-def _disputed_columns(paths: Sequence[Path]) -> list[str]:
-    """Those whose type differs between files. A common type would round ids, or not exist."""
+def _mixed_type_columns(paths: Sequence[Path]) -> list[str]:
+    """The columns whose type differs between files. A common type would round ids, or not exist."""
     kinds = defaultdict(set)
     for field in (field for path in paths for field in pq.read_schema(path)):
         if not (pa.types.is_null(field.type) or pa.types.is_nested(field.type)):
@@ -59,10 +48,6 @@ def _innermost(field: Any) -> tuple[str, Any]:
     if pa.types.is_list(field.type):
         return f"{field.name}.list.element", field.type.value_type
     return field.name, field.type
-
-
-def text_or_null(value: str | None) -> str:
-    return "NULL::VARCHAR" if value is None else sql.literal(value)
 
 
 class DuckEngine(Engine):
@@ -104,7 +89,7 @@ class DuckEngine(Engine):
         self._spill.cleanup()
 
     def frame(self, frame: object, view: str | None = None) -> Stored:
-        """A pandas frame or an Arrow table. It replaces any earlier one of the same `view`."""
+        """Register a pandas frame or an Arrow table, in place of any earlier one named `view`."""
         self._db.register(view := view or next(self._names), frame)
         return self._stored(view)
 
@@ -112,13 +97,13 @@ class DuckEngine(Engine):
         self, paths: Sequence[Path], by_file: Mapping[str, Sequence[str | None]] | None = None
     ) -> Stored:
         added = "".join(
-            f", [{', '.join(map(text_or_null, values))}][file_index::INT + 1]"
+            f", [{', '.join(map(sql.text_or_null, values))}][file_index::INT + 1]"
             f" AS {sql.identifier(key)}"
             for key, values in (by_file or {}).items()
         )
         row = f"(file_index::BIGINT << {ROW_BITS}) + " if len(paths) > 1 else ""
         row += "file_row_number + 1"
-        files = read_parquet([*paths, *self._as_text(_disputed_columns(paths))])
+        files = sql.read_parquet([*paths, *self._as_text(_mixed_type_columns(paths))])
         query = f"SELECT *{added}, {row} AS {ROW} FROM {files}"
         if len(paths) >= _MANY_FILES and fmean(path.stat().st_size for path in paths) < _SMALL_FILE:
             # Otherwise every query would spend most of its time on opening files. A column that
@@ -128,7 +113,7 @@ class DuckEngine(Engine):
         return self._stored(self.view(query))
 
     def _as_text(self, headers: Sequence[str]) -> list[Path]:
-        """A file of no rows, beside which DuckDB reads these columns of every file as text."""
+        """Write an empty file, beside which DuckDB reads these columns of every file as text."""
         if not headers:
             return []
         file = Path(self._spill.name, sha256(repr(headers).encode()).hexdigest())
@@ -166,9 +151,12 @@ class DuckEngine(Engine):
         return iter(self._db.execute(query).fetchone, None)
 
     def arrow(self, query: str, batch_rows: int | None = None) -> Any:
-        """The query as a stream of Arrow batches. Any other query on this engine ends it."""
+        """Stream a query's rows as Arrow batches. Any other query ends the stream."""
         self._queries += 1
         return self._db.sql(query).to_arrow_reader(batch_rows or BATCH_ROWS)
+
+    def write_parquet(self, query: str, target: Path) -> None:
+        self.run(f"COPY ({query}) TO {sql.literal(target)} (FORMAT parquet)")
 
     def arrays(self, query: str) -> Arrays:
         return as_arrays(self.arrow(query).read_all())
@@ -191,7 +179,7 @@ class DuckEngine(Engine):
         ) as writer:
             for batch in function(self.arrow(query)):
                 writer.write_batch(batch)
-        return self.view(f"FROM {read_parquet([file])}")
+        return self.view(f"FROM {sql.read_parquet([file])}")
 
     def shards(
         self, query: str, by: str, prepare: Callable[[Arrays], T]
@@ -200,7 +188,7 @@ class DuckEngine(Engine):
         return lambda function: [function(whole)]
 
     def each(self, function: Callable[[T], R], items: Sequence[T], brief: bool = False) -> list[R]:
-        if brief or len(items) == 1:
+        if brief or len(items) <= 1:
             return list(map(function, items))
         return list(side_by_side(function, items, self.threads))
 
@@ -213,8 +201,7 @@ class DuckEngine(Engine):
     def all_pass(
         self, source: Stored, columns: Sequence[str], test: Callable[[str], str]
     ) -> Sequence[bool | None]:
-        """Ids that repeat are tested once each. For any others, that would take twice as long."""
-
+        # Ids that repeat are tested once each. For any others, that would take twice as long.
         def passes(column: str) -> Any:
             cells = f"FROM {source.select(f'{column} AS cell')}"
             head = f"SELECT count(DISTINCT cell) < 0.9 * count(*) FROM ({cells} LIMIT {_HEAD_ROWS})"
@@ -224,7 +211,7 @@ class DuckEngine(Engine):
         return list(map(passes, columns))
 
     def slices(self, view: str) -> list[str]:
-        """Rows stay in their order, so a join can skip most of a file that is in the same order."""
+        # Rows stay in their order, so a join can skip most of a file that is in the same order.
         rows = self.value(f"SELECT count(*) FROM {view}")
         if rows <= _JOINED_AT_ONCE:
             return [view]
@@ -240,7 +227,7 @@ class DuckEngine(Engine):
         return self.once(("repeats", view, columns), lambda: self._hashes_repeat(view, columns))
 
     def _hashes_repeat(self, view: str, columns: str) -> bool:
-        """Sorting hashes is faster than grouping."""
+        """Whether two rows hash alike on `columns`. Sorting hashes is faster than grouping."""
         rows = self.value(f"SELECT count(*) FROM {view}")
         passes = -(-rows // _HASHES_AT_ONCE)
         for part in range(passes):

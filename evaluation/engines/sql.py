@@ -1,7 +1,9 @@
-"""Pieces of SQL. Users' names and values go into a query only through these."""
+"""Builds pieces of SQL. Users' names and values go into a query only through these."""
 
-from collections.abc import Iterable, Mapping
+import glob
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Protocol
 
 # One integer that holds a row's file (the high bits) and its number in that file.
@@ -29,22 +31,37 @@ def identifier(name: str) -> str:
 
 
 def literal(value: object) -> str:
-    """A value as text."""
+    """Quote a value as a text literal."""
     return "'" + str(value).replace("'", "''") + "'"
 
 
+def text_or_null(value: str | None) -> str:
+    return "NULL::VARCHAR" if value is None else literal(value)
+
+
+def path(file: Path) -> str:
+    """Quote a path for DuckDB's readers, which take every path as a glob."""
+    return literal(glob.escape(str(file)))
+
+
+def read_parquet(files: Sequence[Path]) -> str:
+    """SQL that reads Parquet files as one table, matching their columns by name."""
+    listed = ", ".join(map(path, files))
+    return f"read_parquet([{listed}], union_by_name = true, hive_partitioning = false)"
+
+
 def number(value: float) -> str:
-    """A float with every digit kept."""
+    """Write a float as a literal that keeps every digit."""
     return f"{literal(float(value))}::DOUBLE"
 
 
 def stored_name(name: str) -> str:
-    """A study's own columns get a prefix, so as not to meet a query's aliases."""
+    """A column's name in a typed table. A study's own get a prefix, to avoid queries' aliases."""
     return name if name in _STANDARD_COLUMNS else f"own {name}"
 
 
 def column(name: str) -> str:
-    """A column of a typed table."""
+    """Quote the name of a typed table's column."""
     return identifier(stored_name(name))
 
 
@@ -63,7 +80,7 @@ def as_rounded(name: str) -> str:
 
 
 def join_on(names: Iterable[str], left: tuple[str, Typed], right: tuple[str, Typed]) -> str:
-    """Equal labels in two (alias, table) pairs, whatever their storage."""
+    """The condition that joins two (alias, table) pairs on these columns, whatever their types."""
     (left_alias, left_table), (right_alias, right_table) = left, right
     conditions = ["true"]
     for name in names:
@@ -73,5 +90,5 @@ def join_on(names: Iterable[str], left: tuple[str, Typed], right: tuple[str, Typ
 
 
 def moment(value: datetime) -> str:
-    """A time, in UTC as every time in a table is."""
+    """Write a time as a literal in UTC, as every time in a table is."""
     return f"{literal(value.isoformat())}::TIMESTAMPTZ::TIMESTAMP"

@@ -1,4 +1,4 @@
-"""Numpy and the disk let go of the interpreter while they work, so threads can share that work."""
+"""A parallel `map`, for work that releases the GIL, as numpy and the disk do."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +10,7 @@ R = TypeVar("R")
 
 
 def side_by_side(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """As `map`. It takes only a few items ahead, so that they are never all in memory."""
+    """Map `function` over the items in threads, in order, taking only a few items ahead."""
     with ThreadPoolExecutor(threads) as pool:
         started: deque[Future[R]] = deque()
         for item in items:

@@ -1,4 +1,4 @@
-"""Spark joins and counts, and executors run the numpy functions. The driver gets only summaries."""
+"""The Spark engine: executors run the queries and functions, and the driver gets summaries."""
 
 import functools
 import itertools
@@ -31,7 +31,7 @@ class SparkEngine(Engine):
 
     @functools.cached_property
     def _spark(self) -> SparkSession:
-        """Started on first use, since a step may have nothing to compute."""
+        """The session, started on first use, since a step may have nothing to compute."""
         session = start_session()
         # The stubs lack the form that reads the function's type hints.
         as_udf: Any = arrow_udf
@@ -121,6 +121,9 @@ class SparkEngine(Engine):
         return on_each
 
     def each(self, function: Callable[[T], R], items: Sequence[T], brief: bool = False) -> list[R]:
+        if not items:
+            return []
+
         def run(batches: Iterator[Any]) -> list[R]:
             return [function(items[index]) for batch in batches for index in batch[0].to_pylist()]
 
@@ -145,7 +148,7 @@ class SparkEngine(Engine):
         return view
 
     def _persisted(self, frame: DataFrame) -> str:
-        """In executors' memory or on their disks. What a lost one held is computed again."""
+        """Keep a frame on the executors and name it. What a lost one held is computed again."""
         self._held.append(name := self._named(frame.persist()))
         self._kept[name] = frame
         return name
@@ -164,7 +167,7 @@ def _mapped(
 
 
 def _summaries(frame: DataFrame, summarise: Callable[[Iterator[Any]], Any]) -> DataFrame:
-    """One pickle for each partition that has rows. Bad input is a result, and is not retried."""
+    """Pickle a summary of each partition with rows. A DataError is one, so it is not retried."""
 
     def pickled(batches: Iterator[Any]) -> Iterator[Any]:
         if (first := next(batches, None)) is None:

@@ -1,4 +1,4 @@
-"""What executors leave to DuckDB, so that a value is read and hashed alike on either engine."""
+"""Reads and hashes values with DuckDB on Spark's executors, so that both engines agree."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evaluation.engines import sql
-from evaluation.engines.duck import DuckEngine, read_parquet, text_or_null
+from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW, ROW_BITS
 
 PIECE_ROWS = 1_000_000
@@ -48,14 +48,14 @@ def no_rows(types: Mapping[str, str]) -> str:
 
 
 def read_piece(piece: Piece, types: Mapping[str, str], selected: str) -> Iterator[Any]:
-    """`types` are those of all the files together, since this one may lack or retype a column."""
+    """Select from a piece under the `types` of all the files, whose columns may differ."""
     added = "".join(
-        f", {text_or_null(v)} AS {sql.identifier(key)}" for key, v in piece.constants.items()
+        f", {sql.text_or_null(v)} AS {sql.identifier(key)}" for key, v in piece.constants.items()
     )
     yield from _local().arrow(f"""
         SELECT {selected} FROM ({no_rows(types)} UNION ALL BY NAME
             SELECT *{added}, {piece.file << ROW_BITS} + file_row_number + 1 AS {ROW}
-            FROM {read_parquet([piece.path])}
+            FROM {sql.read_parquet([piece.path])}
             WHERE file_row_number >= {piece.start} AND file_row_number < {piece.stop})""")
 
 
@@ -73,5 +73,5 @@ def _local() -> DuckEngine:
 
 @cache
 def _hasher() -> DuckEngine:
-    """Apart from `_local`, whose stream a second query would end."""
+    """A second engine, since another query on `_local` would end its stream."""
     return DuckEngine(threads=1)

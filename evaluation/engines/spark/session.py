@@ -32,7 +32,7 @@ _ON_ONE_MACHINE = {
 
 
 def start_session() -> SparkSession:
-    """`ABGATE_SPARK` names the cluster's master. Without it, Spark runs on this machine."""
+    """Open a session on the master that `ABGATE_SPARK` names, or else on this machine."""
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     # It announces the end of each thread's connection, and a task's log would fill with that.
     logging.getLogger("py4j").setLevel(logging.WARNING)

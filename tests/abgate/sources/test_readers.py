@@ -192,3 +192,14 @@ def test_stray_quotes_lose_no_row(tmp_path, separator, notes, column):
         assert separator == "," and "`quotes: false`" in str(error)
         rows, _ = read(tmp_path, "log.csv", content, quotes=False)
     assert [row["item_id"] for row in rows] == list(map(str, range(len(notes))))
+
+
+@pytest.mark.parametrize("separator", [",", "::", "；"])  # noqa: RUF001
+def test_line_ends_may_be_mixed_and_a_value_too_many_is_named(tmp_path, separator):
+    content = "Export\nitem_id,reward\r\n1,0\n\n \r\n2,1\r3,\r\n".replace(",", separator)
+    rows, file = read(tmp_path, "log.csv", content, separator=separator)
+    assert values(rows, "item_id", "reward") == [("1", "0"), ("2", "1"), ("3", "")]
+    assert file.lines == {"above the header": 1, "of header": 1, "with data": 3, "blank": 2}
+    misfit = f"4{separator}0{separator}"
+    with pytest.raises(DataError, match=f"Expected 2 columns, got 3: {misfit}"):
+        read(tmp_path, "log.csv", content + misfit, separator=separator)
