@@ -20,7 +20,7 @@ def interval_chart(
     colours: Mapping[str, str] | None = None,
     axes: "Axes | None" = None,
 ) -> "Axes":
-    """A row for each estimate, from the top, and a dashed line at `mark`."""
+    """Plot each estimate and its interval in a row, with a dashed line at `mark`."""
     from matplotlib.ticker import PercentFormatter
 
     if axes is None:
@@ -38,7 +38,7 @@ def interval_chart(
     if as_percent:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     names = [n if each.value is not None else f"{n} (no figure)" for n, each in estimates.items()]
-    # A name with two dollar signs is no formula.
+    # A name with two dollar signs must not be read as a formula.
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.set_xlabel(label, parse_math=False)
     axes.set_ylim(len(names) - 0.5, -0.5)

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -16,8 +17,17 @@ class DataError(ValueError):
     """The data or a setting is unusable. The message names the cause and the fix."""
 
 
+@contextmanager
+def prefixed(origin: str) -> Iterator[None]:
+    """Begin the message of any DataError raised in the block with `origin`."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{origin}: {error}") from None
+
+
 def choices(given: str, valid: Iterable[str]) -> str:
-    """Words that follow a refused name: the nearest valid one, then all of them."""
+    """Return a hint for an unknown name: the nearest valid one, and then all of them."""
     names = list(valid)
     nearest = get_close_matches(given, names, n=1)
     hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
@@ -25,7 +35,7 @@ def choices(given: str, valid: Iterable[str]) -> str:
 
 
 def safe_to_show(message: str) -> str:
-    """Without the passwords of URLs, and with a terminal's escape codes spelled out."""
+    """Mask the passwords in a message's URLs, and spell out any terminal escape codes."""
     for pattern in _SECRETS:
         message = re.sub(pattern, r"\1***", message)
     return "".join(
@@ -36,6 +46,6 @@ def safe_to_show(message: str) -> str:
 
 @dataclass(frozen=True)
 class Unavailable:
-    """Stands in for a result that these inputs cannot give. `reason` says what it would need."""
+    """A result that the inputs cannot give. `reason` says what it would need."""
 
     reason: str

@@ -55,15 +55,15 @@ class CustomEstimator(ABC):
 
     @property
     def name(self) -> str:
-        """What it is reported as in Python. A study reports it as it names it."""
+        """Its label in results. A study file uses the `module:name` that it gives instead."""
         return type(self).__name__
 
     @abstractmethod
     def terms(self, rows: LoggedRows) -> Mapping[str, Any]:
-        """By name, an array with a value for each row."""
+        """Return the terms to sum, by name. Each is an array with a value for each row."""
 
     def finish(self, sums: Mapping[str, Any]) -> Any:
-        """The estimate, from each term's sum and the number of rows, "n". Sums may be arrays."""
+        """Return the estimate from the terms' sums, which may be arrays, and the row count "n"."""
         return sums["value"] / sums["n"]
 
 
@@ -109,7 +109,7 @@ class CustomMetric(ABC):
 
     @property
     def name(self) -> str:
-        """What it is reported as in Python. A study reports it as it names it."""
+        """Its label in results. A study file uses the `module:name` that it gives instead."""
         return type(self).__name__
 
     @abstractmethod
@@ -132,7 +132,7 @@ def find_installed(target: str) -> object:
 
 
 def load_plugin(target: str, kind: type[P], find: Finder) -> P:
-    """The object that `target` names, or an instance if it names a class."""
+    """Load the plug-in that `target` names, and instantiate it if it is a class."""
     found = find(target)
     try:
         plugin = found() if isinstance(found, type) and issubclass(found, kind) else found

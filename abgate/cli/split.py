@@ -10,7 +10,7 @@ from abgate.study.load import load_study
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
 from evaluation.settings import Ratings
-from evaluation.workflow.inputs import TableInput
+from evaluation.data.tables import TableInput
 from evaluation.workflow.starter import training_queries
 
 # Marks the files that this command may write over.

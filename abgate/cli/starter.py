@@ -21,7 +21,7 @@ from evaluation.data.schemas import LABEL_STATE, LOGS, RATINGS
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
 from evaluation.settings import Source, parse_section
-from evaluation.workflow.inputs import TableInput
+from evaluation.data.tables import TableInput
 from evaluation.workflow.starter import Shape, survey_log, survey_ratings
 
 _LANDMARKS = [*COMMON_NAMES["item_id"].split(), "items", "item_ids"]

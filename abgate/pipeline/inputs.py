@@ -1,4 +1,4 @@
-"""A run's study and frozen files, as the inputs and questions that `evaluation` takes."""
+"""Connects a run's study and frozen files to `evaluation`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -37,6 +37,8 @@ _OPEN: dict[Run, "Inputs"] = {}
 
 
 class Inputs:
+    """One run's engine and tables, each read when it is first used."""
+
     def __init__(self, run: Run) -> None:
         self._run, self._study = run, run.study
         self.engine = open_engine(run.study)
@@ -116,7 +118,7 @@ class Inputs:
         return Share(tuning.share, split.users == "tuning") if split and tuning else None
 
     def _table(self, role: str, source: Source) -> TableInput:
-        # A model's output is not there until it has been given the log.
+        # A function's output has no files until the log has been scored.
         files = self._run.snapshot.files.get(role, [])
         names, logs = [file.name for file in files], self._study.logs
         return TableInput(
@@ -143,7 +145,7 @@ class Inputs:
 
 @contextmanager
 def inputs_of(run: Run) -> Iterator[Inputs]:
-    """Steps that are called within this block share its tables, and what they computed on them."""
+    """Open a run's inputs. Nested calls share them, and whatever was computed on them."""
     if run in _OPEN:
         yield _OPEN[run]
         return
@@ -162,7 +164,7 @@ def off_policy_question(run: Run, candidate: CandidateRun) -> Question:
         candidate.alpha,
         run.methods.deciding,
         logs.ranges if logs else {},
-        study.part_claim(),
+        study.segment_claim(),
         logs.segments if logs else (),
     )
 

@@ -12,13 +12,13 @@ from abgate.hidden import OUR_PACKAGES, hiding
 from evaluation.settings import DataError
 
 # Plug-ins that were given as objects, by the names that stand for them.
-_OFFERED: dict[str, list[object]] = {}
+_REGISTERED: dict[str, list[object]] = {}
 
 
 @contextmanager
-def offered(name: str, plugin: object) -> Iterator[str]:
-    """A name by which `find_object` gives the plug-in, within the block."""
-    known = _OFFERED.setdefault(target := f"python:{name}", [])
+def registered(name: str, plugin: object) -> Iterator[str]:
+    """Register a plug-in object for the block, and yield the name that `find_object` knows."""
+    known = _REGISTERED.setdefault(target := f"python:{name}", [])
     if known and (type(known[0]), vars(known[0])) != (type(plugin), vars(plugin)):
         raise DataError(f"Two different plug-ins are named {name}. Give each its own `name`.")
     known.append(plugin)
@@ -45,6 +45,7 @@ def module_file(target: str, folder: Path) -> Path:
 
 @contextmanager
 def loaded(target: str, folder: Path) -> Iterator[Callable[..., Any]]:
+    """Yield the function that `module:function` names. Its module is loaded for the block."""
     with _module(target, folder) as module:
         function = target.partition(":")[2]
         if not callable(found := getattr(module, function, None)):
@@ -53,7 +54,7 @@ def loaded(target: str, folder: Path) -> Iterator[Callable[..., Any]]:
 
 
 def find_object(target: str, folder: Path) -> object:
-    if known := _OFFERED.get(target):
+    if known := _REGISTERED.get(target):
         return known[0]
     name = target.partition(":")[2]
     try:
@@ -70,7 +71,7 @@ def find_object(target: str, folder: Path) -> object:
 
 @contextmanager
 def _module(target: str, folder: Path) -> Iterator[ModuleType]:
-    """Read afresh so that a notebook sees edits, with its siblings importable."""
+    """Import the target's module afresh, so that edits are seen, with `folder` on the path."""
     name = target.partition(":")[0]
     file = module_file(target, folder)
     before = set(sys.modules)
@@ -91,7 +92,7 @@ def _module(target: str, folder: Path) -> Iterator[ModuleType]:
 
 
 def local_modules(folder: Path, before: set[str]) -> dict[str, Path]:
-    """The files of the modules beside the study that were imported after those `before`."""
+    """Return the files of the modules in `folder` that were imported since those `before`."""
     origins = {
         name: Path(getattr(sys.modules[name], "__file__", None) or "/")
         for name in set(sys.modules) - before

@@ -1,4 +1,4 @@
-"""Loads a folder of studies. One that breaks hides no other, and is remembered as it last was."""
+"""Loads a folder of studies, and falls back on the last good copy of one that breaks."""
 
 import os
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _SUFFIXES = (".yaml", ".yml")
 
 
 class Served(BaseModel):
-    """With a `problem`, this is the study as it last was: enough to alert, and not to run."""
+    """A study and its file. With a `problem`, it is the last good copy: for alerts, not runs."""
 
     path: Path
     study: Study
@@ -31,7 +31,7 @@ def studies_path() -> Path:
 
 
 def load_studies(path: Path) -> tuple[list[Served], Problems]:
-    """The studies in a file, or in a folder and its direct subfolders, and what was wrong."""
+    """Load the studies in a file, or in a folder and its direct subfolders, with any errors."""
     served: list[Served] = []
     problems: Problems = {}
     for file in _files(path, problems, depth=2) if path.is_dir() else [path]:
@@ -49,18 +49,18 @@ def load_studies(path: Path) -> tuple[list[Served], Problems]:
 
 
 def present_study(path: Path, name: str) -> Study | None:
-    """The study of that name as its file has it now, or else as it was last served."""
+    """Load the named study from its file, or else return its last good copy."""
     with suppress(DataError):
         if (study := load_study(path)).name == name:
             remember(Served(path=path, study=study))
             return study
-    known = _recalled(_memory(name))
+    known = _read_copy(_copy_file(name))
     return known.study if known and known.path == path else None
 
 
 def remember(served: Served) -> None:
-    """A home that cannot be written to only means that this study vanishes if it breaks."""
-    file, content = _memory(served.study.name), served.model_dump_json()
+    """Save a study as its last good copy. If the home is read-only, nothing is saved."""
+    file, content = _copy_file(served.study.name), served.model_dump_json()
     with suppress(OSError):
         if served.problem:
             return
@@ -82,25 +82,25 @@ def _files(folder: Path, problems: Problems, depth: int) -> Iterator[Path]:
 
 def _broken(problems: Problems, sound: set[str]) -> Iterator[Served]:
     # A file that has had several names is known by its last.
-    for known in {each.path: each for each in (_all_recalled() if problems else ())}.values():
+    for known in {each.path: each for each in (_saved_copies() if problems else ())}.values():
         causes = [why for path, why in problems.items() if known.path.is_relative_to(path)]
         if causes and known.study.name not in sound:
             yield known.model_copy(update={"problem": causes[0]})
 
 
-def _memory(name: str) -> Path:
+def _copy_file(name: str) -> Path:
     return home.served() / f"{gate_dag_id(name)}.json"
 
 
-def _recalled(file: Path) -> Served | None:
+def _read_copy(file: Path) -> Served | None:
     with suppress(OSError, ValueError):
         return Served.model_validate_json(mirror.fetch_file(file).read_bytes(), context=STORED)
     return None
 
 
-def _all_recalled() -> list[Served]:
-    """Oldest first."""
+def _saved_copies() -> list[Served]:
+    """Read the last good copy of every study, oldest first."""
     with suppress(OSError):
         mirror.fetch_folder(home.served())
-    known = {file: each for file in home.served().glob("*.json") if (each := _recalled(file))}
+    known = {file: each for file in home.served().glob("*.json") if (each := _read_copy(file))}
     return [known[file] for file in sorted(known, key=os.path.getmtime)]

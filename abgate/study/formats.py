@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Format:
-    """`converter` names a function (file, target) that writes Parquet and accounts for each line.
+    """How to read one file format.
 
-    It is named and not imported, so that a study loads quickly. Parquet needs none.
+    `converter` names a function (file, target) that writes Parquet and accounts for each line.
+    It is imported only when it is needed. Parquet has none.
     `policy_converter` is for a log that also holds the policy that made it. A format that
     `has_header` may lack it, and take `names`.
     """

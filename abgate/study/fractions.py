@@ -6,7 +6,7 @@ from evaluation.settings import DataError
 
 
 def parse_fraction(written: str) -> float:
-    """0.03 or 3%. A bare 3 is refused, since it could mean either 3% or 300%."""
+    """Parse 0.03 or 3%. A bare 3 is refused, since it could mean either 3% or 300%."""
     text = written.strip()
     try:
         number = float(text.removesuffix("%"))

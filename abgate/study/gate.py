@@ -22,7 +22,7 @@ class Ope(Section):
 
 
 class Validation(Section):
-    """`suite` is the JSON file of a Great Expectations suite of your own, for the log."""
+    """Thresholds of the data checks. `suite` is a team's own Great Expectations JSON file."""
 
     suite: Line | None = None
     min_coverage: float = Field(0.95, ge=0, le=1)
@@ -32,14 +32,14 @@ class Validation(Section):
 
 
 class Tuning(Section):
-    """`share` of the users choose the best `confirm` candidates, and the others decide on them."""
+    """Choose the best `confirm` candidates on a `share` of the users, and judge on the rest."""
 
     share: float = Field(0.5, ge=0.05, le=0.95)
     confirm: int = Field(1, ge=1)
 
 
 class _Rule(Section):
-    """With `per`, it is on one column's total over another's."""
+    """A goal or a guardrail. With `per`, its metric is one column's total over another's."""
 
     metric: Name
     per: Name | None = None
@@ -59,7 +59,7 @@ class Goal(_Rule):
     better: Literal["higher", "lower"] | None = None
 
     def claim(self) -> Claim:
-        """A plug-in's direction is written into `better` when the study is loaded."""
+        """Return what must be shown. Loading has put a plug-in's direction into `better`."""
         built_in = names_a_metric(self.metric) and not is_plugin(self.metric)
         downward = built_in and parse_metric(self.metric).kind.lower_is_better
         higher = self.better == "higher" if self.better else not downward

@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from abgate.study.callables import offered
+from abgate.study.callables import registered
 from abgate.study.load import parse_study
 from abgate.study.model import Study
 from evaluation.settings import CustomEstimator, CustomMetric, DataError
@@ -27,7 +27,7 @@ Place = tuple[str, ...]
 
 @contextmanager
 def study_from(given: Mapping[str, Any]) -> Iterator[Study]:
-    """Its files last as long as the block. Its own paths are relative to the working folder."""
+    """Yield the study, with its tables saved for the block. Paths are from the working folder."""
     with TemporaryDirectory(prefix="abgate-") as folder, ExitStack() as plugins:
         logs = given.get("logs")
         feedback = logs.get("path", logs) if isinstance(logs, Mapping) else None
@@ -36,6 +36,8 @@ def study_from(given: Mapping[str, Any]) -> Iterator[Study]:
 
 
 class _Writer:
+    """Copies a study's content, and replaces each table or function by a saved file."""
+
     def __init__(self, folder: Path, plugins: ExitStack, feedback: object) -> None:
         self._folder, self._plugins, self._feedback = folder, plugins, feedback
         self._names: set[str] = set()
@@ -43,9 +45,9 @@ class _Writer:
     def section(self, given: Mapping[Any, Any], place: Place) -> dict[str, Any]:
         section: dict[str, Any] = {}
         for key, value in given.items():
-            stands_for_it = place and key in ("path", "callable")
-            own = self.value(value, place if stands_for_it else (*place, str(key)))
-            if stands_for_it and isinstance(own, _Saved):
+            is_location = place and key in ("path", "callable")
+            own = self.value(value, place if is_location else (*place, str(key)))
+            if is_location and isinstance(own, _Saved):
                 if clashing := (own.keys() - {key}) & given.keys():
                     raise DataError(
                         f"{_title(place)} is in memory, so it takes no `{min(clashing)}`."
@@ -56,7 +58,7 @@ class _Writer:
         return section
 
     def value(self, given: Any, place: Place) -> Any:
-        """Single values become text, as they are when a study's file is read."""
+        """Convert one value to what a study file would hold, where every scalar is text."""
         match given:
             case None | str():
                 return given
@@ -69,7 +71,7 @@ class _Writer:
             case type() if issubclass(given, CustomEstimator | CustomMetric):
                 return self.value(given(), place)
             case CustomEstimator() | CustomMetric():
-                return self._plugins.enter_context(offered(given.name, given))
+                return self._plugins.enter_context(registered(given.name, given))
             case Mapping() if obp.is_feedback(given) and place == ("logs",):
                 return self._table(obp.log_of(given), place)
             case Mapping():
@@ -97,7 +99,7 @@ class _Writer:
         return _Saved(callable=_CALL, artifact=str(file))
 
     def _file(self, place: Place, suffix: str) -> Path:
-        """Named after its place in the study, since messages go by a file's name."""
+        """Name a new file after its key in the study, since messages show the file's name."""
         own = place[1:] if place[0] == "candidates" else place
         name = re.sub(r"[^\w.-]+", "-", ".".join(own)).lstrip("._")[-60:]
         while name.lower() in self._names:
@@ -107,7 +109,7 @@ class _Writer:
 
 
 class _Saved(dict[str, Any]):
-    """The settings that stand for something that was in memory."""
+    """The settings that name the saved file of a table or function."""
 
 
 def _title(place: Place) -> str:

@@ -1,7 +1,5 @@
-"""Reads a study file, and words whatever is wrong with it."""
+"""Reads and validates a study file."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +8,14 @@ import yaml
 from abgate.study.methods import Methods
 from abgate.study.model import Study
 from abgate.study.variants import with_variants
-from evaluation.settings import DataError, parse_section
+from evaluation.settings import DataError, parse_section, prefixed
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1_000_000, 20, 100_000
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text, so that `version: 1.10` and a candidate named 007 stay as written."""
+    """A YAML loader that keeps scalars as text, so that `version: 1.10` stays as written."""
 
     yaml_implicit_resolvers: Any = {  # noqa: RUF012
         first: [resolver for resolver in resolvers if resolver[0] in _KEPT_TAGS]
@@ -62,7 +60,7 @@ def load_study(path: Path) -> Study:
 
 
 def _check_size(written: bytes, path: Path) -> None:
-    """Counts values as they will be once aliases are expanded, without expanding them."""
+    """Refuse YAML that would be too deep or too large once its aliases are expanded."""
     total, sizes = 0, dict[str | None, int]()
     opened: list[tuple[str | None, int]] = []
     for event in yaml.parse(written, _Loader):
@@ -78,17 +76,9 @@ def _check_size(written: bytes, path: Path) -> None:
 
 
 def parse_study(content: dict[str, Any], origin: str, folder: Path) -> Study:
-    """`folder` is where its plug-ins are looked for first."""
-    with _about(origin):
+    """Validate a study's content. Variants and plug-ins are looked for in `folder`."""
+    with prefixed(origin):
         content = with_variants(content, folder)
     study = parse_section(Study, content, origin)
-    with _about(origin):
+    with prefixed(origin):
         return Methods.of(study, folder).checked_study()
-
-
-@contextmanager
-def _about(origin: str) -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"{origin}: {error}") from None

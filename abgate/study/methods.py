@@ -1,10 +1,9 @@
 """The estimators and metrics that a study names, with any plug-ins among them loaded."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from abgate.study.callables import find_object
 from abgate.study.model import Study
@@ -21,14 +20,13 @@ from evaluation.settings import (
     parse_estimator,
     parse_estimators,
     parse_metric,
+    prefixed,
 )
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Methods:
-    """`chosen` is None where the study leaves the estimators to the default."""
+    """A study's parsed estimators and metrics. `chosen` is None if it lists no estimators."""
 
     study: Study
     chosen: dict[str, Estimator] | None
@@ -37,28 +35,25 @@ class Methods:
 
     @classmethod
     def of(cls, study: Study, folder: Path) -> Self:
-        """`folder` holds the study, and perhaps its plug-ins."""
+        """Parse the study's estimators and metrics, loading plug-ins from `folder` first."""
         find, label = partial(find_object, folder=folder), study.gate.estimator
         specs = [each.model_dump(exclude_none=True) for each in study.ope.estimators or ()]
-        chosen = _under("ope.estimators", lambda: parse_estimators(specs, find))
+        with prefixed("ope.estimators"):
+            chosen = parse_estimators(specs, find)
         if not (label in chosen or label in FORMULAS or is_plugin(label)):
             raise DataError(
                 f"`gate.estimator` is {label!r}. {choices(label, {**chosen, **FORMULAS})}"
             )
-        deciding = chosen.get(label) or _under(
-            "gate.estimator", partial(parse_estimator, label, find)
-        )
-        listed = study.offline.metrics or ()
-        metrics = {
-            name: _under(
-                "offline.metrics" if name in listed else "gate", partial(parse_metric, name, find)
-            )
-            for name in study.offline_metrics()
-        }
+        with prefixed("gate.estimator"):
+            deciding = chosen.get(label) or parse_estimator(label, find)
+        metrics = {}
+        for name in study.offline_metrics():
+            with prefixed("offline.metrics" if name in (study.offline.metrics or ()) else "gate"):
+                metrics[name] = parse_metric(name, find)
         return cls(study, None if study.ope.estimators is None else chosen, deciding, metrics)
 
     def estimators(self, candidate: Candidate) -> list[Estimator]:
-        """Those to report, which always include the deciding one."""
+        """List the estimators to report for a candidate, always with the deciding one."""
         chosen, logs = self.chosen, self.study.logs
         if chosen is None:
             modelled = bool(candidate.predictions or (logs and logs.features))
@@ -66,7 +61,7 @@ class Methods:
         return list({**chosen, self.deciding.label: self.deciding}.values())
 
     def checked_study(self) -> Study:
-        """The study, if it can keep the gate's promise, with a plug-in goal's direction stated."""
+        """Refuse rules that the gate cannot judge, and fill in a plug-in goal's `better`."""
         study, goal = self.study, self.study.gate.goal
         if (
             goal
@@ -96,10 +91,3 @@ class Methods:
             if claim.unlogged_bound is not None:
                 raise DataError("gate: `unlogged_bound` is for columns of the log.")
         return study
-
-
-def _under(key: str, parse: Callable[[], T]) -> T:
-    try:
-        return parse()
-    except DataError as error:
-        raise DataError(f"{key}: {error}") from None

@@ -1,4 +1,4 @@
-"""A whole study, and what follows from its sections together."""
+"""`Study`: all sections of a study, the checks between them, and what they imply."""
 
 from dataclasses import replace
 from typing import Any, Literal
@@ -58,12 +58,12 @@ class Study(Setup):
         return given
 
     def check(self) -> None:
-        self._sections_agree()
-        self._ratings_agree()
-        self._roles_agree()
-        self._promise_can_hold()
+        self._check_sections()
+        self._check_ratings()
+        self._check_policies()
+        self._check_assumptions()
 
-    def _sections_agree(self) -> None:
+    def _check_sections(self) -> None:
         if not (self.logs or self.ratings):
             raise ValueError("A study needs `logs`, `ratings` or both.")
         if self.logging_policy and not self.logs:
@@ -89,7 +89,7 @@ class Study(Setup):
                     + choices(metric, self.log_metrics())
                 )
 
-    def _ratings_agree(self) -> None:
+    def _check_ratings(self) -> None:
         if self.training and not self.ratings:
             raise ValueError("`training` is the other part of `ratings`, but the study has none.")
         models = (self.baseline, *self.candidates.values())
@@ -98,7 +98,7 @@ class Study(Setup):
             what = "`builtin` lists need" if builtin else "`offline.exclude_seen` needs"
             raise ValueError(f"{what} the training set: give `training`, or `ratings.split`.")
 
-    def _roles_agree(self) -> None:
+    def _check_policies(self) -> None:
         baseline, arms = self.baseline, self.logs.arms if self.logs else None
         if (baseline.policy or baseline.arm or baseline.logged) and not self.logs:
             raise ValueError("`baseline` names a control on the log, but the study has no `logs`.")
@@ -108,15 +108,16 @@ class Study(Setup):
             raise ValueError(
                 "`arms.policies` describe the whole log, so give no other logging policy."
             )
-        for role, policy in self.shared_policies().items():
-            if isinstance(policy, BuiltinPolicy) and role != "baseline/policy":
+        for role, policy in self.logging_policies().items():
+            if isinstance(policy, BuiltinPolicy):
                 raise ValueError(f"{role} must say what production is, so it cannot be `builtin`.")
+        for policy in self.shared_policies().values():
             if isinstance(policy, CallablePolicy) and policy.trained_until:
                 raise ValueError(
                     "`trained_until` is for candidates. Set `logs.window.since` instead."
                 )
 
-    def _promise_can_hold(self) -> None:
+    def _check_assumptions(self) -> None:
         if self.logs:
             known_before = [*self.logs.features, *self.key_columns(), *self.logs.where]
             schemas.refuse_outcomes(known_before, self.log_metrics(), self.logs.columns)
@@ -132,7 +133,7 @@ class Study(Setup):
                 "Ratings from the log are the same for all candidates, so `trained_until` cannot "
                 "cut them. Set `logs.window.since` instead."
             )
-        if self.gate.segments and not (self.logs and self.logs.segments and self.part_claim()):
+        if self.gate.segments and not (self.logs and self.logs.segments and self.segment_claim()):
             raise ValueError("`gate.segments` needs `logs.segments`, and a goal on a log column.")
 
     def is_offline(self, metric: str) -> bool:
@@ -144,8 +145,8 @@ class Study(Setup):
         goal = self.gate.goal or (Goal() if self.logs else None)
         return goal.claim() if goal else None
 
-    def part_claim(self) -> Claim | None:
-        """What is asked of each segment: no more than the allowed drop in the goal's metric."""
+    def segment_claim(self) -> Claim | None:
+        """Return the rule for each segment: the goal's metric drops by at most `max_drop`."""
         goal, rule = self.goal(), self.gate.segments
         if goal is None or self.is_offline(goal.metric):
             return None
@@ -157,7 +158,7 @@ class Study(Setup):
 
     @property
     def only_rates_by_log(self) -> bool:
-        """The log serves as ratings, and no rule needs it to cover a candidate."""
+        """Whether the log is used only as ratings, so that it need not cover a candidate."""
         offline = all(self.is_offline(claim.metric) for claim in self.claims())
         return isinstance(self.ratings, LogRatings) and offline
 
@@ -171,14 +172,14 @@ class Study(Setup):
 
     @property
     def knows_logger(self) -> bool:
-        return bool(self.shared_policies().keys() - {"baseline/policy"})
+        return bool(self.logging_policies())
 
     @property
     def estimates_propensities(self) -> bool:
         return self.logs is not None and self.logs.estimates_propensities
 
     def claims(self) -> list[Claim]:
-        """The goal, if there is one, and then each limit of each guardrail."""
+        """List the goal, if there is one, and then each limit of each guardrail."""
         goal = self.goal()
         guardrails = [claim for rule in self.gate.guardrails for claim in rule.claims()]
         return [goal, *guardrails] if goal else guardrails
@@ -196,6 +197,6 @@ class Study(Setup):
         return list(dict.fromkeys([*listed, *ruled]))
 
     def metric_title(self, metric: str) -> str:
-        """A metric under the name that the team knows it by."""
+        """Return a metric's name in the user's own column names."""
         columns = next((c.columns for c in self.claims() if c.metric == metric), [metric])
         return " per ".join(self.logs.columns.get(c, c) if self.logs else c for c in columns)

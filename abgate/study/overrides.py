@@ -1,4 +1,4 @@
-"""What a trigger may change for one run: candidates, dates and numbers, never files or code."""
+"""Applies a trigger's changes to one run: candidates, dates and numbers, never files or code."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,7 @@ OTHER_FIELDS = ("candidates", "since", "until", "request_review")
 
 @dataclass(frozen=True)
 class Threshold:
-    """`looser` is the direction, 1 or -1, in which a change makes passing easier."""
+    """A number that a trigger may change. `looser`, 1 or -1, is the way that eases passing."""
 
     field: str
     title: str
@@ -31,7 +31,7 @@ class Threshold:
         return self.path[-1] not in ("min_ess", "min_value", "max_value")
 
     def read(self, given: object) -> float:
-        """A number, or text as it was typed into the form."""
+        """Parse a new value: a number, or text as it was typed into the form."""
         if isinstance(given, int | float) and not isinstance(given, bool):
             return given
         with suppress(DataError, ValueError):
@@ -64,7 +64,7 @@ def thresholds(study: Study) -> Iterator[Threshold]:
 def apply_overrides(
     study: Study, conf: Mapping[str, Any], as_of: datetime
 ) -> tuple[Study, list[str], list[Override]]:
-    """The study as the trigger changed it, the candidates to run, and what changed."""
+    """Return the study as the trigger changed it, the candidates to run, and the changes."""
     offered = {threshold.field: threshold for threshold in thresholds(study)}
     for key in conf:
         if key not in offered and key not in OTHER_FIELDS:
@@ -105,13 +105,13 @@ def _move_window(
     if study.logs is None:
         raise DataError("The trigger sets a window, but the study has no `logs`.")
     window = study.logs.window
-    usual = dict(zip(("since", "until"), window.bounds(as_of), strict=True)) if window else {}
+    bounds = dict(zip(("since", "until"), window.bounds(as_of), strict=True)) if window else {}
     moved = {end: str(given[end]) for end in ("since", "until") if end in given}
     # An earlier end alone keeps a rolling window's length.
     rolling = window and window.days and "since" not in moved
-    content["logs"]["window"] = ({"days": window.days} if window and rolling else usual) | moved
+    content["logs"]["window"] = ({"days": window.days} if window and rolling else bounds) | moved
     for end, value in moved.items():
-        before = f"{moment:%Y-%m-%d %H:%M}" if (moment := usual.get(end)) else "no limit"
+        before = f"{moment:%Y-%m-%d %H:%M}" if (moment := bounds.get(end)) else "no limit"
         # Among many windows, one is lucky. An old one may not be like today.
         yield Override(setting=end, study_value=before, value=value, loosens=True)
 

@@ -1,4 +1,4 @@
-"""A study as one run was asked to judge it."""
+"""`Request`: the study and the options of one run, as stored in its request.json."""
 
 import hashlib
 from datetime import UTC, datetime
@@ -38,7 +38,7 @@ class Split(BaseModel):
 
 
 class Request(BaseModel):
-    """What was asked for. `study` has the overrides applied.
+    """What one run was asked to do. `study` has the overrides applied.
 
     `as_of` is the moment that the log's window is counted back from. With no `candidates`, only
     the log is checked.
@@ -67,7 +67,7 @@ class Request(BaseModel):
 
     @property
     def contenders(self) -> list[str]:
-        """Those that share the study's alpha. Triggering a few does not make their share larger."""
+        """The candidates that share alpha. Triggering only a few does not enlarge their share."""
         chosen = self.split and self.split.users == "deciding"
         return self.candidates if chosen else list(self.study.candidates)
 
@@ -98,6 +98,6 @@ class Request(BaseModel):
 
 
 def run_id(as_of: datetime, *identity: str) -> str:
-    """The same identity gives the same id, so a retried task finds its own work."""
+    """Make a run's id. The same identity gives the same id, so a retry finds its own work."""
     digest = hashlib.sha256("\0".join(identity).encode()).hexdigest()
     return f"{as_of.astimezone(UTC):%Y%m%d-%H%M%S}-{digest[:8]}"

@@ -31,7 +31,7 @@ def _or_text(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _loosened(node: Any) -> Any:
-    """Dates may lack a time, alternatives may overlap, and our docstrings are not for editors."""
+    """Adapt a schema for editors: drop docstrings and date formats, and turn oneOf into anyOf."""
     if isinstance(node, list):
         return list(map(_loosened, node))
     if not isinstance(node, dict):

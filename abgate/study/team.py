@@ -28,7 +28,7 @@ class Review(Section):
 
 
 class Alerts(Section):
-    """`to` gets every kind of alert that has no list of its own. `chat` names connections."""
+    """Who is alerted. `to` gets each kind with no list of its own; `chat` names connections."""
 
     to: Addresses = Field(default_factory=list)
     verdict: Addresses | None = None
@@ -44,7 +44,7 @@ class Alerts(Section):
 
 
 class Launch(Section):
-    """`webhook` names an Airflow connection, so that its address and secret stay out of here."""
+    """How a cleared candidate is handed on. `webhook` names an Airflow connection."""
 
     expires_days: float = Field(14, gt=0, le=3650)
     traffic_share: float = Field(0.5, gt=0, le=0.5)

@@ -12,15 +12,15 @@ _WHOLE = {"path", "query", "column", "builtin", "artifact"}
 
 
 def with_variants(content: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """What is malformed is left as it is, for the study's own checks to word."""
+    """Expand each candidate with `variants`. Malformed content is left for validation."""
     if not isinstance(given := content.get("candidates"), dict):
         return content
     named: list[tuple[str, Any]] = []
     for name, spec in given.items():
         if isinstance(spec, dict) and isinstance(spec.get("variants"), str):
-            usual = "policy" if content.get("logs") else "recommendations"
+            default = "policy" if content.get("logs") else "recommendations"
             for path in _found(name, spec["variants"], folder):
-                named.append(_variant(name, spec, path, _label(path, folder), usual))
+                named.append(_variant(name, spec, path, _label(path, folder), default))
         else:
             named.append((name, spec))
     for name, count in Counter(name for name, _ in named).items():
@@ -30,7 +30,7 @@ def with_variants(content: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _found(name: str, pattern: str, folder: Path) -> list[str]:
-    """A folder's files and subfolders, or a glob's matches, but no markers such as _SUCCESS."""
+    """List a folder's entries or a glob's matches, without markers such as _SUCCESS."""
     if "://" in pattern:
         raise DataError(f"candidates.{name}.variants must be on disk. Name each candidate instead.")
     wanted = str(Path(pattern).expanduser())
@@ -50,16 +50,18 @@ def _label(path: str, folder: Path) -> str:
     return Path(file.stem).stem if file.suffix in (".gz", ".bz2", ".zst") else file.stem
 
 
-def _variant(name: str, spec: dict[str, Any], path: str, label: str, usual: str) -> tuple[str, Any]:
-    """The file is the table that has no path, or the artifact of a function that has none."""
+def _variant(
+    name: str, spec: dict[str, Any], path: str, label: str, default: str
+) -> tuple[str, Any]:
+    """Return one variant's name and settings, with `path` as its missing table or artifact."""
     lacking = [
         key for key in _TABLES if isinstance(spec.get(key), dict) and not _WHOLE & spec[key].keys()
     ]
-    if len(lacking) > 1 or (not lacking and spec.get(usual)):
+    if len(lacking) > 1 or (not lacking and spec.get(default)):
         raise DataError(
             f"candidates.{name}: leave out the `path` of just one table, for `variants` to fill in."
         )
-    [key] = lacking or [usual]
+    [key] = lacking or [default]
     table = spec.get(key) or {}
     own = {key: table | {"artifact" if "callable" in table else "path": path}, "variants": None}
     if spec.get("version"):

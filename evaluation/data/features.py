@@ -7,7 +7,7 @@ from evaluation.engines import sql
 
 
 def feature_columns(table: Table, columns: Iterable[str]) -> dict[str, tuple[str, bool]]:
-    """For each column, its SQL and whether it is numeric, which it is if every value is."""
+    """Return each column's SQL, and whether all its values are numbers. 007 counts as text."""
     found = {}
     for column in columns:
         value = f"TRY_CAST({sql.column(column)} AS DOUBLE)"

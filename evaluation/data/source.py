@@ -103,7 +103,7 @@ class Source(Section):
 
     @field_serializer("connection")
     def _hide_password(self, connection: str | None, info: SerializationInfo) -> str | None:
-        """A study is copied to run folders and the ledger, but its password must not be."""
+        """Leave the password out, since a study is copied to run folders and the ledger."""
         secret = connection and "://" in connection and info.context != WITH_SECRETS
         return _without_password(connection) if connection and secret else connection
 

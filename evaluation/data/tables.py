@@ -1,6 +1,6 @@
 """A user's table under our column names and types, with each row traceable to its file."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -19,7 +19,7 @@ _HEAD_ROWS = 20_000
 
 @dataclass(frozen=True)
 class Origin:
-    """How a table was read. `headers` are by our name, and `where` tests the `filters`."""
+    """Where a table came from: the header read for each of our columns, and those `where` tests."""
 
     stored: Stored
     headers: Mapping[str, str]
@@ -29,6 +29,12 @@ class Origin:
 
 @dataclass(frozen=True)
 class Table:
+    """A view in the engine, with its columns' types and what messages need to describe it.
+
+    `missing` maps each required column that it lacks to the header that was looked for.
+    `ignored` are the headers that were not read, and `keys` the columns that join it to the log.
+    """
+
     engine: Engine
     view: str
     title: str
@@ -41,7 +47,7 @@ class Table:
     # Whether the user's `where` is still to be applied, and how many rows it left out.
     has_where: bool = False
     unmatched: int = 0
-    # Of a log. It is settled once, since a part of the rows may lack the first position.
+    # A log's first position. It is found once, since a subset of the rows may lack it.
     first_position: int | None = None
     origin: Origin | None = None
     # How many rows were left out because their score marks them as padding.
@@ -54,18 +60,18 @@ class Table:
         return int(self.engine.value(f"SELECT count(*) FROM {self.view} WHERE {condition}"))
 
     def distinct(self, column: str) -> str:
-        """The name of a table of the column's values."""
+        """Store the column's distinct values, and return the stored table's name."""
         return self.engine.store(f"SELECT DISTINCT {sql.column(column)} FROM {self.view}")
 
     def head(self) -> Self:
-        """Some of the rows. An example is often among them, which spares a pass over all."""
+        """Keep the first rows only, to look for an example without a full scan."""
         return replace(self, view=self.engine.view(f"FROM {self.view} LIMIT {_HEAD_ROWS}"))
 
     def where(self, condition: str) -> Self:
         return replace(self, view=self.engine.view(f"FROM {self.view} WHERE {condition}"))
 
     def matching(self) -> Self:
-        """The rows that `where` asks for, without any padding."""
+        """Keep the rows that match the user's `where`, and drop padding scores."""
         return (self._where_applied() if self.has_where else self)._without_padding()
 
     def _without_padding(self) -> Self:
@@ -81,11 +87,11 @@ class Table:
         return replace(self, view=self.engine.view(kept), has_where=False, unmatched=unmatched)
 
     def derived(self, query: str, types: Mapping[str, str], keys: Sequence[str] = ()) -> Self:
-        """Other rows that are made from this table's, and go by its name in messages."""
+        """Return the rows of `query`, as a table that messages call by this one's title."""
         return replace(self, view=self.engine.view(query), types=types, keys=tuple(keys))
 
     def stored(self) -> Self:
-        """The same rows, computed once."""
+        """Materialise the view, so that later queries do not compute it again."""
         return replace(self, view=self.engine.store(f"FROM {self.view}"))
 
     def types_of(self, columns: Iterable[str]) -> dict[str, str]:
@@ -104,7 +110,7 @@ class Table:
         return replace(self, view=view, types={**self.types, **dict.fromkeys(expressions, kind)})
 
     def place(self, row: int) -> str:
-        """Where a row is, for a message: "logs.csv, row 1,204"."""
+        """Describe where a row is, for a message: "logs.csv, row 1,204"."""
         file, number = divmod(row, 1 << ROW_BITS)
         return f"{self.files[file]}, row {number:,}"
 
@@ -113,7 +119,7 @@ class Table:
         return [index for (index,) in self.engine.rows(query)]
 
     def keyed(self, logs: "Table", keys: Sequence[str] | None, segments: Sequence[str]) -> Self:
-        """Settle which columns say what logged rows each of this table's rows is for."""
+        """Choose the columns that join this table to `logs`: `keys`, or else the ids it has."""
         present = [column for column in (*KEYS, *segments) if self.has(column)]
         if keys is None:
             # A request has one user, so the log need not name both.
@@ -124,21 +130,42 @@ class Table:
 
 
 def row_weight(logs: Table) -> str:
-    """SQL for how many impressions a row stands for, in a log that kept only a sample."""
+    """Return SQL for a row's sampling weight: how many impressions it stands for."""
     return "sampling_weight" if logs.has("sampling_weight") else "1::DOUBLE"
 
 
-def typed_table(
-    engine: Engine,
-    source: Stored,
-    schema: Schema,
-    *,
-    title: str,
-    files: Sequence[str],
-    renames: Mapping[str, str],
-    where: Mapping[str, Sequence[str]],
-) -> Table:
-    """Read `source` as `schema` describes. `matching` then keeps the rows that `where` asks for."""
+@dataclass(frozen=True)
+class TableInput:
+    """A user's table before it is read. `columns` maps our names to its headers.
+
+    Without `keys`, it is keyed by whichever standard ids and `segments` it has.
+    """
+
+    engine: Engine
+    open: Callable[[], Stored]
+    title: str
+    files: Sequence[str]
+    columns: Mapping[str, str] = field(default_factory=dict)
+    keys: Sequence[str] | None = None
+    segments: Sequence[str] = ()
+    where: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def read(self, schema: Schema) -> Table:
+        """Read the rows that match `where`."""
+        return typed_table(self, schema).matching()
+
+    def keyed(self, schema: Schema, logs: Table) -> Table:
+        """Read the table together with the key columns that join it to `logs`."""
+        keys = self.keys or ()
+        labels = [*keys, *self.segments]
+        table = self.read(schema.plus(labels, required=keys, keys=labels))
+        return table.keyed(logs, self.keys, self.segments)
+
+
+def typed_table(given: TableInput, schema: Schema) -> Table:
+    """Read every row under the schema's names and types. `Table.matching` then applies `where`."""
+    engine, source, title = given.engine, given.open(), given.title
+    renames, where = given.columns, given.where
     for ours in renames:
         if ours not in schema.columns:
             raise DataError(
@@ -153,7 +180,7 @@ def typed_table(
     decimal_comma = _has_decimal_commas(engine, source, texts, title)
 
     selected = [ROW]
-    tidy = _tidy_labels(engine, source, {c: found[c] for c in schema.labels if c in found})
+    tidy = _clean_labels(engine, source, {c: found[c] for c in schema.labels if c in found})
     for column, header in found.items():
         if column in tidy:
             selected.append(f"{sql.identifier(header)} AS {sql.column(column)}")
@@ -171,7 +198,7 @@ def typed_table(
         engine,
         view,
         title,
-        tuple(files),
+        tuple(given.files),
         types={column: types[sql.stored_name(column)] for column in found},
         missing={c: wanted[c] for c in (*schema.required, *renames) if c not in found},
         headers=tuple(stored),
@@ -183,8 +210,8 @@ def typed_table(
     )
 
 
-def _tidy_labels(engine: Engine, source: Stored, headers: Mapping[str, str]) -> list[str]:
-    """The text columns that reading would leave as they are. It spares every later query."""
+def _clean_labels(engine: Engine, source: Stored, headers: Mapping[str, str]) -> list[str]:
+    """List the text columns that need no cleaning, so that later queries can skip it."""
     texts = {c: sql.identifier(h) for c, h in headers.items() if source.types[h] == "VARCHAR"}
     found = engine.all_pass(source, list(texts.values()), casts.is_tidy) if texts else ()
     return [column for column, is_tidy in zip(texts, found, strict=True) if is_tidy]
@@ -193,7 +220,7 @@ def _tidy_labels(engine: Engine, source: Stored, headers: Mapping[str, str]) -> 
 def _read_column(
     engine: Engine, column: str, header: str, source: Stored, schema: Schema, decimal_comma: bool
 ) -> Iterator[str]:
-    """SQL for the column, and for what its checks need of the value as it was written."""
+    """Yield SQL for the typed column, and for the raw value that its checks quote."""
     cell, kind = sql.identifier(header), source.types[header]
     if column in schema.lists:
         yield f"{casts.as_labels(cell, kind)} AS {sql.column(column)}"

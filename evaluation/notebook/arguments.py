@@ -1,4 +1,4 @@
-"""Checks that every function makes of its arguments."""
+"""Validates the arguments that the notebook functions share."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -21,7 +21,7 @@ def check_alpha(alpha: float) -> None:
 
 
 def listed(given: Sequence[T]) -> list[T]:
-    """One name stands for a list of one, and not of its letters."""
+    """Return a list, in which a single string is one name and not its letters."""
     return [cast(T, given)] if isinstance(given, str) else list(given)
 
 
@@ -32,7 +32,7 @@ def renames(columns: object) -> dict[str, str]:
 
 
 def named(models: Mapping[Any, T], title: str) -> dict[str, T]:
-    """Several models, by their names as text."""
+    """Key several models by their names as text, and refuse none or a repeated name."""
     found = {str(name): model for name, model in models.items()}
     if not found or len(found) < len(models):
         raise DataError(f"{title} must have at least one model, and each name once.")

@@ -1,4 +1,4 @@
-"""Off-policy estimates of one candidate or of several."""
+"""`evaluation.off_policy`: off-policy estimates of one candidate or of several."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -75,7 +75,7 @@ def off_policy(
         columns: Our names mapped to the log's, as in `{"reward": "click"}`.
         keys: The columns that say which logged rows a policy row is for. By default whichever of
             `request_id`, `user_id` and `position` the policy has.
-        alpha: The chance that each end of an interval is wrong. Several candidates share it.
+        alpha: The probability that each end of an interval is wrong. Several candidates share it.
 
     Returns:
         An `OffPolicyResult`, or for several candidates a `Leaderboard` of them.
@@ -101,7 +101,7 @@ def off_policy(
         described = {
             "path": memory.table(log, "logs", columns=renames(columns)),
             "features": features,
-            "arms": arms or None,
+            "arms": {"column": arms} if arms else None,
             "eligible": _eligible(eligible, memory),
             "position_bias": position_bias,
         }
@@ -127,7 +127,7 @@ def off_policy(
         }
     if single:
         return results["policy"]
-    return Leaderboard(dict(sorted(results.items(), key=lambda each: _place(each[1]))))
+    return Leaderboard(dict(sorted(results.items(), key=lambda each: _sort_key(each[1]))))
 
 
 def _question(
@@ -158,7 +158,7 @@ def _control(baseline: Any, memory: InMemory, arms: str | None) -> BaselineModel
                 raise DataError(
                     "A `baseline` that is an arm needs `arms`, the log's column of them."
                 )
-            return BaselineModel(arm=str(arm))
+            return parse_section(BaselineModel, {"arm": str(arm)}, "baseline")
     return BaselineModel(policy=memory.policy(baseline, "baseline"))
 
 
@@ -189,6 +189,6 @@ def _result(trial: OffPolicyTrial, question: Question) -> OffPolicyResult:
     )
 
 
-def _place(result: OffPolicyResult) -> float:
-    """By lower bound, since the best of many estimates is mostly the noisiest."""
+def _sort_key(result: OffPolicyResult) -> float:
+    """Sort by the lift's lower bound, since the highest of many estimates is often the noisiest."""
     return math.inf if result.lift.lower is None else -result.lift.lower

@@ -1,4 +1,4 @@
-"""Offline metrics of one model or of several."""
+"""`evaluation.offline`: offline metrics of one model or of several."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from evaluation.data import schemas
+from evaluation.data.tables import TableInput
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError, choices
 from evaluation.notebook.arguments import check_alpha, listed, named, refuse, renames
@@ -26,7 +27,7 @@ from evaluation.settings import Offline, parse_section
 from evaluation.stats.significance import adjusted
 from evaluation.workflow.catalogue import Items
 from evaluation.workflow.frames import as_frame, frame_input, headers_of
-from evaluation.workflow.inputs import HoldoutInput, ListsInput, TableInput
+from evaluation.workflow.inputs import HoldoutInput, ListsInput
 from evaluation.workflow.offline import Holdout, OfflineQuestion, profile_lists
 
 
@@ -64,11 +65,11 @@ def offline(
         metrics: Names such as "ndcg@10", or `CustomMetric` objects. The first ranks the models.
         relevant_from: The least rating that is relevant. Needed if ratings take over two values.
         unrated: What an unrated item counts as: "zero", "exclude", "user_mean" or `{"fill": 2.5}`.
-        popularity_power: For `ips_` metrics with no `propensity`: an item's chance of being rated
-            is taken as its number of ratings to this power.
+        popularity_power: For `ips_` metrics with no `propensity`: an item's probability of being
+            rated is taken as its number of ratings to this power.
         segments: Columns of `ratings`, for each value of which the metrics are given too.
         columns: Our names mapped to yours, as in `{"item_id": "movie"}`, in tables that have them.
-        alpha: The chance that each end of an interval is wrong. Several models share it.
+        alpha: The probability that each end of an interval is wrong. Several models share it.
 
     Returns:
         An `OfflineResult`, or for several models a `Leaderboard` of them.
@@ -123,7 +124,7 @@ def offline(
 
 
 class _Tables:
-    """Gives each table those of the user's `columns` that it has."""
+    """Reads a call's tables, and applies to each the entries of `columns` that it has."""
 
     def __init__(self, engine: DuckEngine, columns: Mapping[str, str], has_training: bool) -> None:
         self._engine, self._columns, self._has_training = engine, columns, has_training
@@ -198,8 +199,8 @@ def _leaderboard(results: Mapping[str, OfflineResult], metrics: Sequence[Metric]
     corrected = adjusted([result.metrics for result in results.values()], len(results))
     board = {n: replace(r, metrics=c) for (n, r), c in zip(results.items(), corrected, strict=True)}
 
-    def place(name: str) -> float:
+    def sort_key(name: str) -> float:
         value = board[name].metrics[metrics[0].label].value if metrics else None
         return math.inf if value is None else value * (1 if metrics[0].kind.lower_is_better else -1)
 
-    return Leaderboard({name: board[name] for name in sorted(board, key=place)})
+    return Leaderboard({name: board[name] for name in sorted(board, key=sort_key)})

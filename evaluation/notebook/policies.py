@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from evaluation.data.schemas import LOGGED_ROW
+from evaluation.data.tables import TableInput
 from evaluation.engines.base import Stored
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
@@ -17,7 +18,6 @@ from evaluation.policies.spec import PolicySpec, form_of
 from evaluation.settings import Setup, Source, parse_section
 from evaluation.workflow import obp
 from evaluation.workflow.frames import frame_input
-from evaluation.workflow.inputs import TableInput
 from evaluation.workflow.log import Log
 
 # A mapping with one of these keys is one policy's settings, and not several policies by name.
@@ -52,7 +52,8 @@ class InMemory:
         """Hold predicted rewards. They are keyed by whichever ids and `keys` they have."""
         if isinstance(given, np.ndarray):
             return Source(**self._array(given, "predictions", "predicted_reward"))
-        return Source(path=self.table(given, "predictions", segments=keys), keys=list(keys))
+        path = self.table(given, "predictions", segments=keys)
+        return parse_section(Source, {"path": path, "keys": keys}, "predictions")
 
     def policy(self, given: object, title: str, keys: Sequence[str] | None = None) -> PolicySpec:
         """Hold a policy's table or function, and validate its settings as a study's."""

@@ -1,4 +1,4 @@
-"""What the functions return. Each prints as a table, and has a plot."""
+"""The results of `off_policy` and `offline`. Each prints as a table, and has a plot."""
 
 import html
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ _FIGURES: dict[str, Any] = {"float_format": "{:.4g}".format, "na_rep": ""}
 class _Printed(ABC):
     @abstractmethod
     def _shown(self) -> tuple[pd.DataFrame, list[str]]:
-        """A table, and the sentences below it."""
+        """Return the table to print, and the sentences below it."""
 
     def __repr__(self) -> str:
         table, lines = self._shown()
@@ -36,8 +36,10 @@ class _Printed(ABC):
 
 @dataclass(frozen=True, repr=False)
 class OffPolicyResult(_Printed):
-    """`baseline` is the logged mean reward. `lift` is the candidate's gain on the `control`, as
-    the `estimator` has it."""
+    """One candidate's off-policy estimates.
+
+    `baseline` is the logged mean reward. `lift` is the gain over the `control`, by the `estimator`.
+    """
 
     estimates: dict[str, Estimate]
     baseline: Estimate
@@ -47,11 +49,11 @@ class OffPolicyResult(_Printed):
     estimator: str = "ips"
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each estimator."""
+        """Return a row for each estimator."""
         return _frame(self.estimates)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Each estimate with its interval, beside the log's mean reward."""
+        """Plot each estimate with its interval, beside the log's mean reward."""
         label = "Estimated reward (dashed: the log's mean)"
         return interval_chart(self.estimates, label, self.baseline.value, axes=ax)
 
@@ -72,8 +74,9 @@ class OffPolicyResult(_Printed):
 
 @dataclass(frozen=True, repr=False)
 class OfflineResult(_Printed):
-    """`per_user` has the candidate's value of each metric, for the users that count in it.
+    """One model's offline metrics.
 
+    `per_user` has the model's value of each metric, for the users that count in it.
     `notes` say what the metrics leave out, and what may flatter or hinder the model. `slices` has
     the metrics for each segment, and for cold users and items.
     """
@@ -84,11 +87,11 @@ class OfflineResult(_Printed):
     slices: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each metric."""
+        """Return a row for each metric."""
         return _frame(self.metrics)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Each metric's difference from the baseline, or without one its value."""
+        """Plot each metric's difference from the baseline, or without one its value."""
         return _metric_chart(self.metrics, "Value", ax)
 
     def _shown(self) -> tuple[pd.DataFrame, list[str]]:
@@ -124,7 +127,7 @@ class Leaderboard(_Printed, Mapping[str, Any]):
         return len(self._results)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each model: its lift and effective rows, or its offline metrics."""
+        """Return a row for each model: its lift and effective rows, or its offline metrics."""
         rows = [
             _ends(each.lift, "lift") | {"ess": each.coverage.ess}
             if isinstance(each, OffPolicyResult)
@@ -134,7 +137,7 @@ class Leaderboard(_Printed, Mapping[str, Any]):
         return pd.DataFrame(rows, list(self), dtype=float)
 
     def plot(self, metric: str | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Each model's lift, or else one offline `metric`, by default the first."""
+        """Plot each model's lift, or else one offline `metric`, by default the first."""
         if isinstance(first := self._first, OffPolicyResult):
             lifts = {name: each.lift for name, each in self.items()}
             return interval_chart(lifts, f"Lift by {first.estimator}", 0, as_percent=True, axes=ax)

@@ -1,4 +1,4 @@
-"""Propensities for a log that has none: each item's share of the rows that look alike.
+"""Estimates propensities for a log that has none, as each item's share of similar rows.
 
 They are right only if nothing but the given columns decided what production showed.
 """
@@ -28,7 +28,7 @@ _CELL = "abgate: cell"
 def with_estimated_propensities(
     logs: Table, segments: Sequence[str], features: Sequence[str]
 ) -> Table:
-    """Rows look alike if they share a position, segments, and a tree's leaf on `features`."""
+    """Add `propensity`: the item's share of the rows with its position, segments and tree leaf."""
     cell, times, rows = [*filter(logs.has, ["position"]), *segments], row_weight(logs), logs
     if set(features) - set(cell) and (
         cells := _cells(logs, list(dict.fromkeys([*cell, *features])))
@@ -41,8 +41,10 @@ def with_estimated_propensities(
 
 
 def _cells(logs: Table, columns: Sequence[str]) -> str | None:
-    """Each half of the users gets its cells from a tree that was grown on the other half, so that
-    no cell is drawn around the very rows that are counted in it."""
+    """Store each row's leaf in a tree that predicts the item. None if there are too few rows.
+
+    It is cross-fitted: each half of the users gets its leaves from a tree fitted on the other.
+    """
     unit, described = cluster_label(logs) or ROW, feature_columns(logs, columns).values()
     inputs = "".join(f", {value} AS x{n}" for n, (value, _) in enumerate(described))
     rows = f"SELECT {ROW}, (hash({unit}, 'fold') % 2)::BIGINT AS half{inputs}"
@@ -61,6 +63,8 @@ def _cells(logs: Table, columns: Sequence[str]) -> str | None:
 
 
 class _Trees:
+    """One decision tree for each half of the users, fitted on the other half."""
+
     def __init__(self, sample: Arrays, numeric: Sequence[bool]) -> None:
         self._categories = [
             None if is_number else _commonest(sample[f"x{n}"], _MOST_CATEGORIES)
@@ -69,7 +73,7 @@ class _Trees:
         x = self._matrix(sample)
         items = _commonest(sample["item"], _MOST_ITEMS).get_indexer(pd.Index(sample["item"]))
         others = (sample["half"] != half for half in (0, 1))
-        self._trees = [_grown(x[rows], items[rows]) for rows in others]
+        self._trees = [_fit_tree(x[rows], items[rows]) for rows in others]
 
     def cells(self, batch: Arrays) -> Any:
         x = self._matrix(batch)
@@ -87,8 +91,8 @@ class _Trees:
         return np.column_stack(columns).astype(np.float32)
 
 
-def _grown(x: Any, items: Any) -> Any:
-    """Of the size that best predicts rows kept aside. Needless cells would each lack rare items."""
+def _fit_tree(x: Any, items: Any) -> Any:
+    """Fit a tree of the size that best predicts held-out rows. Small leaves miss rare items."""
     from sklearn.tree import DecisionTreeClassifier
 
     def tree(size: int) -> Any:

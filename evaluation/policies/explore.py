@@ -26,9 +26,9 @@ _CELLS_AT_ONCE = 25_000
 
 @dataclass(frozen=True)
 class Shown(Generic[Item]):
-    """One row to log. `propensity` is the chance of this item at this position (from 1).
+    """One row to log. `propensity` is the probability of this item at this position (from 1).
 
-    `prefix_propensity` is the chance of the whole list up to and including this position.
+    `prefix_propensity` is the probability of the whole list up to and including this position.
     """
 
     item_id: Item
@@ -48,7 +48,7 @@ def explore(
 ) -> list[Shown[Item]]:
     """Choose `k` of the scored items.
 
-    With chance `epsilon` the list is uniformly random. Otherwise it is the top k or, given a
+    With probability `epsilon` the list is uniformly random. Otherwise it is the top k or, given a
     `temperature`, drawn in turn by softmax(score / temperature), which is Plackett-Luce.
 
     Args:
@@ -80,21 +80,21 @@ def explore(
     else:
         shown = np.argsort(-(_logits(ranked, temperature) + rng.gumbel(size=len(items))))[:k]
 
-    marginal, prefix = _list_chances(ranked, shown, epsilon, temperature)
+    marginal, prefix = _list_probabilities(ranked, shown, epsilon, temperature)
     return [Shown(items[shown[n]], n + 1, float(marginal[n]), float(prefix[n])) for n in range(k)]
 
 
-def _list_chances(
+def _list_probabilities(
     ranked: Array, shown: NDArray[np.intp], epsilon: float, temperature: float | None
 ) -> tuple[Array, Array]:
-    """For indexes into scores sorted best first: the chance of each there, and of each prefix."""
+    """Return the probability of each shown item in its position, and of each prefix of the list."""
     positions = np.arange(len(shown))
     if temperature is None:
         marginal = (shown == positions).astype(float)
         prefix = np.cumprod(marginal)
     else:
-        marginal = slot_chances(ranked[None], len(shown), temperature)[0, shown, positions]
-        prefix = prefix_chances(ranked[None], shown[None], temperature)[0]
+        marginal = slot_probabilities(ranked[None], len(shown), temperature)[0, shown, positions]
+        prefix = prefix_probabilities(ranked[None], shown[None], temperature)[0]
     marginal = (1 - epsilon) * marginal + epsilon / len(ranked)
     prefix = (1 - epsilon) * prefix + epsilon * np.cumprod(1 / (len(ranked) - positions))
     return np.minimum(marginal, 1), np.minimum(prefix, 1)
@@ -120,10 +120,11 @@ def _logits(ranked: Array, temperature: float) -> Array:
     return logits
 
 
-def prefix_chances(ranked: Array, shown: NDArray[np.intp], temperature: float) -> Array:
-    """[request, slot] is the chance of the list so far, for indexes into scores sorted best first.
+def prefix_probabilities(ranked: Array, shown: NDArray[np.intp], temperature: float) -> Array:
+    """Return the Plackett-Luce probability of each prefix of each list, by request and slot.
 
-    An index of -1 is an item that cannot be drawn, and ends the list.
+    `shown` has indexes into `ranked`, whose scores are best first. An index of -1 is an item that
+    cannot be drawn, and ends the list.
     """
     logits, drawn = _logits(ranked, temperature), np.minimum.accumulate(shown, axis=1) >= 0
     own = np.where(drawn, np.take_along_axis(logits, shown, axis=1), -np.inf)
@@ -134,8 +135,10 @@ def prefix_chances(ranked: Array, shown: NDArray[np.intp], temperature: float) -
     return prefixes
 
 
-def slot_chances(ranked: Array, slots: int, temperature: float) -> Array:
-    """[request, item, slot] is that item's chance there. Each request's scores are best first.
+def slot_probabilities(ranked: Array, slots: int, temperature: float) -> Array:
+    """Return the Plackett-Luce probability of each item in each slot, by request, item and slot.
+
+    Each request's scores are best first.
 
     Plackett-Luce is a race of exponential clocks with rates exp(logit). An item is n-th if
     n - 1 others rang before it, which is an integral over its own time. On a grid of log time
@@ -146,20 +149,20 @@ def slot_chances(ranked: Array, slots: int, temperature: float) -> Array:
     if slots == 1:
         return np.exp(logits)[..., None]
     requests, items = logits.shape
-    chances, filled = np.zeros((requests, items, slots)), min(slots, items)
-    ends = _ends(logits, filled)
+    probabilities, filled = np.zeros((requests, items, slots)), min(slots, items)
+    ends = _end_times(logits, filled)
     # Requests that need as long a grid go together.
     order, start = np.argsort(-ends), 0
     while start < requests:
         times, weights = _grid(ends[order[start]], filled)
         count = -(-_CELLS_AT_ONCE // (len(times) * filled))
         some = order[start : (start := start + count)]
-        chances[some, :, :filled] = _race(logits[some].T, filled, times, weights).T
-    return chances
+        probabilities[some, :, :filled] = _race(logits[some].T, filled, times, weights).T
+    return probabilities
 
 
-def _ends(logits: Array, slots: int) -> Array:
-    """The log time by which each request's slots are all but surely filled.
+def _end_times(logits: Array, slots: int) -> Array:
+    """Return the log time by which each request's slots are almost surely filled.
 
     Until then, all but a few of the best m items must still be silent, for every m.
     """
@@ -172,7 +175,7 @@ def _ends(logits: Array, slots: int) -> Array:
 
 
 def _grid(end: float, slots: int) -> tuple[Array, Array]:
-    """Log times and their weights. Steps grow towards the start, where little happens."""
+    """Return the quadrature's log times and weights. Steps are wider where little happens."""
     step = min(0.75 / math.sqrt(slots), 0.3)
     even = np.arange(-5.1, end + step, step)
     stretch = np.exp(-2 - even)
@@ -180,9 +183,9 @@ def _grid(end: float, slots: int) -> tuple[Array, Array]:
 
 
 def _race(logits: Array, slots: int, times: Array, weights: Array) -> Array:
-    """[slot, item, request], from logits by item and request.
+    """Integrate the race of clocks into probabilities by slot, item and request.
 
-    `rung[c]` is the chance, by request and time, that exactly c of some items have rung.
+    `rung[c]` is the probability, by request and time, that exactly c of some items have rung.
     """
     found = np.empty((slots, *logits.shape))
     # No weak item's clock gets this far, and a strong one's has long rung.

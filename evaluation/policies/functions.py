@@ -1,4 +1,4 @@
-"""A policy that is a function: what it is given, and what it must return."""
+"""Builds the requests for a policy that is a function, and checks what it returns."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -25,7 +25,8 @@ _BATCH_ROWS = 20_000
 
 
 def requests_of(logs: Table, known: Sequence[str]) -> str:
-    """What was known when each request was served. The item shown and its reward are withheld."""
+    """Return SQL for each row's context: its ids, time, position and the `known` columns."""
+    # The item shown and its reward are withheld.
     context = [*filter(logs.has, ["position"]), *known]
     columns = {
         column: expression for column, (expression, _) in feature_columns(logs, context).items()
@@ -40,7 +41,7 @@ def requests_of(logs: Table, known: Sequence[str]) -> str:
 
 
 def outputs(function: Callable[[Any], object], batches: Iterable[Any], title: str) -> Iterator[Any]:
-    """What the function returns for Arrow batches of requests, as tables like OUTPUT."""
+    """Call the function on Arrow batches of requests, and yield tables with the schema OUTPUT."""
     for batch in batches:
         for start in range(0, len(batch), _BATCH_ROWS):
             requests = batch.slice(start, _BATCH_ROWS).to_pandas()

@@ -16,7 +16,7 @@ from evaluation.engines import sql
 from evaluation.engines.base import Engine
 from evaluation.engines.sql import ROW
 from evaluation.engines.threads import side_by_side
-from evaluation.policies.explore import Array, prefix_chances, slot_chances
+from evaluation.policies.explore import Array, prefix_probabilities, slot_probabilities
 from evaluation.policies.policy import Part
 
 _KEYS_AT_ONCE = 1000
@@ -90,7 +90,7 @@ def _by_slot(schema: Any, positions: Any, temperature: float, chunk: Any) -> Any
         # Keys often share their scores, as when those stand for ranks.
         alike = ranked[:1] if (ranked == ranked[0]).all() else ranked
         rows = runs.starts[some, None] + np.arange(ranked.shape[1])
-        chances[rows] = slot_chances(alike, slots, temperature)
+        chances[rows] = slot_probabilities(alike, slots, temperature)
     key = np.repeat(np.arange(len(chunk)), runs.sizes * slots)
     columns = [column.take(key) for column in chunk.columns[:-2]]
     columns += [items.take(np.repeat(np.arange(len(items)), slots))]
@@ -128,6 +128,6 @@ def _of_requests(temperature: float, chunk: Any) -> Any:
     places[cells] = np.where(is_first & (found >= 0), found - lists.spread(runs.starts), -1)
     chances = np.zeros(places.shape)
     for some, ranked in runs.grids(scores):
-        chances[some] = prefix_chances(ranked, places[some], temperature)
+        chances[some] = prefix_probabilities(ranked, places[some], temperature)
     rows = chunk["logged"].flatten().take(order)
     return pa.record_batch([rows, chances[cells]], schema=_PREFIXES)

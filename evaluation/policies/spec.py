@@ -75,7 +75,7 @@ def form_of(given: object) -> type[Section]:
         return type(given)
     keys = set(given) if isinstance(given, dict) else set()
     for key, form in _FORM_BY_KEY.items():
-        if key in keys:
+        if key in keys and "path" not in keys:
             return form
     # An unknown key goes to ScorePolicy too, which can suggest `epsilon` for a typo.
     return Source if keys <= Source.model_fields.keys() else ScorePolicy

@@ -8,7 +8,7 @@ Airflow imports it to parse DAGs, so nothing here may load pandas, DuckDB or sci
 
 from evaluation.data import schemas
 from evaluation.data.source import FORMAT_SUFFIXES, READING, WITH_SECRETS, Source
-from evaluation.errors import DataError, choices
+from evaluation.errors import DataError, choices, prefixed
 from evaluation.ope.estimators import (
     FORMULAS,
     Estimator,

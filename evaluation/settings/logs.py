@@ -13,7 +13,7 @@ from evaluation.sections import Moment, Name, Section, must_be
 
 
 class Window(Section):
-    """The last `days` whole days before the run, or from `since` up to `until`. All UTC."""
+    """The rows to use: the last `days` whole days, or from `since` up to `until`, in UTC."""
 
     days: int | None = Field(None, ge=1, le=36_500)
     lag_days: int = Field(0, ge=0, le=36_500)

@@ -64,13 +64,18 @@ class Setup(Section):
     baseline: BaselineModel = BaselineModel()
     candidates: dict[str, Candidate] = Field(default_factory=dict)
 
-    def shared_policies(self) -> dict[str, PolicySpec]:
-        """Return every policy but the candidates', by the role under which a run stores it."""
-        policies = {"logging_policy": self.logging_policy, "baseline/policy": self.baseline.policy}
+    def logging_policies(self) -> dict[str, PolicySpec]:
+        """Return the policies that are said to have made the log, by their role in a run."""
+        policies = {"logging_policy": self.logging_policy}
         if self.logs:
             arms = self.logs.arms.policies if self.logs.arms else {}
             policies |= {"scores": self.logs.scores, **{f"arms/{n}": p for n, p in arms.items()}}
         return {role: policy for role, policy in policies.items() if policy}
+
+    def shared_policies(self) -> dict[str, PolicySpec]:
+        """Return every policy but the candidates', by the role under which a run stores it."""
+        first = {"logging_policy": self.logging_policy, "baseline/policy": self.baseline.policy}
+        return {role: policy for role, policy in first.items() if policy} | self.logging_policies()
 
     def policies(self) -> list[PolicySpec]:
         own = (candidate.policy for candidate in self.candidates.values())

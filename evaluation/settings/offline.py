@@ -28,7 +28,7 @@ class Items(Source):
 
 
 class RatingsSplit(Section):
-    """What is held out: the rows from the moment `at` on, or each user's `last` few."""
+    """Which ratings are held out: the rows from the moment `at` on, or each user's `last` few."""
 
     at: Moment | None = None
     last: (
@@ -47,7 +47,7 @@ class Ratings(Source):
 
 
 class LogRatings(Section):
-    """The log's own rewards, as ratings."""
+    """Use the log's own rewards as ratings."""
 
     origin: Literal["logs"] = Field(alias="from")
 

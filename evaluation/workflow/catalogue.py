@@ -7,8 +7,7 @@ from typing import Self
 from evaluation.checks.observations import Profiles
 from evaluation.checks.policy import profile_items
 from evaluation.data import schemas
-from evaluation.data.tables import Table
-from evaluation.workflow.inputs import TableInput
+from evaluation.data.tables import Table, TableInput
 
 
 @dataclass(frozen=True)

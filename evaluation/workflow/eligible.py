@@ -1,4 +1,4 @@
-"""The items that could be shown for each request."""
+"""Reads the items that could be shown for each request."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Tables that are in memory: pandas frames, and anything that streams Arrow, such as Polars."""
+"""Reads tables in memory: pandas frames, and anything that streams Arrow, such as Polars."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from evaluation.checks.observations import Observation, all_usable
 from evaluation.data.schemas import LOGS, POLICY, PREDICTIONS, RATINGS
+from evaluation.data.tables import TableInput
 from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
@@ -19,7 +20,7 @@ from evaluation.ope.evaluate import Question
 from evaluation.results import Claim
 from evaluation.settings import Candidate, ColumnPolicy, Logs, Setup
 from evaluation.workflow.catalogue import Items
-from evaluation.workflow.inputs import CandidateInput, TableInput
+from evaluation.workflow.inputs import CandidateInput
 from evaluation.workflow.log import Log
 from evaluation.workflow.off_policy import OffPolicyTrial
 from evaluation.workflow.production import Production
@@ -30,16 +31,12 @@ _OUR_COLUMNS = {name for each in (LOGS, POLICY, PREDICTIONS, RATINGS) for name i
 Frame = Any
 
 
-def is_frame(given: object) -> bool:
-    return not isinstance(given, type | pd.Series) and hasattr(given, "__arrow_c_stream__")
-
-
 def as_frame(given: object, title: str) -> Frame:
     if isinstance(given, pd.DataFrame):
         return given
     kind = type(given).__name__
     problem = f"{title} must be a pandas, Polars or Arrow table, and is a {kind}."
-    if not is_frame(given):
+    if isinstance(given, type | pd.Series) or not hasattr(given, "__arrow_c_stream__"):
         lazy = " Call its collect() first." if kind == "LazyFrame" else ""
         file = " Read the file first." if isinstance(given, str | PurePath) else ""
         raise DataError(problem + lazy + file)
@@ -59,6 +56,7 @@ def headers_of(frame: Frame) -> list[str]:
 
 
 def frame_input(engine: DuckEngine, given: object, title: str, **reading: Any) -> TableInput:
+    """Register a table with the engine. `reading` are the other fields of `TableInput`."""
     frame = as_frame(given, title)
     # The engine ignores case, and of `REWARD` and `reward` it would take the first.
     read = {name.lower() for name in (*_OUR_COLUMNS, *reading.get("columns", {}).values())}
@@ -92,7 +90,7 @@ def write_parquet(given: object, title: str, file: Path) -> None:
 def profile_log(
     logs: pd.DataFrame, policy_column: str | None, columns: Mapping[str, str]
 ) -> list[Observation]:
-    """What the gate would observe of a log, and of a candidate that is one of its columns."""
+    """Run the gate's checks on a log, and on a candidate that is one of its columns."""
     candidate = Candidate(policy=ColumnPolicy(column=policy_column)) if policy_column else None
     setup = Setup(logs=Logs(path="The log"), candidates={"policy": candidate} if candidate else {})
     with DuckEngine() as engine:

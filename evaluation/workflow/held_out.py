@@ -1,4 +1,4 @@
-"""The ratings on their way from the rows read to those held out, and the training set."""
+"""Reads the ratings, and splits them into the training set and the held-out rows."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from evaluation.workflow.production import Production
 
 
 class HeldOut:
-    """A stage that its profile finds unusable is passed on as it is."""
+    """The ratings at each stage, from `whole` to `ratings`. Unusable rows skip later stages."""
 
     def __init__(self, given: HoldoutInput, from_log: Production | None = None) -> None:
         self._given, self._from_log = given, from_log
@@ -60,28 +60,28 @@ class HeldOut:
     def profiles(self) -> Profiles:
         if not usable(self.split_profile):
             return {"ratings": self.split_profile}
-        profile = [*self.split_profile[-1:], *profile_ratings(self._offered)]
+        profile = [*self.split_profile[-1:], *profile_ratings(self._test_rows)]
         if not (usable(profile) and self.training):
             return {"ratings": profile}
         is_baseline = any(isinstance(each, str) for each in self._given.baseline.values())
-        of_training = profile_training(self.training, self._offered, is_baseline)
+        of_training = profile_training(self.training, self._test_rows, is_baseline)
         return {"ratings": profile, "training": of_training}
 
     @cached_property
     def ratings(self) -> Table:
-        """Those that every metric is measured on."""
-        ratings = self._offered
+        """The held-out ratings that every metric is measured on, without training rows."""
+        ratings = self._test_rows
         if (training := self.training) and all_usable(self.profiles):
             alike = (
                 schemas.PAIR if self._given.options.exclude_seen else same_event(ratings, training)
             )
             ratings = not_in(ratings, training, alike).stored()
-        # Their times have done their work, and must not make the same ratings look like others.
+        # Times are dropped, so that they cannot make the same ratings count as a new try.
         kept = [column for column in ratings.types if column != "timestamp"]
         return replace(ratings, types=ratings.types_of(kept))
 
     @cached_property
-    def _offered(self) -> Table:
+    def _test_rows(self) -> Table:
         share, later = self._given.share, self.parts[1] if self._is_split else self.whole
         return share.of(later) if share and not self._from_log else later
 

@@ -1,52 +1,12 @@
-"""A user's tables before they are read, and the settings that go with them."""
+"""The types that tie a user's settings to their tables."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from evaluation.data.schemas import Schema
-from evaluation.data.tables import Table, typed_table
-from evaluation.engines.base import Engine, Stored
+from evaluation.data.tables import TableInput
 from evaluation.ranking.builtins import Builtin
 from evaluation.settings import Candidate, Offline, RatingsSplit, Source
 from evaluation.workflow.shares import Share
-
-
-@dataclass(frozen=True)
-class TableInput:
-    """A table under the user's own headers. Nothing is opened until it is read.
-
-    Without `keys`, it is keyed by whichever standard ids and `segments` it has.
-    """
-
-    engine: Engine
-    open: Callable[[], Stored]
-    title: str
-    files: Sequence[str]
-    columns: Mapping[str, str] = field(default_factory=dict)
-    keys: Sequence[str] | None = None
-    segments: Sequence[str] = ()
-    where: Mapping[str, Sequence[str]] = field(default_factory=dict)
-
-    def read(self, schema: Schema) -> Table:
-        return self.read_whole(schema).matching()
-
-    def read_whole(self, schema: Schema) -> Table:
-        return typed_table(
-            self.engine,
-            self.open(),
-            schema,
-            title=self.title,
-            files=self.files,
-            renames=self.columns,
-            where=self.where,
-        )
-
-    def keyed(self, schema: Schema, logs: Table) -> Table:
-        keys = self.keys or ()
-        labels = [*keys, *self.segments]
-        table = self.read(schema.plus(labels, required=keys, keys=labels))
-        return table.keyed(logs, self.keys, self.segments)
-
 
 # Finds a source's table, given its role, such as "logs", "events/click" or "candidates/0/policy".
 TableFinder = Callable[[str, Source], TableInput]

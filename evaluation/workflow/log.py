@@ -1,4 +1,4 @@
-"""The log on its way from the rows read to the rows used."""
+"""Reads the log, joins its events, and filters it down to the rows that are evaluated."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from evaluation.checks.observations import Profiles, usable
 from evaluation.data import schemas
 from evaluation.data.attribution import attribute, last_event
 from evaluation.data.positions import first_position, over_request
-from evaluation.data.tables import Table
+from evaluation.data.tables import Table, typed_table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.settings import CallablePolicy, LogColumn, Setup
@@ -75,8 +75,8 @@ class Log:
 
     @cached_property
     def whole(self) -> Table:
-        """Every row. They are numbered if a function or a column of lists is keyed by row."""
-        logs = self.table.read_whole(self.schema)
+        """Every row as read, numbered if a function or a column of lists needs a key for it."""
+        logs = typed_table(self.table, self.schema)
         has_function = any(isinstance(each, CallablePolicy) for each in self.setup.policies())
         if not (has_function or isinstance(self.given.eligible, LogColumn)):
             return logs
@@ -103,7 +103,10 @@ class Log:
 
     @cached_property
     def matching(self) -> Table:
-        """Events are credited first, since their impression may be one that is then left out."""
+        """The rows that match `where`, with their events attributed.
+
+        Attribution comes first, since an event may belong to an impression that is left out.
+        """
         logs = self.whole
         for metric, profile in self.event_profiles.items():
             if not usable(profile):
@@ -114,7 +117,7 @@ class Log:
 
     @cached_property
     def in_window(self) -> Table:
-        """Rows with no readable time stay, for validation to find."""
+        """The rows in the window. Those with no readable time stay, for validation to find."""
         logs = self.matching
         if self.given.window is None or not logs.has("timestamp"):
             return logs
@@ -127,7 +130,7 @@ class Log:
 
     @cached_property
     def matured(self) -> Table:
-        """Without impressions whose events may not have happened, or been exported, yet."""
+        """The rows old enough for their events to have happened and been exported."""
         logs, given = self.in_window, self.given
         if logs.missing or not self.events:
             return logs
@@ -157,7 +160,7 @@ class Log:
         return self._share.of(self.without_bad_rows) if self._share else self.without_bad_rows
 
     def excluded(self) -> dict[str, int]:
-        """How many rows each stage left out."""
+        """Count the rows that each stage left out, by the reason that the report gives."""
         stages = (self.matching, self.in_window, self.matured, self.without_bad_rows, self.sound)
         matching, inside, matured, good, used = (stage.count() for stage in stages)
         unmatched = {"not matching `where`": self.matching.unmatched} if self.given.where else {}

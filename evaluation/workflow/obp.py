@@ -17,7 +17,7 @@ def is_feedback(given: object) -> TypeGuard[Mapping[str, Any]]:
 
 
 def log_of(feedback: Mapping[str, Any]) -> pd.DataFrame:
-    """The columns of its context are named context_0, context_1 and so on."""
+    """Convert `bandit_feedback` to a log. Its context becomes context_0, context_1 and so on."""
     if "slate_id" in feedback:
         raise DataError(
             "This bandit_feedback is of slates, which have three kinds of pscore. Give a table "
@@ -35,7 +35,7 @@ def log_of(feedback: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def table_of(array: Any, feedback: object, column: str, title: str) -> pd.DataFrame:
-    """Each round's values at that round's position, as the `column` of a table keyed by ROUND."""
+    """Convert an array to a table keyed by ROUND, with the values at each round's position."""
     if not is_feedback(feedback):
         raise DataError(f"{title} is an array, which needs a bandit_feedback as the log.")
     actions, position = np.asarray(feedback["action"]), feedback.get("position")

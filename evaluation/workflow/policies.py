@@ -9,7 +9,7 @@ from evaluation.data import schemas
 from evaluation.data.joins import Joined
 from evaluation.data.positions import has_lists
 from evaluation.data.schemas import LOGGED_REQUEST, LOGGED_ROW
-from evaluation.data.tables import Table
+from evaluation.data.tables import Table, TableInput
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.policies.policy import Part, Policy, fixed_prefix, has_key, of_table
@@ -22,12 +22,12 @@ from evaluation.settings import (
     ScorePolicy,
     Source,
 )
-from evaluation.workflow.inputs import TableFinder, TableInput
+from evaluation.workflow.inputs import TableFinder
 
 
 @dataclass(frozen=True)
 class Context:
-    """What a policy is read against. Costly joins are kept if it will be `reused`.
+    """The log that a policy is read for, and how. Costly joins are stored if it is `reused`.
 
     A ranker that `fills_every_slot` may not run out of items before the log's lists do.
     """
@@ -60,10 +60,10 @@ class ColumnSource:
 
     @cached_property
     def policy(self) -> Policy:
-        given, chance = self.given, f"l.{sql.column(self.given.column)}"
+        given, cell = self.given, f"l.{sql.column(self.given.column)}"
         fixed = not self.context.logs.count(f"{sql.column(given.column)} NOT IN (0, 1)")
         part = Part(
-            chance=f"coalesce({chance}, 0)",
+            chance=f"coalesce({cell}, 0)",
             deterministic=fixed,
             prefix=fixed_prefix if fixed else None,
         )
@@ -71,7 +71,7 @@ class ColumnSource:
             part = replace(part, prefix=lambda *_: Joined(f"l.{sql.column(prefix)}"))
         return Policy(
             (part,),
-            answered=f"{chance} IS NOT NULL" if self.context.falls_back else None,
+            answered=f"{cell} IS NOT NULL" if self.context.falls_back else None,
             slate=f"l.{sql.column(given.slate_column)}" if given.slate_column else None,
             unlogged_mass=given.unlogged_mass,
         )
@@ -97,21 +97,21 @@ class TableSource:
 
     @cached_property
     def table(self) -> Table:
-        """As the user gave it."""
+        """The table as the user gave it."""
         return self.given.keyed(schemas.POLICY, self.context.logs)
 
     def faults(self) -> list[Observation]:
         logs, falls_back = self.context.logs, self.context.falls_back
         if self._scores is None:
             return profile_policy(logs, self.table, falls_back)
-        profile = profile_scores(logs, self._scores, self._how, falls_back)
+        profile = profile_scores(logs, self._scores, self._ranker_settings, falls_back)
         if usable(profile) and self._answers is not self.table:
             profile[-1] = covered_keys(logs, self._answers, falls_back)
         return profile
 
     @cached_property
     def policy(self) -> Policy:
-        """Its `faults` must have found none."""
+        """The policy. Use it only if `faults` found nothing."""
         answered = has_key(self.context.logs, self._answers) if self.context.falls_back else None
         return replace(self._mixture, answered=answered, reused=self.context.reused)
 
@@ -120,10 +120,12 @@ class TableSource:
         if self._scores is None:
             return Policy((of_table(self._by_request(self.table, ["position"])),))
         scores = self._by_request(self._scores, [])
-        return ranker_policy(self.context.logs, scores, self._how, self.context.eligible)
+        return ranker_policy(
+            self.context.logs, scores, self._ranker_settings, self.context.eligible
+        )
 
     @property
-    def _how(self) -> Exploration:
+    def _ranker_settings(self) -> Exploration:
         return self.exploration or Exploration()
 
     @cached_property
@@ -153,16 +155,19 @@ class TableSource:
 
     @cached_property
     def _order(self) -> str | None:
-        """The column that ranks the items."""
+        """The column that ranks the items, if there is one."""
         table = self.table
         if LOGGED_ROW in table.keys:
             return "score" if table.has("score") and table.count("score IS NOT NULL") else None
         # A softmax needs the scores' values, so ranks will not do.
-        return next(filter(table.has, ["score"] if self._how.temperature else self.order_by), None)
+        return next(
+            filter(table.has, ["score"] if self._ranker_settings.temperature else self.order_by),
+            None,
+        )
 
     @property
     def _has_probabilities(self) -> bool:
-        """A function's output always has the column, and has no scores if it gave probabilities."""
+        """Whether a table has probabilities. A function's output has the column regardless."""
         return self.table.has("probability") and LOGGED_ROW not in self.table.keys
 
     @property
@@ -178,7 +183,7 @@ class TableSource:
         )
 
     def _by_request(self, table: Table, also: list[str]) -> Table:
-        """A function answers each row, but a list is judged whole: on its first row's scores."""
+        """Key a function's output by request: a list is ranked on its first row's scores."""
         logs = self.context.logs
         if LOGGED_ROW not in table.keys or not has_lists(logs):
             return table

@@ -1,4 +1,4 @@
-"""The log as production made it: its propensities, its policy, its arms and its position curve."""
+"""Reads and checks what made the log: propensities, logging policy, arms and position curve."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -29,6 +29,8 @@ _MIXTURE = "abgate: mixture"
 
 
 class Production:
+    """Everything about the log that all candidates share. Each part is computed on first use."""
+
     def __init__(self, log: Log) -> None:
         self.log, self.given, self.control = log, log.given, log.setup.baseline
 
@@ -96,7 +98,7 @@ class Production:
 
     @cached_property
     def faults(self) -> Profiles:
-        """The part of `profiles` that says whether anything can be computed. Causes come first."""
+        """The checks that must pass before anything is computed. They stop at the first cause."""
         log, logs = self.log, self.log.sound
         profiles = {f"{metric} events": profile for metric, profile in log.event_profiles.items()}
         if all_usable(profiles):
@@ -112,6 +114,7 @@ class Production:
         return profiles
 
     def profiles(self) -> Profiles:
+        """Run every check of the log, by suite."""
         profiles, given = {suite: list(each) for suite, each in self.faults.items()}, self.given
         if not all_usable(profiles):
             return profiles
@@ -179,7 +182,7 @@ class Production:
 
     @cached_property
     def _served(self) -> dict[str, tuple[PolicySource, Table]]:
-        """By suite: each policy that is said to have made rows of the log, and those rows."""
+        """Each logging policy with the rows that it is said to have made, by suite."""
         if self._logger_sources or not self.arms:
             return {suite: (each, self.log.sound) for suite, each in self._logger_sources.items()}
         logs, served = self._with_shares, {}

@@ -9,7 +9,7 @@ from evaluation.engines.sql import ROW, ROW_BITS
 
 @dataclass(frozen=True)
 class Share:
-    """The users in the tuning share, of that `size`, or else all the others."""
+    """One side of a split of users: the `tuning` share, which has that `size`, or the rest."""
 
     size: float
     tuning: bool
@@ -19,7 +19,7 @@ class Share:
         return "kept for the decision" if self.tuning else "used for tuning"
 
     def of(self, table: Table) -> Table:
-        """A user stays on one side for good: in every table, engine and release."""
+        """Keep this side's rows. A user is on the same side in every table, engine and release."""
         labels = [f"{id}::VARCHAR" for id in ("user_id", "request_id") if table.has(id)]
         label = f"coalesce({', '.join([*labels, f'({ROW} % {1 << ROW_BITS})::VARCHAR'])})"
         # Salted, since a team's own buckets may come from the same hash of the same ids.

@@ -1,10 +1,14 @@
+import re
 from datetime import UTC, datetime
 
 import pytest
 
 from abgate import DataError
+from abgate.sources.versions import version_of
+from abgate.study.formats import FORMATS
 from abgate.study.load import load_study
-from evaluation.settings import Window
+from evaluation.settings import FORMAT_SUFFIXES, Window
+from tests.fixtures import ROOT
 
 VALID = "name: s\nlogs: log.csv\ncandidates: {new: {policy: p.csv}}\n"
 
@@ -42,6 +46,10 @@ def load(tmp_path):
         (VALID + "ope: {estimators: [{name: ips, lambda: 1}]}", "ips takes no 'lambda'"),
         (VALID + "alerts: {to: ['a@b.c, d@e.f']}", "one plain address"),
         (VALID + "format: 2", "Upgrade"),
+        (VALID.replace("p.csv", "{path: p.csv, epsilom: 0.1}"), "Did you mean 'epsilon'"),
+        (VALID.replace("p.csv", "p.csv, trained_until: May"), "is 'May', but must be a time"),
+        (VALID.replace("log.csv", "{path: l.csv, position_bias: [1, 0]}"), "numbers above 0"),
+        (VALID + "logging_policy: {builtin: production}", "cannot be `builtin`"),
         (VALID.replace("log.csv", "{path: l.csv, ranges: {revenu: [0, 1]}}"), "'revenu'"),
         (VALID.replace("log.csv", "{path: l.csv, encoding: rot13}"), "not an encoding"),
         (VALID.replace("new", '"a\\nb"'), "one line"),
@@ -90,3 +98,31 @@ def test_a_study_survives_being_frozen(load):
 def test_a_rolling_window_is_whole_days_before_the_run():
     bounds = Window(days=14, lag_days=1).bounds(datetime(2026, 3, 20, 6, tzinfo=UTC))
     assert bounds == (datetime(2026, 3, 5, tzinfo=UTC), datetime(2026, 3, 19, tzinfo=UTC))
+
+
+@pytest.mark.parametrize(
+    ("policy", "version"),
+    [
+        ("a.csv", "348a8c8c4d4233ba"),
+        ("{path: a, epsilon: 0.1}", "244f52e7ac54fffc"),
+        ("{path: a, temperature: 2, shortlist: 3}", "2909795bf5909023"),
+        ("{path: a, weights: true, where: {a: 1}, separator: ;}", "0da7b11b5054f4e7"),
+        ("{callable: 'a:b'}", "6c987d60256847e4"),
+        ("{callable: 'a:b', epsilon: 0.2, trained_until: 20260101}", "5610f15aaf78e07d"),
+    ],
+)
+def test_a_candidate_keeps_the_version_that_earlier_releases_recorded(load, policy, version):
+    study = load(VALID.replace("p.csv", policy))
+    stored = study.model_validate_json(study.model_dump_json())
+    assert version_of(stored.candidates["new"], {"policy": ["h"]}) == version
+
+
+def test_every_format_that_a_study_may_name_can_be_read():
+    assert FORMAT_SUFFIXES.keys() == FORMATS.keys()
+
+
+def test_a_study_reaches_evaluation_through_two_modules():
+    files = [*(ROOT / "abgate/study").glob("*.py"), ROOT / "abgate/pipeline/inputs.py"]
+    source = "".join(file.read_text() for file in files)
+    imported = set(re.findall(r"(?:from|import) (evaluation\S*)", source))
+    assert imported == {"evaluation.settings", "evaluation.workflow"}

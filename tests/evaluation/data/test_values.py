@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import evaluation
 from evaluation.checks.arrival import profile_arrival
 from evaluation.data import schemas
-from evaluation.data.tables import typed_table
+from evaluation.data.tables import TableInput, typed_table
 from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
 
@@ -29,7 +29,7 @@ def engine():
 
 
 def typed(engine, stored, files=1):
-    return typed_table(engine, stored, SCHEMA, title="t", files=["t"] * files, renames={}, where={})
+    return typed_table(TableInput(engine, lambda: stored, "t", ["t"] * files), SCHEMA)
 
 
 def table_of(engine, column, cells, kind=None):

@@ -14,7 +14,7 @@ from evaluation.engines.sql import ROW_BITS
 from evaluation.ope.cells import by_attention
 from evaluation.ope.support import Cells
 from evaluation.policies import policy as policies
-from evaluation.policies.explore import slot_chances
+from evaluation.policies.explore import slot_probabilities
 from evaluation.policies.rankers import ranker_policy
 from evaluation.policies.spec import Exploration
 from evaluation.workflow.frames import frame_input
@@ -192,14 +192,14 @@ def by_subsets(strengths, slots):
     return chances
 
 
-def test_slot_chances_of_flat_and_sharp_requests_together():
+def test_slot_probabilities_of_flat_and_sharp_requests_together():
     scores = -np.sort(-np.random.default_rng(0).normal(size=12)) * np.array([[0], [1], [4]])
     exact = np.array([by_subsets(np.exp(each), 9) for each in scores])
-    assert slot_chances(scores, 9, 1) == pytest.approx(exact, rel=1e-8, abs=1e-14)
+    assert slot_probabilities(scores, 9, 1) == pytest.approx(exact, rel=1e-8, abs=1e-14)
 
 
-def test_slot_chances_of_a_long_list_of_ties():
-    assert slot_chances(np.zeros((1, 90)), 60, 1) == pytest.approx(1 / 90, rel=1e-8)
+def test_slot_probabilities_of_a_long_list_of_ties():
+    assert slot_probabilities(np.zeros((1, 90)), 60, 1) == pytest.approx(1 / 90, rel=1e-8)
 
 
 def test_drawn_lists_of_any_sizes(opened):
