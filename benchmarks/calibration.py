@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from estimators.bandits import cressieread
+from evaluation.ope.contest import Contest, Setting, Side
 
 from abgate.study.load import parse_study
 from abgate.study.methods import Methods
@@ -29,7 +30,6 @@ from benchmarks.world import table
 from evaluation.data import schemas
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import Unavailable
-from evaluation.ope.contest import Contest, Setting, Side
 from evaluation.ope.estimators import IPS
 from evaluation.ope.evaluate import Answer, Question, evaluate_policy
 from evaluation.ope.reward_model import Features

@@ -6,6 +6,10 @@ from typing import Literal, SupportsFloat
 
 # The least and the most.
 Span = tuple[float, float]
+Outcome = Literal["met", "missed", "unsettled", "no evidence"]
+
+HISTOGRAM_EDGES = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0)
+SAME_POLICY = "The candidate is the same policy as its control, so there is nothing to test."
 
 
 def finite(value: SupportsFloat) -> float | None:
@@ -53,7 +57,8 @@ class Claim:
 class Spread:
     """What lies between a figure and the bound that decides a pass, in the claim's units.
 
-    With k times the data, `error` falls by the root of k and `padding` by k. `doubt` stays.
+    `error` is the standard error, and falls by the root of k with k times the data. `padding` is
+    the pull of the pseudo-observations, and falls by k. `doubt`, from unsupported mass, stays.
     """
 
     error: float
@@ -61,17 +66,15 @@ class Spread:
     doubt: float = 0.0
 
 
-@dataclass(frozen=True)
-class RuleResult:
+@dataclass(frozen=True, kw_only=True)
+class Interval:
     """The evidence on a claim, in the claim's units. A lift is positive when it is better.
 
     `detectable` is how far beyond the threshold the truth must lie for data of this size to show
     it four times in five. `baseline_error` is the relative standard error of the baseline.
-    `note` says why the interval is wider than usual.
+    `reason` says what keeps it from settling the claim, and `note` why it is wider than usual.
     """
 
-    claim: Claim
-    outcome: Literal["met", "missed", "unsettled", "no evidence"]
     value: float | None = None
     lower: float | None = None
     upper: float | None = None
@@ -86,6 +89,14 @@ class RuleResult:
     @property
     def estimate(self) -> Estimate:
         return Estimate(self.value, self.lower, self.upper, self.reason, self.note)
+
+
+@dataclass(frozen=True)
+class RuleResult(Interval):
+    """A claim, its interval, and which side of the threshold that interval lies on."""
+
+    claim: Claim
+    outcome: Outcome
 
 
 @dataclass(frozen=True)

@@ -66,8 +66,8 @@ def _wire(served: Served, group: str | None) -> Any:
 
     @task_group
     def candidate(index: int) -> None:
-        measures = [tasks.off_policy(group, index), tasks.offline_metrics(group, index)]
-        tasks.validate_candidate(group, index) >> measures >> tasks.gate(group, index)
+        validated = tasks.validate_candidate(group, index)
+        validated >> tasks.offline_metrics(group, index) >> tasks.gate(group, index)
 
     # A skipped review does not skip this. A skipped launch emits no Asset event.
     @task(trigger_rule="none_failed", outlets=[asset], retries=retries())
@@ -88,7 +88,8 @@ def _wire(served: Served, group: str | None) -> Any:
         fail_with_alert(served, group)
 
     indexes, recorded, failed = extract(), tasks.record(group), alert_failure()
-    indexes >> tasks.validate_data(group) >> candidate.expand(index=indexes) >> recorded
+    estimated = indexes >> tasks.validate_data(group) >> tasks.off_policy(group)
+    estimated >> candidate.expand(index=indexes) >> recorded
     recorded >> tasks.alert(group) >> failed
     recorded >> release.expand(index=indexes) >> failed
     return failed

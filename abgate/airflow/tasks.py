@@ -25,10 +25,10 @@ def validate_candidate(group: str | None, index: int) -> None:
 
 
 @task
-def off_policy(group: str | None, index: int) -> None:
+def off_policy(group: str | None) -> None:
     from abgate.pipeline.measure import evaluate_off_policy
 
-    evaluate_off_policy(current_run(group), index)
+    evaluate_off_policy(current_run(group))
 
 
 @task

@@ -7,6 +7,7 @@ from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
 from abgate.report.caveats import caveats_of
 from abgate.report.reasons import explain
+from evaluation.checks.weights import OF_COVERAGE
 from evaluation.results import Estimate
 
 
@@ -16,15 +17,18 @@ def gate(run: Run, index: int) -> Verdict:
         shared, checks = run.checks.read(), candidate.checks.read()
         off_policy, offline = candidate.off_policy.read(), candidate.offline.read()
         by_claim = {rule.claim: rule for rule in off_policy.comparisons + offline.comparisons}
+        findings = shared.findings + checks.findings
+        # Another estimator or input can help only if nothing but the weights stands in the way.
+        blocking = {finding.check for finding in findings if finding.blocks}
         case = Case(
             methods=run.methods,
             rules=[by_claim[claim] for claim in run.study.claims()],
-            findings=shared.findings + checks.findings,
+            findings=findings,
             slices=off_policy.slices,
             baseline=shared.baseline,
             diagnosis=offline.diagnosis,
             control=off_policy.control,
-            option=off_policy.option,
+            option=None if blocking - {check.id for check in OF_COVERAGE} else off_policy.option,
         )
         verdict = verdict_of(case)
         given = Circumstances(

@@ -42,7 +42,6 @@ class Inputs:
     def __init__(self, run: Run) -> None:
         self._run, self._study = run, run.study
         self.engine = open_engine(run.study)
-        self._trials: dict[str, OffPolicyTrial] = {}
         self._had_a_candidate = False
 
     @cached_property
@@ -94,23 +93,28 @@ class Inputs:
         lists = self._lists(candidate.role, candidate.spec)
         return self.holdout.lists(lists) if self.holdout else read_lists(lists)
 
-    def trial(self, candidate: CandidateRun) -> OffPolicyTrial:
+    def trials(self) -> list[OffPolicyTrial]:
+        """One for each candidate, in their order."""
         assert self.production, "Only a study with logs has off-policy evidence."
-        if candidate.role not in self._trials:
-            given = CandidateInput(candidate.spec, candidate.role)
-            self._trials[candidate.role] = OffPolicyTrial(self.production, given, self.items)
-        return self._trials[candidate.role]
+        return [
+            OffPolicyTrial(
+                self.production,
+                CandidateInput(each.spec, each.role),
+                self.items,
+                off_policy_question(self._run, each),
+            )
+            for each in self._run.candidates
+        ]
 
     @contextmanager
     def one_candidate(self) -> Iterator[None]:
         """What is computed within it is let go afterwards, so candidates do not add up.
 
-        The first one's is kept, since much of it, such as the control, serves the others too.
+        The first one's is kept, since much of it, such as the baseline, serves the others too.
         """
         with self.engine.scope() if self._had_a_candidate else nullcontext():
             yield
         self._had_a_candidate = True
-        self._trials.clear()
 
     @property
     def _share(self) -> Share | None:

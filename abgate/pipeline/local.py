@@ -18,7 +18,7 @@ from abgate.pipeline.report import write_report
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
 from abgate.pipeline.tuning import with_the_best
-from abgate.pipeline.validate import validate_candidate, validate_data
+from abgate.pipeline.validate import observe_policies, validate_candidate, validate_data
 from abgate.study.load import load_study
 from abgate.study.model import Study
 from abgate.study.request import Request, Split, run_id
@@ -44,6 +44,7 @@ def validate_study(path: Path) -> tuple[SharedChecks, dict[str, Checked]]:
     own = {}
     with extracted(run, request) as inputs:
         validate_data(run)
+        observe_policies(run)
         for index, name in enumerate(request.candidates):
             with inputs.one_candidate():
                 validate_candidate(run, index)
@@ -66,9 +67,10 @@ def _trial(study: Study, path: Path) -> tuple[Run, Request]:
 def judge(run: Run, request: Request) -> Decision:
     with extracted(run, _tuned(run, request)) as inputs:
         validate_data(run)
+        evaluate_off_policy(run)
         for index in range(len(run.request.candidates)):
             with inputs.one_candidate():
-                for each in (validate_candidate, evaluate_off_policy, evaluate_offline, gate):
+                for each in (validate_candidate, evaluate_offline, gate):
                     each(run, index)
     return write_report(run)
 

@@ -1,4 +1,4 @@
-"""Runs off-policy evaluation and offline metrics for one candidate."""
+"""Runs off-policy evaluation for all candidates together, and offline metrics for each."""
 
 from dataclasses import replace
 
@@ -10,24 +10,35 @@ from abgate.gate.evidence import OfflineEvidence, OffPolicyEvidence
 from abgate.pipeline.inputs import Inputs, inputs_of, off_policy_question, offline_question
 from abgate.pipeline.run import CandidateRun, Run
 from abgate.pipeline.tracking import step
+from abgate.pipeline.validate import thresholds_of
 from abgate.study.model import Study
-from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT, SUPPORTED_MASS
 from evaluation.errors import Unavailable
-from evaluation.ope.contest import Contest
-from evaluation.ope.evaluate import Answer, Question
-from evaluation.ope.options import Limits, best_option
-from evaluation.results import Estimate, MetricResult, Option, RuleResult
-from evaluation.stats.traffic import traffic_of
-from evaluation.workflow.off_policy import NO_POLICY
+from evaluation.results import Estimate, MetricResult, RuleResult
+from evaluation.workflow import (
+    INVALID,
+    NO_POLICY,
+    OffPolicyTrial,
+    TrialResult,
+    profiles_to_json,
+    run_trials,
+)
 
-_OF_WEIGHTS = {SUPPORTED_MASS.id, MEAN_WEIGHT.id, EFFECTIVE_SAMPLE_SIZE.id}
-_INVALID = Unavailable("Its inputs did not pass validation.")
 
-
-def evaluate_off_policy(run: Run, index: int) -> None:
-    candidate = run.candidate(index)
-    with step(run, f"Estimating the reward of {candidate.name}"), inputs_of(run) as inputs:
-        candidate.off_policy.write(_off_policy(run, candidate, inputs))
+def evaluate_off_policy(run: Run) -> None:
+    """Write each candidate's evidence, and the observations that its validation then judges."""
+    names, candidates = run.request.candidates, run.candidates
+    whose = names[0] if len(names) == 1 else f"{len(names)} candidates"
+    with step(run, f"Estimating the reward of {whose}"), inputs_of(run) as inputs:
+        if not run.checks.read().off_policy:
+            for candidate in candidates:
+                lack = INVALID if candidate.spec.policy else NO_POLICY
+                reason = lack.reason if run.study.logs else "The study has no logs."
+                candidate.off_policy.write(_no_evidence(run, candidate, reason))
+            return
+        results = run_trials(trials := inputs.trials(), thresholds_of(run))
+        for candidate, trial, result in zip(candidates, trials, results, strict=True):
+            write_atomically(candidate.observations, profiles_to_json(result.profiles))
+            candidate.off_policy.write(_evidence(run, candidate, trial, result))
 
 
 def evaluate_offline(run: Run, index: int) -> None:
@@ -36,58 +47,40 @@ def evaluate_offline(run: Run, index: int) -> None:
         candidate.offline.write(_offline(run, candidate, inputs))
 
 
-def _off_policy(run: Run, candidate: CandidateRun, inputs: Inputs) -> OffPolicyEvidence:
-    question = off_policy_question(run, candidate)
-    answer: Answer | Unavailable
-    if run.study.logs is None:
-        answer = Unavailable("The study has no logs.")
-    elif candidate.checks.read().off_policy:
-        answer = inputs.trial(candidate).answer(question)
-    else:
-        answer = _INVALID if candidate.spec.policy else NO_POLICY
-    if isinstance(answer, Unavailable):
-        reason = answer.reason
-        return OffPolicyEvidence(
-            estimates={each.label: Estimate(reason=reason) for each in question.estimators},
-            comparisons=[RuleResult(c, "no evidence", reason=reason) for c in question.claims],
-            coverage=WeightCoverage(reason=reason),
-        )
-    trial = inputs.trial(candidate)
-    first = next(iter(answer.comparisons), None)
+def _evidence(
+    run: Run, candidate: CandidateRun, trial: OffPolicyTrial, result: TrialResult
+) -> OffPolicyEvidence:
+    if isinstance(answer := result.answer, Unavailable):
+        return _no_evidence(run, candidate, answer.reason)
     table = trial.source.table if trial.source else None
     write_atomically(candidate.totals, pd.DataFrame(answer.totals).to_parquet())
     return OffPolicyEvidence(
         estimates={label: _labelled(each, run.study) for label, each in answer.estimates.items()},
-        comparisons=answer.comparisons,
+        comparisons=answer.rules,
         slices=answer.slices,
         model=answer.model,
         control=Control(name=trial.control.name, value=answer.control),
-        option=_option(run, candidate, trial.contest, question, answer),
-        traffic=traffic_of(trial.logs, first.claim)
-        if first and first.claim.is_goal and first.outcome == "met"
-        else None,
+        option=result.option,
+        traffic=result.traffic,
         coverage=WeightCoverage(
             ess=answer.coverage.ess,
             mean_weight=answer.coverage.mean_weight,
             max_weight=answer.coverage.max_weight,
             rows=answer.rows,
-            histogram=list(answer.weight_bins),
+            histogram=answer.weight_bins,
             keys=list(table.keys if table else ()),
             ignored_columns=list(table.ignored if table else ()),
         ),
     )
 
 
-def _option(
-    run: Run, candidate: CandidateRun, contest: Contest, question: Question, answer: Answer
-) -> Option | None:
-    """Another estimator or input can help only if nothing but the weights stands in the way."""
-    findings = run.checks.read().findings + candidate.checks.read().findings
-    blocking = {finding.check for finding in findings if finding.blocks}
-    if blocking - _OF_WEIGHTS or run.study.estimates_propensities:
-        return None
-    limits = Limits(run.study.validation.min_ess, run.study.validation.min_coverage)
-    return best_option(contest, question, answer, limits, blocked=bool(blocking))
+def _no_evidence(run: Run, candidate: CandidateRun, reason: str) -> OffPolicyEvidence:
+    question = off_policy_question(run, candidate)
+    return OffPolicyEvidence(
+        estimates={each.label: Estimate(reason=reason) for each in question.estimators},
+        comparisons=[RuleResult(c, "no evidence", reason=reason) for c in question.claims],
+        coverage=WeightCoverage(reason=reason),
+    )
 
 
 def _labelled(estimate: Estimate, study: Study) -> Estimate:
@@ -100,7 +93,7 @@ def _offline(run: Run, candidate: CandidateRun, inputs: Inputs) -> OfflineEviden
     question = offline_question(run, candidate)
     if not (inputs.holdout and candidate.checks.read().offline):
         has_lists = candidate.spec.recommendations or candidate.spec.retrieved
-        reason = _INVALID.reason if has_lists else "The candidate has no `recommendations`."
+        reason = INVALID.reason if has_lists else "The candidate has no `recommendations`."
         return OfflineEvidence(
             metrics={metric.label: MetricResult(reason=reason) for metric in question.metrics},
             comparisons=[RuleResult(c, "no evidence", reason=reason) for c in question.claims],

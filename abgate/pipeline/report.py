@@ -93,10 +93,14 @@ def _alike(one: Control, other: Control) -> bool:
 def _promise(run: Run, candidate: CandidateDecision) -> tuple[bool, bool, float]:
     """By lower bound, since the best of many estimates is mostly the noisiest.
 
-    A study with no goal ranks by its first metric.
+    Those with no interval follow, by their estimate. With no goal, the first metric ranks them.
     """
     merit = candidate.lift.lower
     if not run.study.goal() and (first := next(iter(run.methods.metrics.values()), None)):
         merit = candidate.offline[first.label].value
         merit = -merit if merit and first.kind.lower_is_better else merit
-    return candidate.trusted, merit is not None, merit or 0.0
+    return (
+        candidate.trusted,
+        merit is not None,
+        (candidate.lift.value if merit is None else merit) or 0.0,
+    )

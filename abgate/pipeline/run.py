@@ -79,6 +79,10 @@ class Run:
     def candidate(self, index: int) -> "CandidateRun":
         return CandidateRun(self, index)
 
+    @property
+    def candidates(self) -> list["CandidateRun"]:
+        return list(map(self.candidate, range(len(self.request.candidates))))
+
 
 class CandidateRun:
     """One candidate's part of a run. `role` begins the names of its frozen files."""
@@ -90,6 +94,7 @@ class CandidateRun:
         self.folder = folder = run.folder / self.role
         self.checks = Document(folder / "checks.json", Checked)
         self.off_policy = Document(folder / "off_policy.json", OffPolicyEvidence)
+        self.observations = folder / "observations.json"
         self.offline = Document(folder / "offline.json", OfflineEvidence)
         self.totals, self.per_user = folder / "totals.parquet", folder / "per_user.parquet"
         self.verdict = Document(folder / "verdict.json", CandidateDecision)

@@ -5,13 +5,13 @@ from abgate.gate.decision import Baseline
 from abgate.gate.evidence import Checked, SharedChecks
 from abgate.pipeline.accounting import describe_log, identical_files, set_aside_bad_rows
 from abgate.pipeline.file_accounts import cost_direction, file_accounts
-from abgate.pipeline.inputs import inputs_of, off_policy_question, offline_question
+from abgate.pipeline.inputs import inputs_of, offline_question
 from abgate.pipeline.run import Run
 from abgate.pipeline.team_suite import validate_by_team
 from abgate.pipeline.tracking import step
-from evaluation.checks.check import Thresholds
 from evaluation.checks.observations import Profiles, all_usable
 from evaluation.settings import LogRatings
+from evaluation.workflow import Thresholds, check_trials, profiles_from_json, profiles_to_json
 from evaluation.workflow.off_policy import BESIDE
 from evaluation.workflow.offline import profile_lists
 from evaluation.workflow.production import CURVE_SUITE
@@ -49,7 +49,17 @@ def validate_data(run: Run) -> None:
         run.checks.write(checks)
 
 
+def observe_policies(run: Run) -> None:
+    """Write what off-policy evaluation would observe of each policy, and estimate nothing."""
+    with step(run, "Weighing the candidates"), inputs_of(run) as inputs:
+        if not run.checks.read().off_policy:
+            return
+        for candidate, profiles in zip(run.candidates, check_trials(inputs.trials()), strict=True):
+            write_atomically(candidate.observations, profiles_to_json(profiles))
+
+
 def validate_candidate(run: Run, index: int) -> None:
+    """Judge what was observed of a candidate's policy, and check its lists."""
     candidate = run.candidate(index)
     with step(run, f"Validating {candidate.name}"), inputs_of(run) as inputs:
         shared, question = run.checks.read(), offline_question(run, candidate)
@@ -60,28 +70,29 @@ def validate_candidate(run: Run, index: int) -> None:
             of_lists["offline rules"] = holdout.profile_rules(lists, question)
         # Lists may stand in for the policy, but only sound ones.
         if shared.off_policy and (candidate.spec.policy or sound_lists):
-            of_policy = inputs.trial(candidate).profiles(off_policy_question(run, candidate))
+            of_policy = profiles_from_json(candidate.observations.read_bytes())
         # With nothing else checked, a clean account of its files would read as a clean bill.
         of_files = {"files": file_accounts(run, candidate.role)} if of_policy or of_lists else {}
         checks = Checked(
             findings=_judge(run, f"candidate-{index + 1}", of_policy, of_lists | of_files),
-            off_policy=bool(of_policy)
-            and all_usable(of_policy)
-            and inputs.trial(candidate).has_policy,
+            off_policy=bool(of_policy) and all_usable(of_policy),
             offline=shared.offline and bool(lists) and sound_lists,
         )
         candidate.checks.write(checks)
 
 
+def thresholds_of(run: Run) -> Thresholds:
+    return Thresholds(**run.study.validation.model_dump(exclude={"max_bad_rows", "suite"}))
+
+
 def _judge(run: Run, name: str, off_policy: Profiles, others: Profiles) -> list[Finding]:
     """Profiles of evidence that decides nothing only warn."""
-    limits = Thresholds(**run.study.validation.model_dump(exclude={"max_bad_rows", "suite"}))
     profiles, advisory = off_policy | others, []
     for part in profiles:
         idle = run.study.only_rates_by_log and part in off_policy and not part.endswith(" events")
         if part.startswith(BESIDE) or (not _decides_by_curve(run) if part == CURVE_SUITE else idle):
             advisory.append(part)
-    return _kept(run, name, validate(name, profiles, limits, advisory))
+    return _kept(run, name, validate(name, profiles, thresholds_of(run), advisory))
 
 
 def _kept(run: Run, name: str, validated: Validated) -> list[Finding]:
@@ -95,6 +106,6 @@ def _decides_by_curve(run: Run) -> bool:
     return any(
         methods.metrics[claim.metric].kind.weighted and isinstance(study.ratings, LogRatings)
         if study.is_offline(claim.metric)
-        else methods.deciding.formula.weighting == "examination"
+        else methods.deciding.click_model.uses_curve
         for claim in study.claims()
     )

@@ -3,7 +3,6 @@
 from abgate.gate.evidence import Circumstances
 from abgate.gate.verdict import Case
 from abgate.report.wording import percent
-from evaluation.ope.weightings import SCHEMES
 from evaluation.settings import ColumnPolicy
 
 
@@ -61,9 +60,9 @@ def _of_the_log(case: Case, given: Circumstances) -> list[str]:
             f"at most {percent(policy.unlogged_mass, False)} of the candidate's probability is on "
             "items that production hardly ever shows there, as `unlogged_mass` says."
         )
-    weighting = case.methods.deciding.formula.weighting
-    if weighting != "slate" and (weighting != "item" or case.baseline.requests):
-        assumed.append(SCHEMES[weighting].assumption)
+    model = case.methods.deciding.click_model
+    if model.restricts_users and (case.baseline.requests or not model.is_plain):
+        assumed.append(model.assumption)
     if study.logs.position_bias == "estimated":
         assumed.append("items that could be in several positions show the position bias of all.")
         if not study.knows_logger:

@@ -8,7 +8,6 @@ from abgate.gate.evidence import Circumstances
 from abgate.report.wording import figure, percent
 from abgate.study.model import Study
 from evaluation.ope.estimators import FORMULAS
-from evaluation.ope.weightings import SCHEMES
 from evaluation.results import Option, RuleResult
 from evaluation.stats.planning import plan_test, rounded_up, size_to_settle
 
@@ -98,8 +97,8 @@ def of_option(option: Option, study: Study) -> tuple[str, Plan]:
     assumption = ""
     if option.estimator != study.gate.estimator:
         actions.insert(0, f"decide with `gate.estimator: {option.estimator}`")
-        if (weighting := FORMULAS[option.estimator].weighting) != "item":
-            assumption = f" Do so only if this holds: {SCHEMES[weighting].assumption}"
+        if not (model := FORMULAS[option.estimator].click_model).is_plain:
+            assumption = f" Do so only if this holds: {model.assumption}"
     action = ", and ".join(actions)
     now = f", against {width(option.present_reach)} now" if option.present_reach else ""
     return (

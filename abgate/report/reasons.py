@@ -23,9 +23,8 @@ from evaluation.checks.maturity import REWARDS_MATURED
 from evaluation.checks.ranking import USERS_SERVED
 from evaluation.checks.repeats import REPEATS_KEEP_APPEAL
 from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT
-from evaluation.ope.evaluate import SAME_POLICY
 from evaluation.ranking.builtins import TITLES
-from evaluation.results import RuleResult
+from evaluation.results import SAME_POLICY, RuleResult
 from evaluation.settings import BuiltinLists
 from validations.findings import Finding
 

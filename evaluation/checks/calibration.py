@@ -15,7 +15,7 @@ from evaluation.checks.observations import EXAMPLES, Observation
 from evaluation.data.positions import by_slot, is_cut_short, reach_of
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
-from evaluation.ope.support import PROPENSITY_TOLERANCE
+from evaluation.policies.policy import PROPENSITY_TOLERANCE
 from evaluation.stats.clusters import cluster_hash, group_of
 from evaluation.stats.groups import GROUPS, sign_flip_test, tabulated
 from evaluation.stats.intervals import Array

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from evaluation.checks.check import Check
 from evaluation.checks.observations import Observation
 from evaluation.data.tables import Table
-from evaluation.ope.curves import Curve
-from evaluation.ope.stopping import stopping_in
+from evaluation.ope.click_models.curves import Curve
+from evaluation.ope.click_models.stopping import stopping_in
 
 USERS_READ_ON = Check(
     "users_read_on",
@@ -22,7 +22,7 @@ CURVE_TESTED = Check(
 def profile_reading(logs: Table) -> Iterator[Observation]:
     if stopping := stopping_in(logs):
         statement = (
-            f"{logs.title}: about {stopping.chances()[0]:.0%} of users stop at a click, so a "
+            f"{logs.title}: about {stopping.probabilities()[0]:.0%} of users stop at a click, so a "
             "slot's reward depends on the items above it."
             if stopping.is_shown
             else f"{logs.title}: a click is not shown to make others in its list rarer."
@@ -39,4 +39,4 @@ def profile_curve(logs: Table, curve: Curve) -> Iterator[Observation]:
         yield Observation(POSITION_CURVE, curve.refuted, statement)
     elif not curve.replicates:
         statement = f"{logs.title} cannot test `position_bias`."
-        yield Observation(CURVE_TESTED, bool(curve.doubts), statement)
+        yield Observation(CURVE_TESTED, bool(curve.alternatives), statement)

@@ -23,8 +23,14 @@ from evaluation.data.positions import always_logged, count_requests, has_lists, 
 from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.ope.support import PROPENSITY_TOLERANCE
-from evaluation.policies.policy import Policy, chance_in, logged_keys, probability, with_value
+from evaluation.policies.policy import (
+    PROPENSITY_TOLERANCE,
+    Policy,
+    chance_in,
+    logged_keys,
+    probability,
+    with_value,
+)
 from evaluation.stats.clusters import group_of
 from evaluation.stats.groups import (
     GROUPS,
@@ -63,13 +69,13 @@ ITEM_FREQUENCIES = Check("item_frequencies", "critical", LOG_AFTER_FILTERS, Boun
 
 def impossible_rows(logs: Table, logger: Policy, title: str) -> Observation:
     """Count the logged rows to which the logging policy gives probability 0."""
-    rows = with_value(logs, _CHANCE, probability(logs, logger, "m"))
+    rows = with_value(logs, _CHANCE, probability(logs, logger))
     problem = f"could not have been shown by {title}"
     return offending(POSSIBLE_ITEMS, rows, "item_id", f"NOT {sql.column(_CHANCE)} > 0", problem)
 
 
 def disagreements(logs: Table, logger: Policy, title: str, unless: str = "false") -> Observation:
-    rows, chance = with_value(logs, _CHANCE, probability(logs, logger, "m")), sql.column(_CHANCE)
+    rows, chance = with_value(logs, _CHANCE, probability(logs, logger)), sql.column(_CHANCE)
     differs = f"abs({chance} / propensity - 1) > {PROPENSITY_TOLERANCE} AND NOT ({unless})"
     count = rows.count(differs)
     shown = first_rows(rows, f"propensity, {chance}", differs) if count else []
@@ -94,8 +100,8 @@ def count_tests(logs: Table, logger: Policy, title: str) -> Iterator[Observation
 
 def _exploration_rate(logs: Table, logger: Policy, title: str) -> Observation:
     """The chance that a row came from the last part, given its item, averages to its share."""
-    explorer, whole = logger.parts[-1], probability(logs, logger, "m")
-    own = probability(logs, replace(logger, parts=(explorer,)), "e")
+    explorer, whole = logger.parts[-1], probability(logs, logger)
+    own = probability(logs, replace(logger, parts=(explorer,)))
     found = logs.engine.rows(f"""
         SELECT part, sum(chance), count(*) FROM (
             SELECT {group_of(logs, GROUPS)} AS part, chance FROM (
@@ -119,7 +125,7 @@ def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
     ours = f"{sql.columns(groups, 'l.')}, " if groups else ""
     # Where the logged item is a ranker's own, no join need say which item was due.
     rankers = tuple(part for part in logger.parts if part.lists)
-    own = probability(logs, replace(logger, parts=rankers), "m") if rankers else Joined("0")
+    own = probability(logs, replace(logger, parts=rankers)) if rankers else Joined("0")
     counts = [
         f"SELECT {ours}l.item_id, count(*) AS seen, sum({own.value}) AS due "
         f"FROM {logs.view} l {own.joins} GROUP BY ALL"
@@ -127,7 +133,7 @@ def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
     for part, table in zip(logger.parts, logger.tables, strict=True):
         keys = list(dict.fromkeys([*table.keys, *groups]))
         if part.lists:
-            chance = probability(logs, replace(logger, parts=(part,)), "m")
+            chance = probability(logs, replace(logger, parts=(part,)))
             missed = with_value(logs, _CHANCE, chance).where(f"{sql.column(_CHANCE)} = 0")
             # Stored, so that the join is planned on how few they are.
             logged = logs.engine.store(f"FROM {logged_keys(missed, keys)}")

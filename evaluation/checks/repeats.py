@@ -10,12 +10,14 @@ import numpy as np
 
 from evaluation.checks.check import Check
 from evaluation.checks.observations import Observation
+from evaluation.data.joins import ONE
 from evaluation.data.positions import slot_of
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-from evaluation.ope.contest import Contest, Role
-from evaluation.ope.weighted import Weighted, weigh
+from evaluation.errors import Unavailable
+from evaluation.ope.comparison import Comparison, Role
+from evaluation.ope.estimators import ITEM_WISE
 from evaluation.policies.policy import chance_in
 from evaluation.stats.clusters import group_of
 from evaluation.stats.groups import GROUPS, jackknife_error, tabulated, whole_and_left_out
@@ -37,14 +39,14 @@ REPEATS_KEEP_APPEAL = Check(
 )
 
 
-def profile_repeats(contest: Contest) -> Iterator[Observation]:
-    logs = contest.logs
+def profile_repeats(comparison: Comparison) -> Iterator[Observation]:
+    logs = comparison.logs
     if not (logs.has("user_id") and logs.has("timestamp")):
         return
     if (fading := _fading(_some_users(logs, _ROWS_FOR_FADING))) is None:
         yield Observation(REPEATS_KEEP_APPEAL, 0, "Repeats are not shown to lose their appeal.")
         return
-    more = _further_repeats(contest, "candidate") - _further_repeats(contest, "control")
+    more = _further_repeats(comparison, "candidate") - _further_repeats(comparison, "control")
     statement = f"An item that a user has seen before earns {fading:.0%} less" + (
         f", and the candidate would repeat more than this log shows (in {more:.0%} more of the "
         "pairs of a user's visits). Its estimate takes those repeats as fresh, so it is too high."
@@ -97,17 +99,17 @@ def _fading(logs: Table) -> float | None:
     return float(lost[0] / abs(fresh[0])) if shown and fresh[0] else None
 
 
-def _further_repeats(contest: Contest, role: Role) -> float:
-    """The chance that a side shows an item in two visits, less that the log has it in the other."""
-    if contest.side(role).policy is None:
+def _further_repeats(comparison: Comparison, role: Role) -> float:
+    """How much more often a policy would show an item in two visits than the log has it."""
+    if not comparison.policy(role).parts:
         return 0.0
-    logs = _some_users(contest.logs, _ROWS_FOR_REPEATS).stored()
+    logs = _some_users(comparison.logs, _ROWS_FOR_REPEATS).stored()
     visit = f"l.{'request_id' if logs.has('request_id') else ROW}"
     logged = f"""
         SELECT l.user_id AS visitor, {visit} AS visit, l.item_id::VARCHAR AS item,
             0::DOUBLE AS own, 1 AS seen
         FROM {logs.view} l"""
-    shown = " UNION ALL ".join([logged, *_choices(contest, role, logs, visit)])
+    shown = " UNION ALL ".join([logged, *_choices(comparison, role, logs, visit)])
     further = logs.engine.value(f"""
         SELECT sum(further) FROM (
             SELECT sum(own) * sum(own - seen) - sum(own * (own - seen)) AS further
@@ -120,16 +122,14 @@ def _further_repeats(contest: Contest, role: Role) -> float:
     return float(further / pairs) if pairs else 0.0
 
 
-def _choices(contest: Contest, role: Role, logs: Table, visit: str) -> Iterator[str]:
-    """SQL for what a side would show in each visit. A column tells that by its weights."""
-    policy, weighted = contest.side(role).policy, weigh(contest, "item")
-    assert policy and isinstance(weighted, Weighted), "Item weights need nothing."
-    head = f"SELECT l.user_id, {visit}"
+def _choices(comparison: Comparison, role: Role, logs: Table, visit: str) -> Iterator[str]:
+    """SQL for what a policy would show in each visit. A column tells that by its weights."""
+    policy, head = comparison.policy(role), f"SELECT l.user_id, {visit}"
     if not policy.tables:
-        users = logs.distinct("user_id")
-        rows = f"{weighted.rows.view} l SEMI JOIN {users} u ON u.user_id = l.user_id"
-        weight = f"{weighted.weight(role)} * {weighted.times(role)}"
-        yield f"{head}, l.item_id::VARCHAR, {weight}, 0 FROM {rows}"
+        weighted = ITEM_WISE.weigh(comparison)
+        assert not isinstance(weighted, Unavailable), "Item weights need nothing."
+        (weight, joins), arms = weighted[role].weight, weighted[role].arm_weight or ONE
+        yield f"{head}, l.item_id::VARCHAR, {weight} * {arms.value}, 0 FROM {logs.view} l {joins}"
     for part, table in zip(policy.parts, policy.tables, strict=False):
         chance, on = chance_in(table, "p"), sql.join_on(table.keys, ("l", logs), ("p", table))
         yield f"""{head}, p.item_id::VARCHAR, {part.weighted(chance)}, 0

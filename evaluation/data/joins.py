@@ -34,6 +34,12 @@ class Joined(NamedTuple):
     value: str
     joins: Joins = Joins()
 
+    def __truediv__(self, other: "Joined") -> "Joined":
+        return Joined(f"{self.value} / {other.value}", self.joins + other.joins)
+
+
+ONE = Joined("1::DOUBLE")
+
 
 def left_join(table: str, on: str) -> Joins:
     return Joins((f"LEFT JOIN {table} ON {on}",))
@@ -41,6 +47,14 @@ def left_join(table: str, on: str) -> Joins:
 
 def joins_of(values: Iterable[Joined]) -> Joins:
     return sum((each.joins for each in values), Joins())
+
+
+def by_row(logs: Table, value: Joined) -> Joined:
+    """The same value from a query of its own, so that a window function can be taken over it."""
+    rows = logs.engine.view(
+        f"SELECT l.{ROW} AS logged, {value.value} AS value FROM {logs.view} l {value.joins}"
+    )
+    return Joined(f"{rows}.value", Joins((f"JOIN {rows} ON {rows}.logged = l.{ROW}",)))
 
 
 def together(engine: Engine, tables: Iterable[str]) -> str | None:

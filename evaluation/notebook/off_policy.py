@@ -10,7 +10,7 @@ from evaluation.notebook.arguments import check_alpha, listed, named, refuse, re
 from evaluation.notebook.policies import InMemory, is_one_policy
 from evaluation.notebook.results import Leaderboard, OffPolicyResult
 from evaluation.ope.estimators import default_estimators, parse_estimator, parse_estimators
-from evaluation.ope.evaluate import Question
+from evaluation.ope.weighing import Question
 from evaluation.plugins import CustomEstimator
 from evaluation.results import Claim
 from evaluation.settings import BaselineModel, Candidate, Logs, Setup, parse_section
@@ -18,7 +18,7 @@ from evaluation.workflow import obp
 from evaluation.workflow.catalogue import Items
 from evaluation.workflow.frames import frame_input
 from evaluation.workflow.inputs import CandidateInput
-from evaluation.workflow.off_policy import OffPolicyTrial
+from evaluation.workflow.off_policy import OffPolicyTrial, TrialResult, run_trials
 from evaluation.workflow.production import Production
 
 EstimatorChoice = str | CustomEstimator | Mapping[str, Any]
@@ -118,13 +118,14 @@ def off_policy(
                 for name, each in policies.items()
             },
         )
-        candidates = {name: CandidateInput(each, name) for name, each in setup.candidates.items()}
+        candidates = [CandidateInput(each, name) for name, each in setup.candidates.items()]
         production, catalogue = Production(memory.open_log(setup)), _items(engine, items, category)
         refuse(production.faults | catalogue.profiles())
-        results = {
-            name: _result(OffPolicyTrial(production, each, catalogue, reused=False), question)
-            for name, each in candidates.items()
-        }
+        trials = [
+            OffPolicyTrial(production, each, catalogue, question, reused=False)
+            for each in candidates
+        ]
+        results = dict(zip(policies, map(_result, trials, run_trials(trials)), strict=True))
     if single:
         return results["policy"]
     return Leaderboard(dict(sorted(results.items(), key=lambda each: _sort_key(each[1]))))
@@ -178,12 +179,12 @@ def _items(engine: DuckEngine, items: object, category: str | None) -> Items:
     return Items.read(frame_input(engine, items, "items"), (), category)
 
 
-def _result(trial: OffPolicyTrial, question: Question) -> OffPolicyResult:
-    refuse(trial.faults())
-    label = question.deciding.label
-    if isinstance(answer := trial.answer(question), Unavailable):
+def _result(trial: OffPolicyTrial, result: TrialResult) -> OffPolicyResult:
+    refuse(result.profiles)
+    label = trial.question.deciding.label
+    if isinstance(answer := result.answer, Unavailable):
         raise DataError(f"{label} cannot give the lift. {answer.reason}")
-    [lift] = answer.comparisons
+    [lift] = answer.rules
     return OffPolicyResult(
         answer.estimates, answer.baseline, lift.estimate, answer.coverage, trial.control.name, label
     )

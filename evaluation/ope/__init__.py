@@ -1,1 +1,1 @@
-"""Off-policy evaluation: what a candidate would have earned on the logged traffic."""
+"""Off-policy evaluation. Start at `evaluate`, which has the whole method."""

@@ -1,17 +1,18 @@
-"""Each estimator is a few per-row terms and a function of their sums.
-
-w is the candidate's probability of the logged item over its propensity, r the reward, q the
-predicted reward of the logged item, and v the candidate's predicted reward for the request.
-"""
+"""Each estimator is a few per-row terms and a function of their sums."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from evaluation.errors import DataError, choices
+from evaluation.ope.click_models.base import ClickModel
+from evaluation.ope.click_models.cascade import Cascade
+from evaluation.ope.click_models.items import ByCategory, ItemWise
+from evaluation.ope.click_models.lists import Prefix, PseudoInverse, WholeList
+from evaluation.ope.click_models.position_based import PositionBased
 from evaluation.plugins import (
     CustomEstimator,
     Finder,
@@ -20,28 +21,49 @@ from evaluation.plugins import (
     is_plugin,
     load_plugin,
 )
+from evaluation.stats.intervals import Jackknife
 
 Values = Mapping[str, Any]
-Weighting = Literal["item", "slate", "prefix", "slots", "examination", "cascade", "category"]
+
+ITEM_WISE = ItemWise()
+# How far two estimates may differ and still agree, in SLOPE, and the level of their intervals.
+_SLOPE_AGREEMENT, _SLOPE_ALPHA = math.sqrt(6) - 1, 0.05
 
 
-@dataclass(frozen=True)
-class Rows:
-    """`mass` stands in for w in measuring missing mass. `opens` marks a request's first row.
+class Rows(NamedTuple):
+    """One policy's view of logged rows: as SQL before the scan, and as arrays within it.
 
-    `times` is how many rows each stands for, where only some arms of the log count.
+    `w` is the weight, `mass` the same scaled to a mean of 1, `r` the metric, and `b` what that was
+    expected to be before the item was chosen. `q` is the predicted reward of the logged item, and
+    `v` the policy's predicted reward for the request. `opens` is 1 in a request's first row.
     """
 
     w: Any
     r: Any
-    probability: Any = None
+    mass: Any = None
+    b: Any = None
     q: Any = None
     v: Any = None
-    mass: Any = None
+    propensity: Any = None
     opens: Any = 1
     slot: Any = 0
     slots: int = 1
-    times: Any = None
+
+
+def importance_terms(x: Rows) -> Values:
+    """The terms of mean(w * (r - b)) + mean(b), on which every comparison rests."""
+    terms = {"earned": x.w * x.r, "mass": x.mass}
+    return terms if x.b is None else terms | {"baseline": x.b * (1 - x.mass)}
+
+
+def importance_value(sums: Values, b: float | None = None) -> Any:
+    """That value from its sums, with a constant `b`, or else with each row's own.
+
+    The policy's missing mass, 1 - mean(w), is thereby taken to earn b.
+    """
+    if b is None:
+        return (sums["earned"] + sums.get("baseline", 0)) / sums["n"]
+    return b + (sums["earned"] - b * sums["mass"]) / sums["n"]
 
 
 @dataclass(frozen=True)
@@ -60,9 +82,9 @@ class Formula:
     default_lambda: float | None = None
     max_lambda: float = math.inf
     lambdas: tuple[float, ...] = ()
-    weighting: Weighting = "item"
+    click_model: ClickModel = ITEM_WISE
     per_request: bool = False
-    uses_probability: bool = False
+    uses_propensity: bool = False
 
 
 def _mean(sums: Values) -> Any:
@@ -95,19 +117,19 @@ def _sub_gaussian(w: Any, strength: float) -> Any:
     return w / np.maximum(1 - strength + strength * w, np.finfo(float).tiny)
 
 
-def _listwise(weighting: Weighting) -> Formula:
-    """IPS with another weight, as the reward of a whole request."""
+def _listwise(click_model: ClickModel) -> Formula:
+    """IPS under a click model, as the reward of a whole request."""
     return Formula(
         lambda x, _: {"value": x.w * x.r, "weight": x.opens * np.ones_like(x.w)},
         _ratio,
         "none",
-        weighting=weighting,
+        click_model=click_model,
         per_request=True,
     )
 
 
-def _normalised(weighting: Weighting, by_slot: bool) -> Formula:
-    """The same with weights scaled to a mean of 1, within each slot or over all."""
+def _normalised(click_model: ClickModel, by_slot: bool) -> Formula:
+    """Self-normalised IPS for a whole request: weights average 1 in each slot, or over all."""
 
     def terms(x: Rows, _: float) -> Values:
         found = {"requests": x.opens * np.ones_like(x.w)}
@@ -124,7 +146,7 @@ def _normalised(weighting: Weighting, by_slot: bool) -> Formula:
         )
         return sum(parts) / sums["requests"]
 
-    return Formula(terms, finish, "none", weighting=weighting, per_request=True)
+    return Formula(terms, finish, "none", click_model=click_model, per_request=True)
 
 
 # The weights at which `lambda: auto` tries to start shrinking, the least biased first.
@@ -132,10 +154,10 @@ _CAPS = (1e6, 1000.0, 300.0, 100.0, 50.0, 20.0, 10.0, 5.0, 2.0)
 
 FORMULAS: Mapping[str, Formula] = {
     "replay": Formula(
-        lambda x, _: {"value": x.probability * x.r, "weight": x.probability},
+        lambda x, _: {"value": x.w * x.propensity * x.r, "weight": x.w * x.propensity},
         _ratio,
         "unbounded",
-        uses_probability=True,
+        uses_propensity=True,
     ),
     "ips": Formula(lambda x, _: {"value": x.w * x.r}, _mean, "none"),
     "clipped_ips": Formula(
@@ -188,16 +210,16 @@ FORMULAS: Mapping[str, Formula] = {
         max_lambda=1,
         lambdas=tuple(1 / cap for cap in _CAPS),
     ),
-    "sips": _listwise("slate"),
-    "iips": _listwise("item"),
-    "rips": _listwise("prefix"),
-    "snsips": _normalised("slate", by_slot=False),
-    "sniips": _normalised("item", by_slot=True),
-    "snrips": _normalised("prefix", by_slot=True),
-    "pseudo_inverse": _listwise("slots"),
-    "item_position": _listwise("examination"),
-    "cascade": _listwise("cascade"),
-    "mips": Formula(lambda x, _: {"value": x.w * x.r}, _mean, "none", weighting="category"),
+    "sips": _listwise(WholeList()),
+    "iips": _listwise(ITEM_WISE),
+    "rips": _listwise(Prefix()),
+    "snsips": _normalised(WholeList(), by_slot=False),
+    "sniips": _normalised(ITEM_WISE, by_slot=True),
+    "snrips": _normalised(Prefix(), by_slot=True),
+    "pseudo_inverse": _listwise(PseudoInverse()),
+    "item_position": _listwise(PositionBased()),
+    "cascade": _listwise(Cascade()),
+    "mips": Formula(lambda x, _: {"value": x.w * x.r}, _mean, "none", click_model=ByCategory()),
 }
 
 
@@ -210,8 +232,36 @@ class Estimator:
     parameter: float = 0.0
     tuned: bool = False
 
-    def terms(self, rows: Rows) -> Values:
+    def __call__(self, rows: Rows) -> Values:
         return self.formula.terms(rows, self.parameter)
+
+    @property
+    def click_model(self) -> ClickModel:
+        return self.formula.click_model
+
+    @property
+    def is_ips(self) -> bool:
+        return self.formula is FORMULAS["ips"]
+
+    @property
+    def variants(self) -> list["Estimator"]:
+        """The estimator itself, or one for each lambda to try, the least biased first."""
+        tried = [replace(self, parameter=value) for value in self.formula.lambdas]
+        return tried if self.tuned else [self]
+
+
+def slope(estimates: Mapping[Estimator, Jackknife]) -> Estimator:
+    """Choose among variants by SLOPE (Su, Srinath and Krishnamurthy, 2020).
+
+    It shrinks further for as long as the estimate agrees with every less biased one.
+    """
+    accepted: list[tuple[Estimator, float, float]] = []
+    for estimator, estimate in estimates.items():
+        value, width = estimate.value, estimate.reach(_SLOPE_ALPHA)
+        if any(abs(value - other) > width + _SLOPE_AGREEMENT * its for _, other, its in accepted):
+            break
+        accepted.append((estimator, value, width))
+    return min(accepted, key=lambda each: each[2])[0]
 
 
 EstimatorSpec = str | CustomEstimator | Mapping[str, Any]
@@ -228,7 +278,7 @@ def _formula_of(given: object, find: Finder) -> tuple[str, Formula]:
 
 
 def _custom(plugin: CustomEstimator) -> Formula:
-    """Nothing is known of its bias, so it is trusted no further than one that shrinks."""
+    """A plug-in as a formula. Its bias is unknown, so it is trusted as one that shrinks."""
 
     def guarded(method: Callable[[Any], Any], argument: object) -> Any:
         try:
@@ -287,8 +337,8 @@ def parse_estimators(
 
 
 def default_estimators(with_predictions: bool) -> list[str]:
-    weighting = ["replay", "ips", "clipped_ips", "snips", "beta_ips"]
-    return [*weighting, "dm", "dr"] if with_predictions else weighting
+    names = ["replay", "ips", "clipped_ips", "snips", "beta_ips"]
+    return [*names, "dm", "dr"] if with_predictions else names
 
 
 IPS, SNIPS = parse_estimator("ips"), parse_estimator("snips")

@@ -1,4 +1,7 @@
-"""Predicts rewards by gradient boosting, never for a user whom the model was fitted on."""
+"""Predicted rewards for the doubly robust estimators: the user's own, or a fitted model's.
+
+The model is gradient boosting, and never predicts for a user whom it was fitted on.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,12 +13,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from evaluation.data.features import feature_columns
+from evaluation.data.joins import Joined, left_join
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
 from evaluation.engines.base import Engine, as_arrays
 from evaluation.engines.sql import ROW
-from evaluation.policies.policy import chance_in
-from evaluation.results import ModelQuality
+from evaluation.errors import Unavailable
+from evaluation.ope.comparison import Comparison
+from evaluation.policies.policy import chance_in, has_key, logged_keys
+from evaluation.results import ModelQuality, Span
 from evaluation.stats.clusters import cluster_label
 from evaluation.stats.intervals import Array
 
@@ -34,20 +40,64 @@ Batch = Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
-class Features:
-    """Columns of the log, and a table of items whose other columns all describe them."""
+class Predictions:
+    """For each row of the log: the predicted reward `q` of its item, and the candidate's mean `v`.
 
-    context: Sequence[str] = ()
-    items: Table | None = None
+    `span` is their range. `quality` is that of a model that was fitted here.
+    """
+
+    q: Joined
+    v: Joined
+    span: Span
+    quality: ModelQuality | None
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """The log with its contexts, and predictions keyed by them."""
+def predict(comparison: Comparison, span: Span) -> Predictions | Unavailable:
+    """The user's predictions, or else those of a fitted model, joined to the log."""
+    logs, given, quality = comparison.logs, comparison.predictions, None
+    if (policy := comparison.candidate.as_one_table()) is None:
+        return Unavailable(
+            "Predictions need a policy table: not a log column, nor lists with exploration."
+        )
+    if given is None:
+        if (fitted := fit_rewards(comparison, policy, span)) is None:
+            return Unavailable("The log has too few rows or users to fit a reward model.")
+        logs, given, quality = fitted
+    rows = logs.engine.store(_by_row(logs, policy, given))
+    lacking, least, most = logs.engine.row(
+        f"SELECT count(*) - count(v), min(least(q, v)), max(greatest(q, v)) FROM {rows}"
+    )
+    if lacking:
+        return Unavailable(
+            f"{given.title} lacks items that the candidate may show in {lacking:,} "
+            "logged rows: predict every item that has a probability above 0."
+        )
+    join = left_join(rows, f"{rows}.logged = l.{ROW}")
+    return Predictions(Joined(f"{rows}.q", join), Joined(f"{rows}.v", join), (least, most), quality)
 
-    logs: Table
-    predictions: Table
-    quality: ModelQuality
+
+def _by_row(logs: Table, policy: Table, predictions: Table) -> str:
+    """SQL for each row's q and v. v is NULL where the candidate may show an unpredicted item."""
+    keys = tuple(dict.fromkeys((*policy.keys, *predictions.keys)))
+    columns = f"{sql.columns(keys, 'k.')}, " if keys else ""
+    expected = f"""
+        SELECT {columns}CASE WHEN count(m.predicted_reward) = count(*)
+            THEN sum({chance_in(policy, "p")} * m.predicted_reward) END AS expected
+        FROM {logged_keys(logs, keys)} k
+        JOIN {policy.view} p ON {sql.join_on(policy.keys, ("k", logs), ("p", policy))}
+        LEFT JOIN {predictions.view} m
+            ON {sql.join_on(predictions.keys, ("k", logs), ("m", predictions))}
+            AND {sql.join_on(["item_id"], ("p", policy), ("m", predictions))}
+        WHERE {chance_in(policy, "p")} > 0 GROUP BY ALL"""
+    logged = sql.join_on((*predictions.keys, "item_id"), ("l", logs), ("m", predictions))
+    # Where the candidate falls back on production, no prediction is needed.
+    return f"""
+        SELECT l.{ROW} AS logged,
+            CASE WHEN {has_key(logs, policy)} THEN e.expected ELSE 0 END AS v,
+            CASE WHEN {has_key(logs, policy)} THEN coalesce(m.predicted_reward, 0) ELSE 0 END AS q
+        FROM {logs.view} l
+        LEFT JOIN ({expected}) e ON {sql.join_on(keys, ("l", logs), ("e", logs))}
+        LEFT JOIN {predictions.view} m ON {logged}"""
 
 
 class _Inputs:
@@ -76,10 +126,14 @@ class _Inputs:
 
 
 def fit_rewards(
-    logs: Table, policy: Table, features: Features, span: tuple[float, float]
-) -> Fitted | None:
-    """Predict every item that the candidate may show. None if the log is too small to fit on."""
-    context = list(dict.fromkeys([*filter(logs.has, ["position"]), *features.context]))
+    comparison: Comparison, policy: Table, span: Span
+) -> tuple[Table, Table, ModelQuality] | None:
+    """Predict every item that the candidate may show. None if the log is too small to fit on.
+
+    It returns the log with each row's context, and predictions that are keyed by that context.
+    """
+    logs = comparison.logs
+    context = list(dict.fromkeys([*filter(logs.has, ["position"]), *comparison.features]))
     unit, cells = (
         cluster_label(logs) or ROW,
         "".join(f", {sql.column(c)}::VARCHAR" for c in context),
@@ -90,7 +144,7 @@ def fit_rewards(
                 AS {sql.column(_CONTEXT)}
         FROM {logs.view}""")
     logs = replace(logs, view=view, types={**logs.types, _CONTEXT: "BIGINT"})
-    inputs = _Inputs(logs, context, features.items)
+    inputs = _Inputs(logs, context, comparison.items)
     sample = logs.engine.arrays(f"""
         SELECT abgate_fold, reward, {row_weight(logs)} AS times, {inputs.listed}
         FROM {inputs.added_to(logs.view, logs)}
@@ -110,7 +164,7 @@ def fit_rewards(
         logs.engine, model, f"SELECT {columns} FROM {inputs.added_to(wanted, policy)}"
     )
     quality = ModelQuality(model.held_out_r2, len(sample["reward"]), inputs.names)
-    return Fitted(logs, predictions, quality)
+    return logs, predictions, quality
 
 
 def _predict(engine: Engine, model: "_CrossFit", expression: str) -> Table:
@@ -133,7 +187,7 @@ def _predict(engine: Engine, model: "_CrossFit", expression: str) -> Table:
 class _CrossFit:
     """One model for each fold, fitted on the other folds."""
 
-    def __init__(self, sample: Batch, numeric: Sequence[bool], span: tuple[float, float]) -> None:
+    def __init__(self, sample: Batch, numeric: Sequence[bool], span: Span) -> None:
         from sklearn.ensemble import HistGradientBoostingRegressor
         from sklearn.metrics import r2_score
 

@@ -1,126 +1,123 @@
-"""One pass over a weighted log into the sums of every estimator and every compared metric."""
+"""One pass over a log that fills every summary that has been asked for.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+Summaries add up, so memory does not grow with the rows, and Spark runs the same code. Those that
+are equal, such as the control's for several candidates, are filled once.
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from evaluation.data.positions import count_slots, request_of, slot_of
+from evaluation.data.joins import ONE, Joined, joins_of
+from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.engines.base import Arrays
-from evaluation.ope.contest import Role
-from evaluation.ope.coverage import SAME_POLICY_TOLERANCE, WeightSummary
-from evaluation.ope.estimators import Estimator, Rows
-from evaluation.ope.groupings import Grouping
-from evaluation.ope.pairs import Extremes, Pair
-from evaluation.ope.weighted import Weighted
-from evaluation.results import Span
-from evaluation.stats.clusters import Accumulator, Clusters, Indexed, Summaries
-from evaluation.stats.intervals import Array, Sums
+from evaluation.ope.click_models import curves
+from evaluation.stats.clusters import Batch, Clusters
+
+# As `left_out`, it asks for totals alone, of all the users.
+NO_GROUP = -1
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
+class Summary(ABC):
+    """Its arguments say what to sum, and its other fields hold the sums.
+
+    With `left_out`, it is of the log without that group of users, and keeps no clusters apart.
+    """
+
+    left_out: int | None = field(default=None, kw_only=True)
+
+    @abstractmethod
+    def columns(self) -> Iterable[object]:
+        """What it reads. Anything but a `Joined` is a constant."""
+
+    def grouped_by(self) -> Iterable[Joined]:
+        return ()
+
+    @abstractmethod
+    def add(self, batch: Batch) -> None: ...
+
+    @abstractmethod
+    def merge(self, other: Self) -> None: ...
+
+
+S = TypeVar("S", bound=Summary)
+
+
+def read(batch: Batch, column: object) -> Any:
+    """The values of one of a summary's columns."""
+    if column == ONE:
+        return np.broadcast_to(1.0, batch.rows)
+    return batch.arrays[column.value] if isinstance(column, Joined) else column
+
+
 class Scan:
-    """`same_policy`: on every row, the candidate's weight is the control's but for rounding."""
+    """Collects summaries, and fills them together when it is run."""
 
-    weights: Mapping[Role, WeightSummary]
-    extremes: Extremes
-    same_policy: bool
-    by_estimator: dict[Estimator, Sums]
-    by_metric: dict[str, Sums]
-    predictions: Span
-    by_group: dict[Grouping, dict[str, Accumulator]]
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, Summary], Summary] = {}
+        self._waiting: dict[str, tuple[Table, list[Summary]]] = {}
 
+    def add(self, logs: Table, summary: S) -> S:
+        """The summary, or an equal one that was added before."""
+        if (logs.view, summary) not in self._known:
+            self._known[logs.view, summary] = summary
+            self._waiting.setdefault(logs.view, (logs, []))[1].append(summary)
+        return cast("S", self._known[logs.view, summary])
 
-@dataclass(frozen=True)
-class Measure:
-    """How the two sides are compared on a metric. `usual` is a column to subtract from it."""
-
-    decider: Estimator
-    usual: str | None = None
-    groupings: Sequence[Grouping] = ()
-
-
-def scan_log(
-    clusters: Clusters,
-    weighted: Weighted,
-    estimators: Sequence[Estimator],
-    measures: Mapping[str, Measure],
-) -> Scan:
-    """`estimators` are of the reward. `measures` are by metric."""
-    rows, size, slots = weighted.rows, clusters.size, 1
-    aliases = {metric: f"m{index}" for index, metric in enumerate(measures)}
-    columns = Pair.columns(weighted)
-    if any(estimator.formula.uses_probability for estimator in estimators):
-        columns["probability"] = f"{weighted.weight('candidate')} * propensity"
-    columns |= {alias: sql.column(metric) for metric, alias in aliases.items()}
-    columns |= {f"{aliases[m]}_usual": sql.column(e.usual) for m, e in measures.items() if e.usual}
-    grouped = [(each, metric) for metric, measure in measures.items() for each in measure.groupings]
-    indexes = {each: f"g{n}" for n, each in enumerate(dict(grouped))}
-    columns |= {alias: grouping.index for grouping, alias in indexes.items()}
-    deciders = [measure.decider for measure in measures.values()]
-    if any(estimator.formula.per_request for estimator in estimators):
-        slot, slots = slot_of(rows), count_slots(clusters.logs)
-        first = f"min({slot}) OVER (PARTITION BY {request_of(rows)})"
-        columns |= {"slot": slot, "opens": f"({slot} = {first})::DOUBLE"}
-    if any(each.formula.uses_predictions for each in (*estimators, *deciders)):
-        columns |= {"q": "abgate_q", "v": "abgate_v"}
-
-    def sum_up(batches: Indexed) -> Summaries:
-        found: Summaries = {
-            key: Accumulator(size) for key in (*range(len(estimators)), *aliases.values())
-        }
-        found |= {key: Accumulator(size, len(key[0].values)) for key in grouped}
-        found |= {"candidate": WeightSummary(), "control": WeightSummary()}
-        found |= {"extremes": Extremes(), "differing": 0, "predicted": []}
-        for index, batch in batches:
-            given = {
-                key: batch[key]
-                for key in ("probability", "q", "v", "opens", "slot")
-                if key in batch
-            }
-            pair = Pair.of(batch, slots=slots, **given)
-            _note_weights(found, pair, batch)
-            rewards = pair.on(batch[aliases["reward"]]).candidate
-            for n, estimator in enumerate(estimators):
-                found[n].add(index, estimator.terms(rewards), _times(rewards, batch))
-            for metric, alias in aliases.items():
-                measure = measures[metric]
-                terms = pair.on(batch[alias], batch.get(f"{alias}_usual")).terms(measure.decider)
-                found[alias].add(index, terms, batch.get("s"))
-                for grouping in measure.groupings:
-                    groups = batch[indexes[grouping]]
-                    found[grouping, metric].add(index, terms, batch.get("s"), groups)
-        return found
-
-    found = clusters.summarise(rows.view, columns, sum_up, by=list(indexes.values()))
-    return Scan(
-        {"candidate": found["candidate"], "control": found["control"]},
-        found["extremes"],
-        not found["differing"],
-        {estimator: found[n].sums() for n, estimator in enumerate(estimators)},
-        {metric: found[alias].sums() for metric, alias in aliases.items()},
-        (float(min(found["predicted"], default=0)), float(max(found["predicted"], default=0))),
-        {each: {m: found[each, m] for g, m in grouped if g == each} for each in indexes},
-    )
+    def run(self) -> None:
+        """One query for each set of rows. Candidates differ in those only by `trained_until`."""
+        waiting, self._waiting = self._waiting, {}
+        for logs, summaries in waiting.values():
+            _merged(summaries, _query(logs, summaries))
 
 
-def _times(side: Rows, batch: Arrays) -> Array | None:
-    """How many impressions each row stands for, to one side."""
-    return batch.get("s") if side.times is None else side.times * batch.get("s", 1)
+def _query(logs: Table, summaries: Sequence[Summary]) -> list[Summary]:
+    columns, by = _columns_of(summaries)
+    # Joins stay in a query of their own, so that other SQL need not say which table it means.
+    joined = {c.value: f"abgate: column {n}" for n, c in enumerate(columns) if c.joins.clauses}
+    rows = logs.with_columns({n: v for v, n in joined.items()}, join=str(joins_of(columns)))
+    selected = {
+        c.value: sql.column(joined[c.value]) if c.value in joined else c.value for c in columns
+    }
+    fill = partial(_filled, summaries, curves.REPLICATES)
+    return Clusters(logs).reduce(rows.view, selected, by, fill, _merged)
 
 
-def _note_weights(found: Summaries, pair: Pair, batch: Arrays) -> None:
-    for role, side in (("candidate", pair.candidate), ("control", pair.control)):
-        if side:
-            found[role].add(side.w, side.mass, _times(side, batch))
-    found["extremes"] = found["extremes"].after(pair)
-    ours, theirs = (
-        1.0 if side is None else side.w if side.times is None else side.w * side.times
-        for side in (pair.candidate, pair.control)
-    )
-    found["differing"] += np.count_nonzero(
-        abs(ours - theirs) > SAME_POLICY_TOLERANCE * np.maximum(theirs, 1)
-    )
-    if "q" in batch:
-        found["predicted"] += [edge(batch[key]) for key in "qv" for edge in (np.min, np.max)]
+def _columns_of(summaries: Sequence[Summary]) -> tuple[list[Joined], list[str]]:
+    """The columns that they read, and the SQL of those that they group by."""
+    by = list(dict.fromkeys(column for each in summaries for column in each.grouped_by()))
+    wanted = [column for each in summaries for column in each.columns()]
+    columns = dict.fromkeys(c for c in (*wanted, *by) if isinstance(c, Joined) and c != ONE)
+    return list(columns), [column.value for column in by]
+
+
+def _filled(summaries: Sequence[Summary], groups: int, batches: Iterator[Batch]) -> list[Summary]:
+    fresh, by_rows = [replace(each) for each in summaries], defaultdict(list)
+    for summary in fresh:
+        by_rows[summary.left_out].append(summary)
+    for batch in batches:
+        for left_out, some in by_rows.items():
+            rows = batch if left_out is None else _without(batch, groups, left_out, some)
+            for summary in some if rows.rows else ():
+                summary.add(rows)
+    return fresh
+
+
+def _without(batch: Batch, groups: int, left_out: int, summaries: Sequence[Summary]) -> Batch:
+    """The summaries' columns without one group of users, as a single cluster."""
+    (columns, by), kept = _columns_of(summaries), batch.groups(groups) != left_out
+    arrays = {column.value: batch.arrays[column.value][kept] for column in columns}
+    alike = np.zeros(np.count_nonzero(kept), np.uint8)
+    return Batch(arrays, alike, [arrays[column] for column in by], None, 1)
+
+
+def _merged(ours: list[Summary], theirs: list[Summary]) -> list[Summary]:
+    for summary, other in zip(ours, theirs, strict=True):
+        summary.merge(other)
+    return ours

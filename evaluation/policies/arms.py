@@ -1,12 +1,11 @@
 """A log whose traffic was split at random among several policies."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
-from evaluation.ope.contest import Side
 from evaluation.policies.policy import Policy
 
 MAX_ARMS = 50
@@ -72,16 +71,16 @@ class Arms:
         found = {name for (name,) in logs.engine.rows(query)}
         return [name for name in self.names if name in found]
 
-    def sides(self, *sides: tuple[Policy | None, list[str]]) -> list[Side]:
-        """Each policy on the rows of its arms. Only days that have rows for every side count."""
-        shared = self.on_shared_days(*(names for _, names in sides))
+    def weighted(self, policies: Sequence[Policy], served: Sequence[list[str]]) -> list[Policy]:
+        """Each policy on the rows of its own arms. Only days that have rows for all count."""
+        shared = self.on_shared_days(*served)
         return [
-            Side(
+            replace(
                 policy,
-                f"CASE WHEN {shared} AND {self.holds(*names)} "
+                arm_weight=f"CASE WHEN {shared} AND {self.holds(*names)} "
                 f"THEN 1 / {self.share_of(*names)} ELSE 0 END",
             )
-            for policy, names in sides
+            for policy, names in zip(policies, served, strict=True)
         ]
 
     def on_shared_days(self, *groups: list[str]) -> str:

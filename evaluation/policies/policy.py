@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
+from zlib import crc32
 
 from evaluation.data.joins import Joined, joins_of, kept, left_join, packed, together
 from evaluation.data.positions import by_slot, count_slots, over_request, request_keys, slot_of
@@ -17,10 +17,13 @@ from evaluation.engines.sql import ROW
 # Where a list has the logged item. From `_ELSEWHERE` on, the codes count the slots.
 _IN_PLACE, _NOWHERE, _ELSEWHERE = range(3)
 
-# Gives a part's chance of each logged item, from an alias for its joins.
-Chance = Callable[[str], Joined]
-# Gives a part's chance of each logged list so far, from the log, an alias, and its item's chance.
-Prefix = Callable[[Table, str, Chance], Joined]
+# How far a logged propensity may lie from the logging policy's probability, relatively.
+PROPENSITY_TOLERANCE = 0.005
+# How far a candidate's weights may lie from its control's, for the two to be one policy.
+SAME_POLICY_TOLERANCE = 0.001
+
+# From the log and a part's probability of each item, its probability of each list so far.
+Prefix = Callable[[Table, Joined], Joined]
 
 
 class Pool(NamedTuple):
@@ -74,19 +77,25 @@ class Part:
 
 @dataclass(frozen=True)
 class Policy:
-    """`answered` is SQL that is false on rows where the policy leaves the choice to production.
+    """A mixture of `parts`. With none, it is the logged rows as they are: of one `arm`, or all.
 
+    `answered` is SQL that is false on rows where the policy leaves the choice to production.
     `ranker` is what it shows when it does not explore, if that is fixed. `slate` is SQL for its
-    chance of the whole list. A policy that is `reused` has its costly joins kept.
+    probability of the whole list. A policy that is `reused` has its costly joins kept.
     `unlogged_mass` is the user's word on the most that it puts where production hardly goes.
+    One that is estimated on some arms alone has `arm_weight`: SQL for how many rows of the log
+    each row stands for, which is 0 in the other arms.
     """
 
-    parts: tuple[Part, ...]
+    parts: tuple[Part, ...] = ()
     answered: str | None = None
     ranker: "Policy | None" = None
     slate: str | None = None
     reused: bool = False
     unlogged_mass: float | None = None
+    name: str = "the policy"
+    arm: str | None = None
+    arm_weight: str | None = None
 
     @property
     def deterministic(self) -> bool:
@@ -151,20 +160,16 @@ def logged_keys(logs: Table, keys: Sequence[str]) -> str:
     return f"(SELECT {columns}{count} FROM {logs.view} GROUP BY ALL)"
 
 
-def probability(logs: Table, policy: Policy, alias: str) -> Joined:
-    """The policy's chance of each row's item at its position."""
-    found = [_matched(logs, policy, part, f"{alias}{n}") for n, part in enumerate(policy.parts)]
-    return _mixed(policy, found)
+def probability(logs: Table, policy: Policy) -> Joined:
+    """The policy's probability of each row's item at its position."""
+    return _mixed(policy, [_matched(logs, policy, part) for part in policy.parts])
 
 
-def prefix_probability(logs: Table, policy: Policy, alias: str) -> Joined | None:
-    """The policy's chance of each row's list so far, if all its parts can tell it."""
-    found = []
-    for n, part in enumerate(policy.parts):
-        if part.prefix is None:
-            return None
-        item = partial(_matched, logs, policy, part)
-        found.append(part.prefix(logs, f"{alias}_prefix{n}", item))
+def prefix_probability(logs: Table, policy: Policy) -> Joined | None:
+    """The policy's probability of each row's list so far, if all its parts can tell it."""
+    if not all(part.prefix for part in policy.parts):
+        return None
+    found = [p.prefix(logs, _matched(logs, policy, p)) for p in policy.parts if p.prefix]
     return _mixed(policy, found)
 
 
@@ -172,9 +177,9 @@ def with_value(logs: Table, name: str, value: Joined) -> Table:
     return logs.with_columns({name: value.value}, join=str(value.joins))
 
 
-def fixed_prefix(logs: Table, _: str, chance: Chance) -> Joined:
+def fixed_prefix(logs: Table, item: Joined) -> Joined:
     """1 down to the first item that has no chance. Grouping is far quicker than a window."""
-    keys, slot, item = request_keys(logs), slot_of(logs, "l.position"), chance("p")
+    keys, slot = request_keys(logs), slot_of(logs, "l.position")
     named = "".join(f"l.{key} AS abgate_{key}, " for key in keys)
     breaks = logs.engine.store(f"""
         SELECT {named}min({slot}) AS first_miss FROM {logs.view} l {item.joins}
@@ -185,18 +190,17 @@ def fixed_prefix(logs: Table, _: str, chance: Chance) -> Joined:
     return Joined(f"coalesce({slot} < {found}.first_miss, true)::DOUBLE", left_join(found, on))
 
 
-def shuffled_prefix(logs: Table, alias: str, chance: Chance) -> Joined:
+def shuffled_prefix(logs: Table, item: Joined) -> Joined:
     """Of a list that is drawn uniformly, in turn from the items that are left."""
-    item = chance(alias)
     left = f"(1 / nullif({item.value}, 0) - {slot_of(logs, 'l.position')})"
     step = f"CASE WHEN {left} > 0.5 THEN -ln({left}) ELSE -1e6 END"
     return Joined(f"exp(sum({step}) {over_request(logs, so_far=True)})", item.joins)
 
 
-def equal_prefix(items: int, logs: Table, alias: str, chance: Chance) -> Joined:
+def equal_prefix(items: int, logs: Table, item: Joined) -> Joined:
     """The same, where every key has as many `items`."""
     steps = [1 / (items - slot) if slot < items else 0 for slot in range(count_slots(logs))]
-    by_length, unbroken = accumulate(steps, mul), fixed_prefix(logs, alias, chance)
+    by_length, unbroken = accumulate(steps, mul), fixed_prefix(logs, item)
     return Joined(f"({by_slot(logs, by_length, 'l.position')} * {unbroken.value})", unbroken.joins)
 
 
@@ -205,7 +209,7 @@ def _mixed(policy: Policy, chances: Sequence[Joined]) -> Joined:
     return Joined(f"({' + '.join(terms)})", joins_of(chances))
 
 
-def _matched(logs: Table, policy: Policy, part: Part, alias: str) -> Joined:
+def _matched(logs: Table, policy: Policy, part: Part) -> Joined:
     if (table := part.table) is None:
         return Joined(part.chance)
     if policy.reused and part.lists:
@@ -214,11 +218,13 @@ def _matched(logs: Table, policy: Policy, part: Part, alias: str) -> Joined:
     if policy.reused and part.look_up and _is_long(logs, table):
         return part.look_up(logs)
     if policy.reused and _is_long(logs, table):
-        return kept(logs, _joined(logs, table, "p"))
-    return _joined(logs, table, alias)
+        return kept(logs, _joined(logs, table))
+    return _joined(logs, table)
 
 
-def _joined(logs: Table, table: Table, alias: str) -> Joined:
+def _joined(logs: Table, table: Table) -> Joined:
+    # Named after what is joined, so that a query makes each join once, whoever asks for it.
+    alias = f"{table.view}_{crc32(repr(table.keys).encode())}"
     on = sql.join_on((*table.keys, "item_id"), ("l", logs), (alias, table))
     join = left_join(f"{table.view} {alias}", on)
     return Joined(f"coalesce({chance_in(table, alias)}, 0)::DOUBLE", join)
@@ -239,15 +245,15 @@ def at_every_slot(rows: Table, logs: Table, policy: Policy) -> Table:
         rows.types,
     )
     chances = []
-    for n, part in enumerate(policy.parts):
+    for part in policy.parts:
         if part.lists:
             place = place_in(logs, part.lists, "l.abgate_slot")
             is_here = f"({place.value} = {slot_of(logs, 'l.position')})::DOUBLE"
             chances.append(Joined(is_here, place.joins))
         elif part.table and "position" in part.table.keys:
-            chances.append(_joined(moved, part.table, f"p{n}"))
+            chances.append(_joined(moved, part.table))
         else:
-            chances.append(_matched(logs, policy, part, f"p{n}"))
+            chances.append(_matched(logs, policy, part))
     return with_value(moved, "probability", _mixed(policy, chances))
 
 

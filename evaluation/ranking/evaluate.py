@@ -1,6 +1,6 @@
 """Scores a candidate and a baseline on the same users."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +25,7 @@ from evaluation.ranking.names import Metric
 from evaluation.ranking.ratings import Ratings
 from evaluation.ranking.scores import Census, Scores, finite_span
 from evaluation.ranking.shards import Shard
-from evaluation.results import Claim, MetricResult, RuleResult
+from evaluation.results import Claim, Interval, MetricResult, RuleResult
 
 # A model's tables by stage: "recommendations", "retrieved" or both.
 Model = Mapping[str, Table]
@@ -165,10 +165,12 @@ def result_of(metric: Metric, measured: Measured, alpha: float) -> MetricResult:
     return measured.result(metric, alpha)
 
 
-def comparison_of(claim: Claim, measured: Measured, alpha: float) -> RuleResult:
+def comparison_of(
+    claim: Claim, measured: Measured, alpha: float, replicates: Sequence[Interval] = ()
+) -> RuleResult:
     if isinstance(measured, Unavailable):
         return RuleResult(claim, "no evidence", reason=measured.reason)
-    return measured.compare(claim, alpha)
+    return measured.compare(claim, alpha, replicates)
 
 
 def per_user_frame(measured: Mapping[Metric, Measured]) -> pd.DataFrame:

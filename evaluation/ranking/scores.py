@@ -1,23 +1,25 @@
 """Compares a candidate with a baseline on one metric, from each user's sums."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from evaluation.ranking.names import Metric
-from evaluation.results import Claim, Counts, MetricResult, RuleResult, Span, finite
+from evaluation.results import Claim, Counts, Interval, MetricResult, RuleResult, Span, finite
 from evaluation.stats import significance
 from evaluation.stats.intervals import (
     Array,
     Jackknife,
     Statistic,
-    judge,
-    padded_bound,
+    adverse_bound,
+    decide,
+    interval_of,
     possible_range,
     surplus,
+    with_replicates,
     within,
 )
 
@@ -100,7 +102,10 @@ class Scores:
             counts=counts,
         )
 
-    def compare(self, claim: Claim, alpha: float) -> RuleResult:
+    def compare(
+        self, claim: Claim, alpha: float, replicates: Sequence[Interval] = ()
+    ) -> RuleResult:
+        """`replicates` give the error of an estimated position curve, if the ratings use one."""
         paired = self.value("baseline") is not None
         if self.value("candidate") is None or not (paired or claim.absolute):
             return RuleResult(claim, "no evidence", reason=self._lack())
@@ -108,13 +113,14 @@ class Scores:
         ours, theirs = self.heaviest * np.array(list(itertools.product(self.span, repeat=2))).T
         possible = {key: np.full(4, self.heaviest) for key in self.sums}
         possible |= {"candidate": ours, "baseline": theirs}
-        lower, upper = (padded_bound(statistic, self.sums, possible, alpha, s) for s in (-1, 1))
+        lower, upper = (adverse_bound(statistic, self.sums, possible, alpha, s) for s in (-1, 1))
         baseline = Jackknife.of(self.mean("baseline"), self.sums) if paired else None
         centre = Jackknife.of(statistic, self.sums)
-        found = judge(claim, centre, (lower, upper), baseline, len(self.users), alpha)
+        found = interval_of(claim, centre, (lower, upper), baseline, len(self.users))
         # The top of a span may be only the most that was seen.
         span = (0.0 if self.span[0] >= 0 else -np.inf), np.inf
-        return within(found, possible_range(claim, span, found.baseline))
+        found = within(found, possible_range(claim, span, found.baseline))
+        return decide(claim, with_replicates(found, replicates, alpha) if replicates else found)
 
     def _lack(self) -> str:
         alone = "baseline" not in self.sums and self.value("candidate") is not None
@@ -150,13 +156,15 @@ class Census:
         reason = "It is exact for these lists, so there is no test."
         return MetricResult(self.candidate, self.baseline, users=self.size, reason=reason)
 
-    def compare(self, claim: Claim, alpha: float) -> RuleResult:
+    def compare(
+        self, claim: Claim, alpha: float, replicates: Sequence[Interval] = ()
+    ) -> RuleResult:
         if self.baseline is None and not claim.absolute:
             return RuleResult(claim, "no evidence", reason=NO_BASELINE)
         margin = surplus(claim, lambda _: self.candidate, lambda _: self.baseline)({})
         baseline = None if self.baseline is None else Jackknife(self.baseline, 0, np.inf)
         exact = Jackknife(margin, 0, np.inf)
-        found = judge(claim, exact, (margin, margin), baseline, self.size, alpha)
+        found = decide(claim, interval_of(claim, exact, (margin, margin), baseline, self.size))
         # With no sampling error, a value right at a guardrail's limit is within it.
         at_limit = margin == 0 and found.value is not None and not claim.is_goal
         return replace(found, outcome="met") if at_limit else found

@@ -1,14 +1,15 @@
 """Jackknife intervals for any function of sums that are kept per cluster."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
-from evaluation.results import Claim, Estimate, RuleResult, Span, finite
+from evaluation.errors import Unavailable
+from evaluation.results import Claim, Estimate, Interval, Outcome, RuleResult, Span, finite
 
 Array = NDArray[np.float64]
 # Named sums: one value per cluster, or one total. "n" counts rows, and so does "control n"
@@ -16,11 +17,11 @@ Array = NDArray[np.float64]
 Sums = Mapping[str, Any]
 Statistic = Callable[[Sums], Any]
 
-Interval = TypeVar("Interval", Estimate, RuleResult)
+Bounded = TypeVar("Bounded", Estimate, Interval)
 
 POWER = 0.8
 PSEUDO_OBSERVATIONS = 2
-# At this alpha a bound has no sampling error in it, only the padding and the missing mass.
+# At this alpha a bound has no sampling error in it, only pseudo-observations and missing mass.
 NO_SAMPLING_ERROR = 0.5
 TOO_FEW_USERS = "Too few users carry weight for an interval."
 
@@ -45,7 +46,7 @@ class Jackknife:
 
     def reach(self, alpha: float) -> float:
         """The distance from the value to a one-sided bound that is wrong `alpha` of the time."""
-        return critical_value(self.degrees, alpha) * self.error
+        return _half_width(self.degrees, self.error, alpha)
 
     def estimate(self, alpha: float) -> Estimate:
         reach = self.reach(alpha)
@@ -63,33 +64,37 @@ def _degrees(clusters: Sums) -> float:
 
 def critical_value(degrees: float, alpha: float) -> float:
     """Student's t. Under one degree of freedom there is no evidence to speak of."""
-    return float(special.stdtrit(degrees, 1 - alpha)) if degrees >= 1 else np.inf
+    # Imported here, since Airflow loads this module to parse a study.
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, 1 - alpha)) if degrees >= 1 else np.inf
 
 
-def padded_bound(
+def _half_width(degrees: float, error: float, alpha: float) -> float:
+    return 0.0 if alpha == NO_SAMPLING_ERROR else critical_value(degrees, alpha) * error
+
+
+def adverse_bound(
     statistic: Statistic, clusters: Sums, possible_rows: Sums, alpha: float, side: int
 ) -> float:
-    """The lower (side -1) or upper (side 1) bound after adding the most adverse possible rows.
+    """The lower (side -1) or upper (side 1) bound, after adding adverse pseudo-observations.
 
     A rare, costly outcome that the sample happened to miss leaves no trace in its variance. The
-    imaginary rows stand in for it.
+    most adverse of the `possible_rows` stands in for it.
     """
+    totals = {
+        key: sums.sum() + PSEUDO_OBSERVATIONS * possible_rows[key] for key, sums in clusters.items()
+    }
     with np.errstate(all="ignore"):
-        outcomes = statistic(
-            {
-                key: sums.sum() + PSEUDO_OBSERVATIONS * possible_rows[key]
-                for key, sums in clusters.items()
-            }
-        )
-    adverse = int(np.argmax(side * outcomes))
-    padded = Jackknife.of(
+        adverse = int(np.argmax(side * statistic(totals)))
+    found = Jackknife.of(
         statistic,
         {
             key: np.append(sums, [possible_rows[key][adverse]] * PSEUDO_OBSERVATIONS)
             for key, sums in clusters.items()
         },
     )
-    bound = padded.value + side * critical_value(_degrees(clusters), alpha) * padded.error
+    bound = found.value + side * _half_width(_degrees(clusters), found.error, alpha)
     return side * np.inf if np.isnan(bound) else bound
 
 
@@ -102,29 +107,26 @@ def surplus(claim: Claim, candidate: Statistic, baseline: Statistic) -> Statisti
     )
 
 
-def judge(
+def interval_of(
     claim: Claim,
     centre: Jackknife,
-    bounds: tuple[float, float],
+    bounds: Span,
     baseline: Jackknife | None,
     size: int,
-    alpha: float,
-) -> RuleResult:
-    """Turn a surplus and its bounds into an outcome, restated as a lift or as the metric."""
+) -> Interval:
+    """Restate a surplus and its bounds as a lift, or as the metric for an absolute claim."""
     lower, upper = min(bounds[0], centre.value), max(bounds[1], centre.value)
     level = abs(baseline.value) if baseline else 0.0
     if not claim.absolute and level == 0:
         reason = f"The baseline's {claim.metric} is 0, so a relative change has no meaning."
-        return RuleResult(claim, "unsettled", baseline=0.0, size=size, reason=reason)
+        return Interval(baseline=0.0, size=size, reason=reason)
     scale = claim.sign if claim.absolute else 1 / level
     low, high = sorted(claim.threshold + scale * bound for bound in (lower, upper))
-    detectable = centre.value - lower + float(special.ndtri(POWER)) * centre.error
-    return RuleResult(
-        claim,
-        "met" if lower > 0 else "missed" if upper < 0 else "unsettled",
-        finite(claim.threshold + scale * centre.value),
-        finite(low),
-        finite(high),
+    detectable = centre.value - lower + NormalDist().inv_cdf(POWER) * centre.error
+    return Interval(
+        value=finite(claim.threshold + scale * centre.value),
+        lower=finite(low),
+        upper=finite(high),
         baseline=baseline.value if baseline else None,
         size=size,
         detectable=finite(abs(scale) * detectable),
@@ -133,20 +135,73 @@ def judge(
     )
 
 
+def with_replicates(found: Bounded, replicates: Sequence[Bounded], alpha: float) -> Bounded:
+    """Widen an interval by the error of something that was estimated from the same rows.
+
+    Each replicate is the same interval with no sampling error, worked out without one group of
+    users. The jackknife over the groups gives the joint error of the estimate and the figure.
+    """
+    if found.lower is None or found.upper is None:
+        return found
+    figures = np.array([(each.value, each.lower, each.upper) for each in replicates], np.float64)
+    if np.isnan(figures).any() or len(replicates) < 2:
+        return without_bounds(found, TOO_FEW_USERS)
+    values, bounds, degrees = figures[:, :1], figures[:, 1:], len(replicates) - 1
+    low, high = found.value + (bounds - values).mean(axis=0)
+    below, above = critical_value(degrees, alpha) * np.sqrt(degrees * bounds.var(axis=0))
+    return widened(found, max(found.lower - low + below, 0), max(high + above - found.upper, 0))
+
+
+def widened(found: Bounded, below: float, above: float) -> Bounded:
+    """Move the bounds out by those amounts. A claim then takes as much more to settle."""
+    assert found.lower is not None and found.upper is not None, "Only an interval can be widened."
+    found = replace(found, lower=float(found.lower - below), upper=float(found.upper + above))
+    if isinstance(found, Estimate):
+        return found
+    detectable = found.detectable and float(found.detectable + max(below, above))
+    return replace(found, detectable=detectable, spread=None)
+
+
+def without_bounds(found: Bounded, reason: str) -> Bounded:
+    """The value alone, where no interval can be trusted."""
+    found = replace(found, lower=None, upper=None, reason=found.reason or reason)
+    return found if isinstance(found, Estimate) else replace(found, detectable=None, spread=None)
+
+
 def possible_range(claim: Claim, span: Span, control: float | None) -> Span:
-    """What a claim's figure can be, for a metric within `span`."""
-    if claim.absolute:
-        return span
-    if control:
-        least, most = ((end - control) / abs(control) for end in span)
-    else:
-        least, most = -1.0 if span[0] >= 0 else -np.inf, np.inf
-    return (least, most) if claim.higher_is_better else (-most, -least)
+    """What a claim's figure can be, for a metric within `span`.
+
+    It always takes in the threshold, so that cutting an interval to it never settles a claim.
+    """
+    least, most = span
+    if not claim.absolute:
+        if control:
+            least, most = ((end - control) / abs(control) for end in span)
+        else:
+            least, most = -1.0 if span[0] >= 0 else -np.inf, np.inf
+        least, most = (least, most) if claim.higher_is_better else (-most, -least)
+    return min(least, claim.threshold), max(most, claim.threshold)
 
 
-def within(found: Interval, possible: Span) -> Interval:
-    """Without the part of its interval that is impossible. An impossible value is left to show."""
+def within(found: Bounded, possible: Span) -> Bounded:
+    """Cut an interval to what is possible. An impossible value is left to show."""
     if found.value is None or found.lower is None or found.upper is None:
         return found
     least, most = min(possible[0], found.value), max(possible[1], found.value)
     return replace(found, lower=max(found.lower, least), upper=min(found.upper, most))
+
+
+def outcome_of(claim: Claim, found: Interval) -> Outcome:
+    """Which side of the threshold the whole interval lies on."""
+    above = found.lower is not None and found.lower > claim.threshold
+    below = found.upper is not None and found.upper < claim.threshold
+    # A lift is already turned so that more is better.
+    met, missed = (below, above) if claim.absolute and claim.sign < 0 else (above, below)
+    return "met" if met else "missed" if missed else "unsettled"
+
+
+def decide(claim: Claim, found: Interval | Unavailable) -> RuleResult:
+    """The outcome of a claim, from the interval that is shown and from nothing else."""
+    if isinstance(found, Unavailable):
+        return RuleResult(claim, "no evidence", reason=found.reason)
+    return RuleResult(claim, outcome_of(claim, found), **vars(found))

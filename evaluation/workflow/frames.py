@@ -16,13 +16,13 @@ from evaluation.data.tables import TableInput
 from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
-from evaluation.ope.evaluate import Question
+from evaluation.ope.weighing import Question
 from evaluation.results import Claim
 from evaluation.settings import Candidate, ColumnPolicy, Logs, Setup
 from evaluation.workflow.catalogue import Items
 from evaluation.workflow.inputs import CandidateInput
 from evaluation.workflow.log import Log
-from evaluation.workflow.off_policy import OffPolicyTrial
+from evaluation.workflow.off_policy import OffPolicyTrial, check_trials
 from evaluation.workflow.production import Production
 
 _OUR_COLUMNS = {name for each in (LOGS, POLICY, PREDICTIONS, RATINGS) for name in each.columns}
@@ -98,6 +98,10 @@ def profile_log(
         production = Production(Log(setup, lambda *_: table, required=setup.policy_columns()))
         profiles = production.profiles()
         if candidate and all_usable(profiles):
-            trial = OffPolicyTrial(production, CandidateInput(candidate, "policy"), Items())
-            profiles |= trial.profiles(Question([], [Claim("reward")], 0.05))
+            given, question = (
+                CandidateInput(candidate, "policy"),
+                Question([], [Claim("reward")], 0.05),
+            )
+            [own] = check_trials([OffPolicyTrial(production, given, Items(), question)])
+            profiles |= own
     return list(chain(*profiles.values()))

@@ -1,34 +1,32 @@
-"""One candidate on the log: its control, its checks, and then its estimates."""
+"""Candidates on the log: each one's control and checks, and one scan that evaluates them all."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
 from evaluation.checks.arms import shared_days
+from evaluation.checks.check import Thresholds
 from evaluation.checks.control import unasked_log
 from evaluation.checks.estimated import as_estimated
-from evaluation.checks.observations import (
-    Profiles,
-    all_usable,
-    lacking,
-    shape,
-    usable,
-)
+from evaluation.checks.observations import Profiles, all_usable, lacking, shape, usable
 from evaluation.checks.policy import profile_predictions
 from evaluation.checks.repeats import profile_repeats
-from evaluation.checks.weights import profile_weights
+from evaluation.checks.weights import OF_COVERAGE, WeightChecks
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.errors import Unavailable
-from evaluation.ope.contest import Contest, Setting
-from evaluation.ope.curve_error import widened_answer
-from evaluation.ope.doubts import doubted_answer
-from evaluation.ope.evaluate import Answer, Question, evaluate_policy, lack_of
-from evaluation.ope.reward_model import Features
-from evaluation.ope.weighted import Weighted, weigh
+from evaluation.ope.advice import Limits, best_option
+from evaluation.ope.comparison import Comparison
+from evaluation.ope.evaluate import Answer, evaluate
+from evaluation.ope.scan import Scan
+from evaluation.ope.weighing import Question, Weighing
+from evaluation.policies.policy import Policy
+from evaluation.results import Option, Traffic
+from evaluation.stats.traffic import traffic_of
 from evaluation.workflow import control
 from evaluation.workflow.catalogue import Items
-from evaluation.workflow.control import Contender
 from evaluation.workflow.inputs import CandidateInput
 from evaluation.workflow.policies import PolicySource
 from evaluation.workflow.production import Production
@@ -39,37 +37,40 @@ NO_POLICY = Unavailable(
     "The candidate has no `policy`, and its recommendations can serve as one only where the log "
     "has user_id and position."
 )
+INVALID = Unavailable("Its inputs did not pass validation.")
 _UNJUDGED = "The log's rules cannot be judged."
+# Memory grows with the sets of weights in a scan. More candidates than fit take another scan.
+_WEIGHTS_PER_SCAN = 12
 
 
 class OffPolicyTrial:
-    """Without `reused`, the policy weighs the log once, and no join is kept."""
+    """One candidate and what is asked of it. Unless it is `reused`, no join of it is kept."""
 
     def __init__(
-        self, production: Production, given: CandidateInput, items: Items, reused: bool = True
+        self,
+        production: Production,
+        given: CandidateInput,
+        items: Items,
+        question: Question,
+        reused: bool = True,
     ) -> None:
-        self._production, self._given, self._items, self._reused = production, given, items, reused
+        self.production, self.question = production, question
+        self._given, self._items, self._reused = given, items, reused
 
     @cached_property
     def logs(self) -> Table:
-        return after_training(self._production.logs, self._given.spec.training_end)
+        return after_training(self.production.logs, self._given.spec.training_end)
 
     @cached_property
     def source(self) -> PolicySource | None:
         """None for a candidate that is production itself, or that has no policy."""
-        return self._production.candidate_source(self._given, self.logs, self._reused)
-
-    @property
-    def has_policy(self) -> bool:
-        return bool(self.source or self._given.spec.policy)
+        return self.production.candidate_source(self._given, self.logs, self._reused)
 
     @cached_property
-    def control(self) -> Contender:
-        production, asked = self._production, self._production.control
-        if self._control_source:
-            return Contender(
-                f"the policy in {self._control_source.title}", self._control_source.policy
-            )
+    def control(self) -> Policy:
+        production, asked = self.production, self.production.control
+        if source := self._control_source:
+            return replace(source.policy, name=f"the policy in {source.title}")
         if asked.arm is not None:
             return control.of_arm(production, asked.arm)
         deterministic = self.source is None or self.source.policy.deterministic
@@ -78,23 +79,10 @@ class OffPolicyTrial:
         return control.LOGGED
 
     @cached_property
-    def contest(self) -> Contest:
-        production, items = self._production, self._items
-        ours, theirs = control.sides_of(production, self.logs, self._candidate, self.control)
-        # A user's past would tell their arm, and with it their weights.
-        earlier = None if production.arms else production.log.whole.matching()
-        setting = Setting(
-            production.logger,
-            production.eligible,
-            production.curve,
-            items.table,
-            items.category,
-            earlier,
-        )
-        return Contest(self.logs, ours, theirs, setting)
-
     def faults(self) -> Profiles:
-        """The part of `profiles` that says whether anything can be computed."""
+        """The checks that say whether anything can be computed."""
+        if not self._has_policy:
+            return {"policy": [lacking(_UNJUDGED, NO_POLICY)]} if self.question.claims else {}
         if self._given.spec.training_end and not usable(remaining := list(shape(self.logs))):
             return {"policy": remaining}
         profiles: Profiles = {"policy": self.source.faults() if self.source else []}
@@ -102,82 +90,175 @@ class OffPolicyTrial:
             profiles["predictions"] = profile_predictions(self.logs, self._predictions)
         if self._control_source:
             profiles["control"] = self._control_source.faults()
-        if all_usable(profiles) and (arms := self._production.arms):
-            served = control.arms_of(self._production, self.logs, self._candidate, self.control)
-            if any(names != arms.names for names in served):
-                profiles["arms"] = shared_days(arms, self.logs, served)
+        if all_usable(profiles) and (arms := self.production.arms) and self._own_arms:
+            profiles["arms"] = shared_days(arms, self.logs, self._own_arms)
         return profiles
 
-    def profiles(self, question: Question) -> Profiles:
-        if not self.has_policy:
-            return {"policy": [lacking(_UNJUDGED, NO_POLICY)]} if question.claims else {}
-        if not all_usable(profiles := self.faults()):
-            return profiles
-        asked = self._production.control
-        if (
-            self.control.is_the_log
-            and not asked.logged
-            and any(not c.absolute for c in question.claims)
-        ):
-            profiles["control"] = unasked_log(self.logs)
-        if question.claims and (lack := lack_of(self.contest, question.deciding)):
-            profiles["coverage"] = [lacking(f"{question.deciding.label} cannot decide.", lack)]
-        profiles |= self._weight_profiles(question)
-        if self._production.given.estimates_propensities:
-            profiles = {suite: as_estimated(each) for suite, each in profiles.items()}
-        return profiles | {"repeats": list(profile_repeats(self.contest))}
-
-    def answer(self, question: Question) -> Answer | Unavailable:
-        """Its `faults` must have found none."""
-        if not self.has_policy:
+    @cached_property
+    def weighing(self) -> Weighing | Unavailable:
+        if not self._has_policy:
             return NO_POLICY
-        given, contest = self._production.given, self.contest
-        rewards = self._predictions or Features(
-            [*given.segments, *given.features], self._items.table
+        if not all_usable(self.faults):
+            return INVALID if self._given.spec.policy else NO_POLICY
+        production, both = self.production, [self._candidate, self.control]
+        if production.arms and self._own_arms:
+            both = production.arms.weighted(both, self._own_arms)
+        comparison = Comparison(
+            self.logs,
+            candidate=both[0],
+            control=both[1],
+            logger=production.logger,
+            eligible=production.eligible,
+            curve=production.curve,
+            items=self._items.table,
+            category=self._items.category,
+            # A user's past would tell their arm, and with it their weights.
+            history=None if production.arms else production.log.whole.matching(),
+            predictions=self._predictions,
+            features=[*production.given.segments, *production.given.features],
         )
-        if isinstance(first := evaluate_policy(contest, question, rewards), Unavailable):
-            return first
+        return Weighing(comparison, self.question)
 
-        def answer_of(varied: Contest, asked: Question) -> Answer:
-            answer = evaluate_policy(varied, asked, rewards, like=first)
-            assert isinstance(answer, Answer), "A variation lacks nothing that the first had."
-            return answer
+    def weight_checks(self, scan: Scan) -> dict[str, WeightChecks]:
+        """By suite: those of the deciding weights, and of any others that are reported."""
+        if isinstance(weighing := self.weighing, Unavailable):
+            return {}
+        checks = {}
+        for model, estimator in self.question.click_models.items():
+            weighted = weighing.weights[model]
+            if isinstance(weighted, Unavailable) or weighing.lack_of_weights(estimator):
+                continue
+            for role, weights in weighted.items():
+                if model == weighing.click_model:
+                    suite = "coverage" if role == "candidate" else "coverage of the control"
+                    name = estimator.label
+                else:
+                    suite = f"{BESIDE}{model.name} weights"
+                    name = f"{'ips' if model.is_plain else estimator.label}, which does not decide"
+                if not weights.are_logged and (
+                    role == "candidate" or model == weighing.click_model
+                ):
+                    title = f"The {role}'s weights for {name}"
+                    checks[suite] = WeightChecks(weighing.comparison, model, weights, title, scan)
+        return checks
 
-        answer = widened_answer(first, question, contest, answer_of)
-        return doubted_answer(answer, question, contest, answer_of)
+    def profiles(self, weight_checks: dict[str, WeightChecks]) -> Profiles:
+        """All that is checked of this candidate, once the scan has run."""
+        profiles, question = dict(self.faults), self.question
+        if isinstance(weighing := self.weighing, Unavailable):
+            return profiles
+        is_unasked = not (self.control.parts or self.control.arm or self.production.control.logged)
+        if is_unasked and any(not claim.absolute for claim in question.claims):
+            profiles["control"] = unasked_log(self.logs)
+        if question.claims and (lack := weighing.lack_of_weights(question.deciding)):
+            profiles["coverage"] = [lacking(f"{question.deciding.label} cannot decide.", lack)]
+        profiles |= {suite: checks.profile() for suite, checks in weight_checks.items()}
+        if self.production.given.estimates_propensities:
+            profiles = {suite: as_estimated(each) for suite, each in profiles.items()}
+        return profiles | {"repeats": list(profile_repeats(weighing.comparison))}
+
+    @property
+    def _has_policy(self) -> bool:
+        return bool(self.source or self._given.spec.policy)
 
     @cached_property
-    def _candidate(self) -> Contender:
-        if self.source:
-            return Contender("the candidate", self.source.policy)
-        return control.ranker_or_log(self._production, self.logs)
+    def _candidate(self) -> Policy:
+        return (
+            self.source.policy if self.source else control.ranker_or_log(self.production, self.logs)
+        )
+
+    @cached_property
+    def _own_arms(self) -> list[list[str]] | None:
+        return control.own_arms(self.production, self.logs, self._candidate, self.control)
 
     @cached_property
     def _control_source(self) -> PolicySource | None:
-        return self._production.control_source(self.logs)
+        return self.production.control_source(self.logs)
 
     @cached_property
     def _predictions(self) -> Table | None:
-        return self._production.predictions(self._given, self.logs)
+        return self.production.predictions(self._given, self.logs)
 
-    def _weight_profiles(self, question: Question) -> Profiles:
-        profiles, deciding = {}, question.deciding
-        others = {each.formula.weighting: each for each in reversed(question.estimators)}
-        for weighting, estimator in (others | {deciding.formula.weighting: deciding}).items():
-            weighted = weigh(self.contest, weighting)
-            if not isinstance(weighted, Weighted) or lack_of(self.contest, estimator):
-                continue
-            if estimator is deciding:
-                for role in weighted.cells:
-                    suite = "coverage" if role == "candidate" else "coverage of the control"
-                    title = f"The {role}'s weights for {estimator.label}"
-                    profiles[suite] = profile_weights(self.contest, weighted, role, title)
-            elif "candidate" in weighted.cells:
-                name = "ips" if weighting == "item" else estimator.label
-                title = f"The candidate's weights for {name}, which does not decide"
-                suite = f"{BESIDE}{weighting} weights"
-                profiles[suite] = profile_weights(self.contest, weighted, "candidate", title)
-        return profiles
+
+@dataclass(frozen=True)
+class TrialResult:
+    """`option` would settle an open rule. `traffic` sizes the A/B test of a goal that is met."""
+
+    profiles: Profiles
+    answer: Answer | Unavailable
+    option: Option | None = None
+    traffic: Traffic | None = None
+
+
+def check_trials(trials: Sequence[OffPolicyTrial]) -> Iterator[Profiles]:
+    """Each candidate's checks, with no estimate of its reward."""
+    for some in _by_scan(trials):
+        scan = Scan()
+        checks = [trial.weight_checks(scan) for trial in some]
+        scan.run()
+        yield from map(OffPolicyTrial.profiles, some, checks)
+
+
+def run_trials(
+    trials: Sequence[OffPolicyTrial], thresholds: Thresholds | None = None
+) -> Iterator[TrialResult]:
+    """Each candidate's answer. With `thresholds`, also its checks and what to do next."""
+    for some in _by_scan(trials):
+        scan = Scan()
+        checks = [trial.weight_checks(scan) if thresholds else {} for trial in some]
+        weighings = [_deciding(trial.weighing) for trial in some]
+        answers = iter(evaluate([w for w in weighings if isinstance(w, Weighing)], scan))
+        for trial, weighing, its_checks in zip(some, weighings, checks, strict=True):
+            profiles = trial.profiles(its_checks) if thresholds else trial.faults
+            if isinstance(weighing, Unavailable):
+                yield TrialResult(profiles, weighing)
+            elif thresholds:
+                yield _with_next_step(trial, weighing, profiles, next(answers), thresholds)
+            else:
+                yield TrialResult(profiles, next(answers))
+
+
+def _by_scan(trials: Sequence[OffPolicyTrial]) -> Iterator[Sequence[OffPolicyTrial]]:
+    """As many as share a scan. What is stored for them is let go before the next ones.
+
+    That of the first is kept, since much of it, such as the control, serves the others too.
+    """
+    if not trials:
+        return
+    production, models = trials[0].production, trials[0].question.click_models
+    weights = sum(1 + len(model.replicates(production.curve)) for model in models)
+    size = -(-_WEIGHTS_PER_SCAN // weights)
+    for start in range(0, len(trials), size):
+        with production.logs.engine.scope() if start else nullcontext():
+            yield trials[start : start + size]
+
+
+def _deciding(weighing: Weighing | Unavailable) -> Weighing | Unavailable:
+    """The weighing, if its deciding estimator has the weights that it needs."""
+    if isinstance(weighing, Weighing):
+        deciding = weighing.question.deciding
+        if lack := weighing.lack_of_weights(deciding):
+            return Unavailable(f"{deciding.label} cannot decide. {lack.reason}")
+    return weighing
+
+
+def _with_next_step(
+    trial: OffPolicyTrial,
+    weighing: Weighing,
+    profiles: Profiles,
+    answer: Answer,
+    thresholds: Thresholds,
+) -> TrialResult:
+    option = traffic = None
+    if not trial.production.given.estimates_propensities:
+        deciding = (profiles[suite] for suite in profiles if not suite.startswith(BESIDE))
+        coverage = (seen for profile in deciding for seen in profile if seen.check in OF_COVERAGE)
+        blocked = not all(seen.holds(thresholds) for seen in coverage)
+        limits = Limits(thresholds.min_ess, thresholds.min_coverage)
+        option = best_option(weighing, answer.rules, limits, blocked, answer.rests_on_model)
+    if answer.rules and (first := answer.rules[0]).claim.is_goal and first.outcome == "met":
+        traffic = traffic_of(trial.logs, first.claim)
+    return TrialResult(profiles, answer, option, traffic)
 
 
 def after_training(logs: Table, until: datetime | None) -> Table:

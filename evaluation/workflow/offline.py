@@ -30,8 +30,7 @@ from evaluation.checks.ranking import (
 from evaluation.data import schemas
 from evaluation.data.tables import Table
 from evaluation.errors import Unavailable
-from evaluation.ope.curve_error import widened_rule
-from evaluation.ope.curves import without_group
+from evaluation.ope.click_models.curves import without_group
 from evaluation.ranking.builtins import builtin_lists, is_builtin
 from evaluation.ranking.diagnosis import diagnose
 from evaluation.ranking.evaluate import Scorer, comparison_of, per_user_frame, result_of
@@ -189,12 +188,16 @@ class Holdout:
         metrics, unrated, alpha = question.metrics, question.unrated, question.alpha
         scorer = self._scorer_for(lists, question)
         measured = {metric: scorer.measure(metric, unrated) for metric in metrics}
-        rules = [comparison_of(c, measured[question.metric_of(c)], alpha) for c in question.claims]
+        replicates = self._replicates(lists, question)
+        rules = [
+            comparison_of(claim, measured[question.metric_of(claim)], alpha, replicates[claim])
+            for claim in question.claims
+        ]
         parts = parts_of(self.ratings, self._given.segments, self._data.training)
         return OfflineAnswer(
             {metric.label: result_of(metric, each, alpha) for metric, each in measured.items()},
             per_user_frame(measured),
-            self._with_curve_error(rules, lists, question),
+            rules,
             diagnose(scorer, metrics, unrated) if question.diagnosed else None,
             list(slices_of(scorer, parts, metrics, unrated, alpha)),
         )
@@ -221,32 +224,22 @@ class Holdout:
         numbered = Ratings(ratings, given.options.relevant_from, given.options.popularity_power)
         return Scorer(numbered, ours, theirs, self._items.table, depth, training)
 
-    def _with_curve_error(
-        self, rules: list[RuleResult], lists: Mapping[str, Table], question: OfflineQuestion
-    ) -> list[RuleResult]:
-        replicated: dict[Claim, list[RuleResult]] = {
-            rule.claim: []
-            for rule in rules
-            if question.metric_of(rule.claim).kind.weighted and rule.value is not None
-        }
-        if not (
-            replicated and self._from_log and (curve := self._from_log.curve) and curve.replicates
-        ):
-            return rules
+    def _replicates(
+        self, lists: Mapping[str, Table], question: OfflineQuestion
+    ) -> dict[Claim, list[RuleResult]]:
+        """Each claim without each group of users, if its ratings rest on an estimated curve."""
+        found: dict[Claim, list[RuleResult]] = {claim: [] for claim in question.claims}
+        weighted = [claim for claim in found if question.metric_of(claim).kind.weighted]
+        if not (weighted and self._from_log and (curve := self._from_log.curve)):
+            return found
         # Building a scorer is the costly part, so each serves every rule.
         for group, values in enumerate(curve.replicates):
-            scorer = self._scorer(
-                lists, ratings_from(without_group(self._from_log.logs, group), values)
-            )
-            for claim, others in replicated.items():
+            ratings = ratings_from(without_group(self._from_log.logs, group), values)
+            scorer = self._scorer(lists, ratings)
+            for claim in weighted:
                 measured = scorer.measure(question.metric_of(claim), question.unrated)
-                others.append(comparison_of(claim, measured, NO_SAMPLING_ERROR))
-        return [
-            widened_rule(rule, replicated[rule.claim], question.alpha)
-            if rule.claim in replicated
-            else rule
-            for rule in rules
-        ]
+                found[claim].append(comparison_of(claim, measured, NO_SAMPLING_ERROR))
+        return found
 
 
 def _is_notable(seen: Observation) -> bool:

@@ -14,7 +14,7 @@ from evaluation.checks.production import count_tests, disagreements, impossible_
 from evaluation.data import schemas
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.ope.curves import Curve, position_curve
+from evaluation.ope.click_models.curves import Curve, position_curve
 from evaluation.policies.arms import Arms
 from evaluation.policies.estimated import with_estimated_propensities
 from evaluation.policies.policy import Policy, probability, with_value
@@ -153,7 +153,7 @@ class Production:
             if logs.has("prefix_propensity"):
                 kept = [column for column in logs.types if column != "prefix_propensity"]
                 logs = replace(logs, types=logs.types_of(kept))
-            return with_value(logs, "propensity", probability(logs, self.logger, "m")).stored()
+            return with_value(logs, "propensity", probability(logs, self.logger)).stored()
         return logs
 
     def _logger_source(self, spec: PolicySpec | None, role: str) -> PolicySource | None:
@@ -195,6 +195,6 @@ class Production:
         if not (self._arm_sources and self.logger):
             return disagreements(rows, source.policy, source.title)
         # The log may hold the mixture's propensities, by the arms' planned shares and not by these.
-        rows = with_value(rows, _MIXTURE, probability(self._with_shares, self.logger, "x"))
+        rows = with_value(rows, _MIXTURE, probability(self._with_shares, self.logger))
         mixed = f"{sql.column(_MIXTURE)} / propensity BETWEEN 0.5 AND 2"
         return disagreements(rows, source.policy, source.title, unless=mixed)

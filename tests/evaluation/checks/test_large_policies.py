@@ -97,7 +97,7 @@ def test_a_join_in_slices_gives_each_row_its_probability(tables, monkeypatch):
     logs, table = tables(log, policy)
     assert len(logs.engine.slices(logs.view)) == 5
     policy_of = Policy((of_table(table),), reused=True)
-    weighted = with_value(logs, "probability", probability(logs, policy_of, "p"))
+    weighted = with_value(logs, "probability", probability(logs, policy_of))
     found = logs.engine.rows(f"SELECT probability FROM {weighted.view} ORDER BY abgate_row")
     expected = log.merge(policy, how="left").probability.fillna(0)
     assert [probability for (probability,) in found] == expected.tolist()

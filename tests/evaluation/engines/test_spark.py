@@ -191,7 +191,7 @@ def test_text_files_events_bad_rows_and_a_function(work):
 
 def test_every_list_estimator(work, monkeypatch):
     # Each group that the curve is estimated without repeats the same queries.
-    monkeypatch.setattr("evaluation.ope.curves.REPLICATES", 2)
+    monkeypatch.setattr("evaluation.ope.click_models.curves.REPLICATES", 2)
     production = pd.concat(shop.policy([1 / 6] * 6).assign(position=n) for n in (1, 2, 3))
     scores = pd.DataFrame({"item_id": range(6), "score": APPEAL})
     _, spark = on_both(
@@ -319,7 +319,7 @@ def test_a_shortlist_column_and_a_named_control(work):
 
 
 def test_the_cascade_and_a_ranker_s_lists(work, monkeypatch):
-    monkeypatch.setattr("evaluation.ope.curves.REPLICATES", 2)
+    monkeypatch.setattr("evaluation.ope.click_models.curves.REPLICATES", 2)
     world = Shop.of(8, np.ones(3), 0.3, stop=True, requests=2500)
     log = world.exploring(np.random.default_rng(0), 0.5)
     _, spark = on_both(

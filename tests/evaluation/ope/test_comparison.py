@@ -2,14 +2,17 @@
 
 import numpy as np
 import pytest
+from evaluation.ope.rule import Evidence, Support
 from scipy import stats
 
-from evaluation.ope.estimators import IPS, SNIPS, Rows
-from evaluation.ope.lift import compare
-from evaluation.ope.pairs import Extremes, Pair
-from evaluation.ope.rule import Evidence, Support
+from evaluation.ope.comparison import ROLES
+from evaluation.ope.estimators import IPS, SNIPS, Rows, importance_terms
+from evaluation.ope.inference import Evidence, Rule
+from evaluation.ope.summaries import extreme_pairs
+from evaluation.ope.support import Support
 from evaluation.results import Claim
 from evaluation.stats.groups import sign_flip_test
+from evaluation.stats.intervals import decide
 
 RNG = np.random.default_rng(0)
 ITEM = RNG.integers(2, size=4000)
@@ -19,13 +22,16 @@ EXACT = Support()
 
 
 def compared(ours, theirs, claim=None, values=CLICKS, support=(EXACT, EXACT), estimator=IPS):
-    pair = Pair(Rows(ours, values, mass=ours), Rows(theirs, values, mass=theirs))
-    sums = {"n": np.ones(len(values)), **pair.terms(estimator)}
-    span = min(values.min(), 0), values.max()
-    supports = dict(zip(("candidate", "control"), support, strict=True))
-    evidence = Evidence(sums, estimator, Extremes().after(pair), span, span, supports)
+    sums = {"n": np.ones(len(values)), "r": values}
+    for role, weights in zip(ROLES, (ours, theirs), strict=True):
+        rows = Rows(weights, values, mass=weights)
+        terms = {**importance_terms(rows), **estimator(rows)}
+        sums |= {f"{role} {key}": each for key, each in terms.items()}
+    span, extremes = (min(values.min(), 0), values.max()), extreme_pairs([ours, 1, theirs, 1])
+    supports = dict(zip(ROLES, support, strict=True))
+    evidence = Evidence(sums, dict.fromkeys(ROLES, estimator), extremes, span, span, supports)
     claim = claim or Claim("reward")
-    return compare(claim, {claim.metric: evidence}, 0.05)
+    return decide(claim, Rule(claim, evidence, 0.05).interval())
 
 
 def test_the_lift_is_the_mean_paired_difference_over_the_control():

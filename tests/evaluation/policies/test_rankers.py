@@ -11,10 +11,10 @@ from evaluation.data.joins import Joined, packed
 from evaluation.data.top_k import top_k
 from evaluation.engines import duck
 from evaluation.engines.sql import ROW_BITS
-from evaluation.ope.cells import by_attention
-from evaluation.ope.support import Cells
+from evaluation.ope.support import Overlap
 from evaluation.policies import policy as policies
 from evaluation.policies.explore import slot_probabilities
+from evaluation.policies.marginals import by_attention
 from evaluation.policies.rankers import ranker_policy
 from evaluation.policies.spec import Exploration
 from evaluation.workflow.frames import frame_input
@@ -124,9 +124,9 @@ def test_chances_of_items_prefixes_and_attention(opened, sizes, shuffled):
     for reused in (False, True):
         policy = policies.Policy(parts, reused=reused)
         found = [
-            policies.probability(logs, policy, "a"),
-            policies.prefix_probability(logs, policy, "a"),
-            policies.probability(logs, by_attention(logs, policy, ATTENTION), "a"),
+            policies.probability(logs, policy),
+            policies.prefix_probability(logs, policy),
+            policies.probability(logs, by_attention(logs, policy, ATTENTION)),
         ]
         assert (
             pytest.approx(np.array(expected)) == np.array([values(logs, each) for each in found]).T
@@ -172,10 +172,10 @@ def test_only_the_same_items_under_the_same_keys_are_taken_as_supported(opened):
         policy = ranker_policy(logs, table, Exploration(), None)
         unscored = [i not in lists[r] for r, best in ranked(frame).items() for i in best[:SLOTS]]
         assert any(unscored) == (frame is swapped)
-        never = Cells(logs, policy, logger).unsupported(14 / EPSILON).never
+        never = Overlap(logs, policy, logger).unsupported(14 / EPSILON).never
         assert sum(mass for _, mass in never) == pytest.approx(np.mean(unscored))
         # A log whose largest weight is smaller has seen none of what only exploration shows.
-        assert sum(mass for _, mass in Cells(logs, policy, logger).unsupported(2).unseen) > 0.9
+        assert sum(mass for _, mass in Overlap(logs, policy, logger).unsupported(2).unseen) > 0.9
 
 
 def by_subsets(strengths, slots):

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from evaluation.results import Claim
-from evaluation.stats.intervals import Jackknife, judge, padded_bound, surplus
+from evaluation.stats.intervals import Jackknife, adverse_bound, judge, surplus
 
 VALUES = np.random.default_rng(0).random(40)
 SUMS = {"n": np.ones(40), "x": VALUES}
@@ -33,13 +33,13 @@ def test_unequal_clusters_have_fewer_degrees_of_freedom():
 def test_padding_adds_the_two_most_adverse_rows(side, imagined):
     padded = np.append(VALUES, [imagined] * 2)
     expected = padded.mean() + side * stats.t.ppf(0.95, 39) * stats.sem(padded)
-    assert padded_bound(mean, SUMS, ZERO_OR_ONE, 0.05, side) == pytest.approx(expected)
+    assert adverse_bound(mean, SUMS, ZERO_OR_ONE, 0.05, side) == pytest.approx(expected)
 
 
 def test_a_sample_with_no_variance_still_has_width():
     sums = {"n": np.ones(100), "x": np.zeros(100)}
     exact = stats.beta.ppf(0.95, 1, 100)
-    assert padded_bound(mean, sums, ZERO_OR_ONE, 0.05, 1) > exact
+    assert adverse_bound(mean, sums, ZERO_OR_ONE, 0.05, 1) > exact
 
 
 @pytest.mark.parametrize(

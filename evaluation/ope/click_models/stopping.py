@@ -24,7 +24,7 @@ class Stopping:
 
     pairs: Array
 
-    def chances(self, groups: int = GROUPS) -> Array:
+    def probabilities(self, groups: int = GROUPS) -> Array:
         """The share of visits that end at a click: in the whole log, then without each group."""
         seen, due = whole_and_left_out(self.pairs, groups).T
         ratio = np.divide(seen, due, out=np.ones_like(seen), where=due > 0)
@@ -36,7 +36,7 @@ class Stopping:
         # Each pair is counted in both orders, and its count is no steadier than Poisson's.
         error = max(float(jackknife_error(due - seen)), float(np.sqrt(2 * due[0])))
         beyond_chance = due[0] - seen[0] > critical_value(GROUPS - 1, _ALPHA) * error
-        return bool(beyond_chance and self.chances()[0] > _MATERIAL)
+        return bool(beyond_chance and self.probabilities()[0] > _MATERIAL)
 
 
 def stopping_in(logs: Table) -> Stopping | None:

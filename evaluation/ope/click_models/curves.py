@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from evaluation.data.positions import MAX_SLOTS, count_slots, slot_of
 from evaluation.data.tables import Table, row_weight
@@ -19,26 +18,26 @@ from evaluation.stats.clusters import group_of
 from evaluation.stats.groups import GROUPS, jackknife_error, tabulated, whole_and_left_out
 from evaluation.stats.intervals import Array, critical_value
 
-# Each costs another pass over the log for every figure that rests on an estimated curve.
+# Each is another set of weights in the scan, for whatever rests on an estimated curve.
 REPLICATES = 10
 # A difference between slots matters if it is beyond chance at this level, and this large.
 _CHECK_ALPHA, _MATERIAL = 0.001, 0.05
 # The log rules out a flatter or a steeper curve at this one-sided level.
-_DOUBT_ALPHA = 0.05
+_SENSITIVITY_ALPHA = 0.05
 _GROUP = "abgate: group"
 
 
 @dataclass(frozen=True)
 class Curve:
-    """An estimate has `replicates`: the same without each group of users.
+    """Attention by slot. An estimate has `replicates`: the same without each group of users.
 
-    A given curve has `doubts`: other curves, by their description, that the log cannot rule out.
+    A given curve has `alternatives`: by their description, those that the log cannot rule out.
     `observed` is the log's own estimate, if it has one, and `refuted` says that the two disagree.
     """
 
     values: list[float]
     replicates: list[list[float]] = field(default_factory=list)
-    doubts: dict[str, list[float]] = field(default_factory=dict)
+    alternatives: dict[str, list[float]] = field(default_factory=dict)
     observed: list[float] | None = None
     refuted: bool = False
 
@@ -48,6 +47,7 @@ def without_group(logs: Table, group: int) -> Table:
 
 
 def position_curve(logs: Table, logger: Policy | None, given: Sequence[float] | None) -> Curve:
+    """The `given` curve, tested against the log, or else the log's own estimate."""
     slots = count_slots(logs)
     if logs.count(f"coalesce({slot_of(logs)}, -1) < 0") or (given and slots > len(given)):
         raise DataError(
@@ -66,7 +66,7 @@ def position_curve(logs: Table, logger: Policy | None, given: Sequence[float] | 
 
 
 def estimate_curves(logs: Table, logger: Policy | None, groups: int) -> Array | Unavailable:
-    """A row for the whole log, and then one without each group. The first slot has 1."""
+    """Estimate the curve on the whole log, and then without each group. The first slot has 1."""
     if not (logs.has("propensity") and count_slots(logs) <= MAX_SLOTS):
         return Unavailable(f"it needs propensities, and up to {MAX_SLOTS} positions.")
     with np.errstate(all="ignore"):
@@ -83,11 +83,13 @@ def estimate_curves(logs: Table, logger: Policy | None, groups: int) -> Array | 
 
 
 def _harvested(logs: Table, logger: Policy, groups: int) -> Array:
-    """Compares two slots on items that had a chance of both (Agarwal and others, 2019).
+    """Compares two slots on items that could have been in both (Agarwal and others, 2019).
 
-    A reward counts by the lesser of those chances over its own, so both slots see the same items.
-    The comparisons of all pairs are then reconciled as in the Bradley-Terry model.
+    A reward counts by the lesser of its two probabilities over its own, so both slots see the same
+    items. The comparisons of all pairs are then reconciled as in the Bradley-Terry model.
     """
+    from scipy.sparse.csgraph import connected_components
+
     slots, slot, times = count_slots(logs), slot_of(logs), row_weight(logs)
     group = group_of(logs, GROUPS)
     rewarded = logs.where("reward != 0").with_columns({_GROUP: group}, "BIGINT")
@@ -155,7 +157,10 @@ def _centred(by_slot: Array, weights: Array | None = None) -> Array:
 
 
 def _tested(given: list[float], slots: int, estimates: Array | Unavailable) -> Curve:
-    """With no test, the doubts are the curve's square root, and the curve over the slot's root."""
+    """Test a given curve, and find the flattest and the steepest that the log cannot rule out.
+
+    At most, those are its square root, and the curve over the square root of the slot.
+    """
     logarithms = np.log(given) - np.log(max(given))
     directions = {"flatter": -logarithms / 2, "steeper": -np.log(np.arange(len(given)) + 1) / 2}
     reach = dict.fromkeys(directions, 1.0)
@@ -164,12 +169,12 @@ def _tested(given: list[float], slots: int, estimates: Array | Unavailable) -> C
         gaps = np.log(estimates) - logarithms[:slots]
         observed, refuted = estimates[0].tolist(), slots_differ(gaps)
         reach = {name: _reach(gaps, each[:slots]) for name, each in directions.items()}
-    doubts = {
+    alternatives = {
         f"a {name} curve": np.exp(logarithms + reach[name] * direction).tolist()
         for name, direction in directions.items()
         if reach[name] > 0 and direction[:slots].any()
     }
-    return Curve(given, doubts=doubts, observed=observed, refuted=refuted)
+    return Curve(given, alternatives=alternatives, observed=observed, refuted=refuted)
 
 
 def _reach(gaps: Array, direction: Array) -> float:
@@ -179,5 +184,5 @@ def _reach(gaps: Array, direction: Array) -> float:
     if not along.any():
         return 0.0
     slopes = gaps @ (precision * along) / (precision @ along**2)
-    furthest = slopes[0] + critical_value(GROUPS - 1, _DOUBT_ALPHA) * jackknife_error(slopes)
+    furthest = slopes[0] + critical_value(GROUPS - 1, _SENSITIVITY_ALPHA) * jackknife_error(slopes)
     return float(np.clip(furthest, 0, 1))

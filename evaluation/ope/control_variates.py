@@ -1,4 +1,4 @@
-"""What a dense metric was expected to be before each item was chosen.
+"""Control variates: b, what a dense metric was expected to be before each item was chosen.
 
 Subtracting it removes the noise that the weights put on the metric's level. It is a constant, plus
 a multiple of the user's own mean on earlier days (CUPED: Deng and others, 2013).
@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evaluation.data.joins import Joined, left_join
+from evaluation.data.joins import ONE, Joined, joins_of, left_join
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-from evaluation.ope.weighted import Weighted
+from evaluation.ope.click_models.base import Weighted
+from evaluation.ope.comparison import Comparison
+from evaluation.policies.policy import with_value
 from evaluation.results import Span
 from evaluation.stats.clusters import group_of
 from evaluation.stats.groups import tabulated
@@ -22,16 +24,19 @@ _FOLDS = 5
 # A user's mean is taken with this many imaginary rows at the log's mean.
 _PRIOR_ROWS = 1
 _CHANCE_ERRORS = 3
+_GAP = "abgate: gap"
 
 
 @dataclass(frozen=True)
-class Usual:
+class ControlVariate:
+    """The SQL of b, and its range."""
+
     value: Joined
     span: Span
 
 
 def is_dense(logs: Table, metric: str) -> bool:
-    """Like a rating or a watch time: it takes over two values, and many rows have one."""
+    """Whether a metric takes over two values and is often not 0, like a rating or a watch time."""
     column, times = sql.column(metric), row_weight(logs)
     least, most = logs.engine.row(f"SELECT min({column}), max({column}) FROM {logs.view}")
     if not logs.count(f"{column} > {sql.number(least)} AND {column} < {sql.number(most)}"):
@@ -40,52 +45,53 @@ def is_dense(logs: Table, metric: str) -> bool:
     return bool(logs.engine.value(f"SELECT {filled} FROM {logs.view}") >= _DENSE)
 
 
-def usual_value(
-    logs: Table, earlier: Table | None, weighted: Weighted, metric: str, span: Span, alias: str
-) -> Usual:
-    """`earlier` has every row that was read, those before the window too."""
+def control_variate(
+    comparison: Comparison, weighted: Weighted, metric: str, span: Span
+) -> ControlVariate:
+    """CUPED's prediction where users have a past that can be relied on, and else the mean."""
+    logs, history = comparison.logs, comparison.history
     column, times = sql.column(metric), row_weight(logs)
     mean = logs.engine.value(f"SELECT fsum({times} * {column}) / fsum({times}) FROM {logs.view}")
-    constant = Usual(Joined(sql.number(mean)), (mean, mean))
-    if not (earlier and all(map(earlier.has, ["user_id", "timestamp", metric]))):
+    constant = ControlVariate(Joined(sql.number(mean)), (mean, mean))
+    if not (history and all(map(history.has, ["user_id", "timestamp", metric]))):
         return constant
-    habit = _habit(earlier, metric, mean, span, alias)
-    if _follows_users(weighted, habit):
+    past = _past_mean(history, metric, mean, span)
+    if _weights_follow_users(logs, weighted, past):
         return constant
-    return _fitted(logs, metric, habit, span) or constant
+    return _fitted(logs, metric, past, span) or constant
 
 
-def _habit(earlier: Table, metric: str, mean: float, span: Span, alias: str) -> Joined:
+def _past_mean(history: Table, metric: str, mean: float, span: Span) -> Joined:
     """How far the user's mean on earlier days lay above the log's."""
-    column, times, (low, high) = sql.column(metric), row_weight(earlier), map(sql.number, span)
+    column, times, (low, high) = sql.column(metric), row_weight(history), map(sql.number, span)
     earlier_days = "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
     before = f"OVER (PARTITION BY visitor ORDER BY day {earlier_days})"
     above = f"least(greatest({column}, {low}), {high}) - {sql.number(mean)}"
-    days = earlier.engine.store(f"""
-        SELECT visitor, day, sum(above) {before} / (sum(size) {before} + {_PRIOR_ROWS}) AS habit
+    days = history.engine.store(f"""
+        SELECT visitor, day, sum(above) {before} / (sum(size) {before} + {_PRIOR_ROWS}) AS past
         FROM (SELECT user_id AS visitor, timestamp::DATE AS day, sum({times}) AS size,
                 sum({times} * ({above})) AS above
-            FROM {earlier.view}
+            FROM {history.view}
             WHERE user_id IS NOT NULL AND timestamp IS NOT NULL AND isfinite({column} * {times})
             GROUP BY visitor, day)""")
-    on = f"{alias}.visitor = l.user_id AND {alias}.day = l.timestamp::DATE"
-    return Joined(f"coalesce({alias}.habit, 0)", left_join(f"{days} {alias}", on))
+    on = f"{days}.visitor = l.user_id AND {days}.day = l.timestamp::DATE"
+    return Joined(f"coalesce({days}.past, 0)", left_join(days, on))
 
 
-def _follows_users(weighted: Weighted, habit: Joined) -> bool:
+def _weights_follow_users(logs: Table, weighted: Weighted, past: Joined) -> bool:
     """Whether some users' weights stay high, as when the same users always explore.
 
     Their past then tells of their weights, and subtracting it would bias the lift.
     """
-    rows = weighted.rows
-    ours, theirs = (f"{weighted.times(r)} * {weighted.mass(r)}" for r in ("candidate", "control"))
-    request = "request_id" if rows.has("request_id") else ROW
+    ours, theirs = (f"{(w.arm_weight or ONE).value} * {w.mass.value}" for w in weighted.values())
+    gap = Joined(f"{ours} - {theirs}", joins_of(each.mass for each in weighted.values()))
+    rows, request = with_value(logs, _GAP, gap), "request_id" if logs.has("request_id") else ROW
     found = rows.engine.row(f"""
         SELECT sum(pairs), sum(pairs * pairs), sum(along), sum(along * along) FROM (
-            SELECT sum(gap) * sum(gap) - sum(gap * gap) AS pairs, sum(gap * habit) AS along FROM (
-                SELECT l.user_id AS visitor, sum({row_weight(rows)} * ({ours} - {theirs})) AS gap,
-                    max({habit.value}) AS habit
-                FROM {rows.view} l {habit.joins} GROUP BY l.user_id, l.{request})
+            SELECT sum(gap) * sum(gap) - sum(gap * gap) AS pairs, sum(gap * past) AS along FROM (
+                SELECT l.user_id AS visitor, sum({row_weight(rows)} * {sql.column(_GAP)}) AS gap,
+                    max({past.value}) AS past
+                FROM {rows.view} l {past.joins} GROUP BY l.user_id, l.{request})
             GROUP BY visitor)""")
     pairs, pair_squares, along, along_squares = found
     return bool(
@@ -94,13 +100,13 @@ def _follows_users(weighted: Weighted, habit: Joined) -> bool:
     )
 
 
-def _fitted(logs: Table, metric: str, habit: Joined, span: Span) -> Usual | None:
-    """Each fold of users gets the line that fits the other folds."""
+def _fitted(logs: Table, metric: str, past: Joined, span: Span) -> ControlVariate | None:
+    """Regress the metric on the user's past. Each fold of users gets the other folds' line."""
     fold = group_of(logs, _FOLDS)
     rows = f"""
-        SELECT {fold} AS fold, {row_weight(logs)} AS t, {habit.value} AS x,
+        SELECT {fold} AS fold, {row_weight(logs)} AS t, {past.value} AS x,
             {sql.column(metric)} AS y
-        FROM {logs.view} l {habit.joins}"""
+        FROM {logs.view} l {past.joins}"""
     found = logs.engine.rows(f"""
         SELECT fold, sum(t), sum(t * x), sum(t * y), sum(t * x * x), sum(t * x * y), min(x), max(x)
         FROM ({rows}) GROUP BY fold""")
@@ -118,6 +124,6 @@ def _fitted(logs: Table, metric: str, habit: Joined, span: Span) -> Usual | None
         for each in (levels, slopes)
     )
     low, high = map(sql.number, span)
-    value = f"least(greatest({level} + {slope} * {habit.value}, {low}), {high})"
+    value = f"least(greatest({level} + {slope} * {past.value}, {low}), {high})"
     ends = np.clip(levels + slopes * by_fold[:, 5:].T, *span)
-    return Usual(Joined(value, habit.joins), (float(ends.min()), float(ends.max())))
+    return ControlVariate(Joined(value, past.joins), (float(ends.min()), float(ends.max())))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from evaluation.data.joins import Joined
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 
@@ -16,14 +17,14 @@ class Grouping:
     """`index` is SQL for the place of a row's value among the `values`, from 0."""
 
     title: str
-    index: str
+    index: Joined
     values: tuple[str, ...]
     is_segment: bool
 
 
-def _index(known: Iterable[str], value: str, groups: int) -> str:
+def _index(known: Iterable[str], value: str, groups: int) -> Joined:
     """A value that is not `known` joins the last group."""
-    return f"coalesce(list_position([{', '.join(known)}], {value}), {groups}) - 1"
+    return Joined(f"coalesce(list_position([{', '.join(known)}], {value}), {groups}) - 1")
 
 
 def by_segment(logs: Table, segment: str) -> Grouping:

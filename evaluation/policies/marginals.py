@@ -1,4 +1,4 @@
-"""Coarser views of a policy, in which more of the log speaks for it.
+"""A policy's marginals, over slots or over categories, for which more of the log can speak.
 
 Each turns a table into another, so weights and support are then found as they are for items.
 """
@@ -34,7 +34,8 @@ def by_attention(logs: Table, policy: Policy, attention: Sequence[float]) -> Pol
         pool = part.pool and Pool(part.pool.contents, most=max(shares) if look_up else 1)
         return replace(part, table=table, lists=None, look_up=look_up, pool=pool)
 
-    return policy.with_parts(of_part)
+    # It is asked for under many curves, which then share one look-up of each row's place.
+    return replace(policy, reused=True).with_parts(of_part)
 
 
 def _share_of_place(lists: Lists, shares: Sequence[float], logs: Table) -> Joined:

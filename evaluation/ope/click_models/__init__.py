@@ -1,0 +1,1 @@
+"""Assumptions on how users respond to a list. A stronger one gives smaller weights."""

@@ -1,0 +1,176 @@
+"""The cascade click model: users read from the top, and may stop at a click or leave.
+
+A slot is reached if the user has not left and has not stopped above it. That second factor differs
+between policies, so each has a curve of its own. An item's appeal is learnt from every slot alike,
+under lists that production drew at random, so that items which it ranks high are not measured on
+other users than the rest.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from evaluation.data.joins import Joined
+from evaluation.data.positions import by_slot, count_slots, is_cut_short, slot_of
+from evaluation.data.tables import Table
+from evaluation.errors import Unavailable
+from evaluation.ope.click_models import curves
+from evaluation.ope.click_models.base import ClickModel, Weights, has_whole_lists
+from evaluation.ope.click_models.stopping import stopping_in
+from evaluation.ope.comparison import Comparison
+from evaluation.ope.support import overlap_of
+from evaluation.policies.arms import CERTAIN
+from evaluation.policies.controls import FAVOURITE
+from evaluation.policies.marginals import by_attention
+from evaluation.policies.policy import Policy, at_every_slot, probability
+from evaluation.stats.clusters import group_of
+from evaluation.stats.groups import GROUPS, tabulated, whole_and_left_out
+from evaluation.stats.intervals import Array
+
+# Users who differ in keenness look like users who leave, since the keen ones stop first. This is
+# the most that is allowed for: the variance of keenness over its mean squared.
+_KEENNESS = 2.0
+_NEEDS_BOTH_LISTS = Unavailable(
+    "It needs the lists of both sides: a candidate that is not a column, and a `logging_policy`, "
+    "`arms.policies` or `baseline.policy`."
+)
+
+
+class _Fit(NamedTuple):
+    """`stop` is the probability that a click ends the visit. The others are by slot.
+
+    `staying` is the share of users who would read a slot if no click stopped them. `exposure` is
+    the attention that a row stands for, and `presence` how often it is logged relative to any row
+    of its slot: each for a row that was drawn, and for one that is production's favourite.
+    """
+
+    stop: float
+    staying: Array
+    exposure: Array
+    presence: Array
+
+
+@dataclass(frozen=True)
+class Cascade(ClickModel):
+    """If `patient`, it takes users to be as patient as the log allows."""
+
+    patient: bool = False
+
+    name = "cascade"
+    assumption = (
+        "Users read from the top, and an item affects those below it only by ending the visit."
+    )
+    is_item_wise = False
+    has_exact_mass = False
+    needs_every_slot = True
+
+    def weights(self, comparison: Comparison, policy: Policy) -> Weights | Unavailable:
+        logs = comparison.logs
+        if not has_whole_lists(policy):
+            return _NEEDS_BOTH_LISTS
+        if isinstance(fit := self._fit(logs), Unavailable):
+            return fit
+        attention = self._attention(logs, fit, policy)
+        policy, exposure = by_attention(logs, policy, attention), fit.exposure / sum(attention)
+        weight = probability(logs, policy) / Joined(f"(l.propensity * {_of_row(logs, exposure)})")
+        overlap = overlap_of(logs, policy, comparison.logger, scale=float(exposure[0, 0]))
+        to_mass = _of_row(logs, exposure / fit.presence)
+        return Weights.of(weight, overlap, lambda w: f"{w} * {to_mass}")
+
+    def replicates(self, curve: curves.Curve | None) -> list[Self]:
+        return [replace(self, left_out=group) for group in range(curves.REPLICATES)]
+
+    def alternatives(self, curve: curves.Curve | None) -> dict[str, Self]:
+        return {"more patient users": replace(self, patient=True)}
+
+    def _weights_of(self, comparison: Comparison, policy: Policy) -> Weights | Unavailable:
+        """The model's error cancels only if both policies go through it, or all rows were drawn."""
+        if policy.parts:
+            return self.weights(comparison, policy)
+        logger = comparison.logger
+        if policy.arm_weight or (not logger and comparison.logs.count(FAVOURITE)):
+            return _NEEDS_BOTH_LISTS
+        return self.weights(comparison, logger) if logger else Weights()
+
+    def _fit(self, logs: Table) -> _Fit | Unavailable:
+        if (stopping := stopping_in(logs)) is None or logs.count(CERTAIN):
+            return Unavailable(
+                "It needs every row of lists that have several slots, and a propensity below 1 in "
+                "each. For a log with arms, give `arms.policies`."
+            )
+        by_group, short = _by_slot_and_kind(logs), is_cut_short(logs)
+        rows, clicks, weights, gains = np.moveaxis(self._total(by_group), -1, 0)
+        stop = float(stopping.probabilities(curves.REPLICATES)[self._place])
+        with np.errstate(all="ignore"):
+            sizes = whole_and_left_out(by_group).sum(axis=2)
+            uneven = not short and curves.slots_differ(np.log(sizes[..., 2] / sizes[..., 0]))
+            if uneven or not (gains.sum(axis=1) > 0).all():
+                return Unavailable(
+                    "It needs production to draw every slot from the same items, and clicks in "
+                    "each."
+                )
+            rates = gains.sum(axis=1) / (weights[:1] if short else weights).sum(axis=1)
+            drawn_rate, favoured_rate = np.nan_to_num(clicks / (rows[:1] if short else rows)).T
+            reach = rows.sum(axis=1) / rows[0].sum()
+            presence = rows / rows[:1] / reach[:, None] if short else np.ones(rows.shape)
+        drawn = rates / rates[0]
+        unstopped = _survival(stop * drawn_rate / drawn)
+        staying = drawn / unstopped
+        favoured = _attention_earning(favoured_rate, staying, stop)
+        exposure = drawn.sum() * np.column_stack([np.ones(len(drawn)), favoured / drawn])
+        if self.patient:
+            staying = np.minimum(staying / unstopped**_KEENNESS, 1)
+        return _Fit(stop, staying, exposure, np.where(presence > 0, presence, 1))
+
+    def _attention(self, logs: Table, fit: _Fit, policy: Policy) -> list[float]:
+        """The share of users who would reach each slot of the policy's lists."""
+        moved, slots = at_every_slot(logs.where("reward > 0"), logs, policy), len(fit.staying)
+        found = logs.engine.rows(f"""
+            SELECT {group_of(logs, GROUPS)} AS part, abgate_slot, ({FAVOURITE})::INT AS favoured,
+                {slot_of(logs)} AS other, sum(probability / propensity)
+            FROM {moved.view} GROUP BY part, abgate_slot, favoured, other""")
+        sums = self._total(tabulated(found, GROUPS, slots, 2, slots, 1))[..., 0]
+        requests = self._total(_by_slot_and_kind(logs))[0, :, 0].sum()
+        appeal = (sums / fit.exposure[..., None]).sum(axis=(0, 1)) / requests
+        reached: list[float] = (fit.staying * _survival(fit.stop * appeal)).tolist()
+        return reached
+
+    @property
+    def _place(self) -> int:
+        """Among the figures of the whole log, and then of the log without each group."""
+        return 0 if self.left_out is None else 1 + self.left_out
+
+    def _total(self, by_group: Array) -> Array:
+        return np.asarray(whole_and_left_out(by_group, curves.REPLICATES)[self._place])
+
+
+def _of_row(logs: Table, values: Array) -> str:
+    """SQL for a row's value, from those by slot for a drawn row and for a favourite."""
+    drawn, favoured = (by_slot(logs, each, "l.position") for each in values.T)
+    return f"CASE WHEN l.{FAVOURITE} THEN {favoured} ELSE {drawn} END"
+
+
+def _by_slot_and_kind(logs: Table) -> Array:
+    """Rows and clicks, and both over their propensity: by group, slot, and drawn or favoured."""
+    found = logs.engine.rows(f"""
+        SELECT part, slot, favoured, count(*), sum(click), sum(weight), sum(click * weight) FROM (
+            SELECT {group_of(logs, GROUPS)} AS part, {slot_of(logs)} AS slot,
+                1 / propensity AS weight,
+                ({FAVOURITE})::INT AS favoured, (reward > 0)::DOUBLE AS click FROM {logs.view})
+        GROUP BY part, slot, favoured""")
+    return tabulated(found, GROUPS, count_slots(logs), 2, 4)
+
+
+def _survival(stops: Array) -> Array:
+    """The probability of no stop above each slot."""
+    return np.cumprod(np.append(1, 1 - np.clip(stops[:-1], 0, 0.99)))
+
+
+def _attention_earning(rates: Array, staying: Array, stop: float) -> Array:
+    """The attention of each slot in lists whose slots are clicked at those rates."""
+    attention, unstopped = np.zeros(len(rates)), 1.0
+    for slot, rate in enumerate(rates):
+        attention[slot] = staying[slot] * unstopped
+        unstopped *= 1 - min(stop * rate / attention[slot], 0.99)
+    return attention

@@ -1,0 +1,142 @@
+"""Step 1, Weigh: a weight for each row and policy, and what is subtracted from each metric."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from evaluation.data.positions import has_lists
+from evaluation.engines import sql
+from evaluation.errors import Unavailable
+from evaluation.ope.click_models.base import NO_LISTS, ClickModel, Weighted
+from evaluation.ope.comparison import Comparison, Role
+from evaluation.ope.control_variates import ControlVariate, control_variate, is_dense
+from evaluation.ope.estimators import IPS, SNIPS, Estimator
+from evaluation.ope.reward_model import Predictions, predict
+from evaluation.ope.support import Support, revealed_support
+from evaluation.results import Claim, Span
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to estimate and what to decide. `alpha` is one-sided and already shared.
+
+    `of_each_part` is a claim to test within each of the `segments` and each day.
+    """
+
+    estimators: Sequence[Estimator]
+    claims: Sequence[Claim]
+    alpha: float
+    deciding: Estimator = IPS
+    ranges: Mapping[str, Span] = field(default_factory=dict)
+    of_each_part: Claim | None = None
+    segments: Sequence[str] = ()
+
+    @property
+    def click_models(self) -> dict[ClickModel, Estimator]:
+        """Each with the deciding estimator, or else with the first that uses it."""
+        return {each.click_model: each for each in (*reversed(self.estimators), self.deciding)}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """How the two policies are compared on one column of the log, whose range is `span`.
+
+    One that `is_dense` has a control variate as soon as the candidate's support is known.
+    """
+
+    span: Span
+    estimators: Mapping[Role, Estimator]
+    is_dense: bool
+    variate: ControlVariate | None
+
+
+class Weighing:
+    """One candidate and its control under every click model that a question needs."""
+
+    def __init__(self, comparison: Comparison, question: Question) -> None:
+        self.comparison, self.question, self.logs = comparison, question, comparison.logs
+        self.click_model = question.deciding.click_model
+        self.weights = {model: model.weigh(comparison) for model in question.click_models}
+
+    def lack_of_weights(self, estimator: Estimator) -> Unavailable | None:
+        """What an estimator needs of the log and the policies, and has not got."""
+        if isinstance(weighted := self.weights[estimator.click_model], Unavailable):
+            return weighted
+        return NO_LISTS if estimator.formula.per_request and not has_lists(self.logs) else None
+
+    def lack(self, estimator: Estimator) -> Unavailable | None:
+        """The same, or the predictions that it needs."""
+        if estimator.formula.uses_predictions and isinstance(self.predictions, Unavailable):
+            return self.predictions
+        return self.lack_of_weights(estimator)
+
+    @property
+    def deciding_weights(self) -> Weighted:
+        weighted = self.weights[self.click_model]
+        assert not isinstance(weighted, Unavailable), "The deciding estimator lacks nothing."
+        return weighted
+
+    @cached_property
+    def predictions(self) -> Predictions | Unavailable:
+        question = self.question
+        if not any(e.formula.uses_predictions for e in (*question.estimators, question.deciding)):
+            return Unavailable("No estimator uses predictions.")
+        return predict(self.comparison, self._span("reward"))
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """The reward, and every column that a claim is on."""
+        ruled = (column for claim in self.question.claims for column in claim.columns)
+        return {column: self._metric(column) for column in dict.fromkeys(["reward", *ruled])}
+
+    def declared_mass(self, role: Role) -> float | None:
+        """The policy's `unlogged_mass`, which speaks of plain weights alone."""
+        return self.comparison.policy(role).unlogged_mass if self.click_model.is_plain else None
+
+    def revealed_support(self, role: Role) -> Support | None:
+        """The policy's support, if the log itself shows it."""
+        logs, weights = self.logs, self.deciding_weights[role]
+        if not self.click_model.is_plain or weights.arm_weight:
+            return None
+        keys = [*filter(logs.has, ["position"]), *self.question.segments]
+        keys += self.comparison.policy(role).keys
+        return revealed_support(logs, weights.weight, list(dict.fromkeys(keys)))
+
+    def _metric(self, column: str) -> Metric:
+        span, ours = self._span(column), self._estimator_on(column)
+        control = self.deciding_weights["control"]
+        # Only the candidate's items are predicted. SNIPS removes much of the same noise.
+        theirs = SNIPS if ours.formula.uses_predictions else ours
+        if control.are_logged and not control.arm_weight:
+            theirs = IPS
+        dense, variate = ours.is_ips and is_dense(self.logs, column), None
+        if dense and self._knows_support:
+            variate = control_variate(self.comparison, self.deciding_weights, column, span)
+        return Metric(span, {"candidate": ours, "control": theirs}, dense, variate)
+
+    def _estimator_on(self, column: str) -> Estimator:
+        """Predictions are of the reward alone, so IPS stands in on other columns.
+
+        An estimator of lists decides by its weights, in the same paired comparison as IPS.
+        """
+        deciding = self.question.deciding
+        formula = deciding.formula
+        if formula.uses_predictions and (column != "reward" or self.lack(deciding)):
+            return IPS
+        return deciding if self.click_model.is_plain and not formula.per_request else IPS
+
+    @property
+    def _knows_support(self) -> bool:
+        """Whether all of the candidate's unsupported mass can be told."""
+        if (overlap := self.deciding_weights["candidate"].overlap) and overlap.logger:
+            return overlap.gives_weights and self.click_model.has_exact_mass
+        declared = self.declared_mass("candidate") is not None
+        return declared or self.revealed_support("candidate") is not None
+
+    def _span(self, column: str) -> Span:
+        """As declared, or else from 0, or the least seen if that is lower, to the most seen."""
+        if declared := self.question.ranges.get(column):
+            return declared
+        name = sql.column(column)
+        least, most = self.logs.engine.row(f"SELECT min({name}), max({name}) FROM {self.logs.view}")
+        return min(0.0, least), most
