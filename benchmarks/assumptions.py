@@ -5,22 +5,19 @@
 Every trial goes through `abgate.evaluate`, files and checks included.
 """
 
-import zlib
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-import numpy as np
-
 from benchmarks.assumption_scenarios import ASSUMPTION_SCENARIOS
-from benchmarks.trials import decision_on, read_options
+from benchmarks.trials import decision_on, read_options, seeded
 
 _COLUMNS = ("pass", "fail", "blocked", "widened", "rewards_matured", "repeats_keep_appeal")
 
 
 def run_trial(name: str, number: int) -> set[str]:
     """The verdict, the checks that spoke up, and "widened" if the days disagreed."""
-    rng = np.random.default_rng([zlib.crc32(name.encode()), number])
+    rng = seeded(name, number)
     decision = decision_on(ASSUMPTION_SCENARIOS[name](rng))
     new = decision.candidates["new"]
     warned = {each.check for each in decision.findings + new.findings if not each.passed}

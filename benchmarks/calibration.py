@@ -2,40 +2,30 @@
 
     python -m benchmarks.calibration [--trials 400] [--only TEXT]
 
-A check can only block. So each trial is first put to the gate's rule in memory, and any that the
-rule would pass or fail then goes through `abgate.evaluate`, files and Great Expectations included.
-The verdict that counts is that one. Every trial of the other rules goes that way.
+Every verdict is the product's, files and checks included. Repeated looks are recorded runs.
 """
 
-import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from estimators.bandits import cressieread
-from evaluation.ope.contest import Contest, Setting, Side
 
-from abgate.study.load import parse_study
-from abgate.study.methods import Methods
+from abgate import Decision
 from benchmarks.scenarios import Scenario, scenarios
 from benchmarks.study_scenarios import study_scenarios
-from benchmarks.trials import decision_on, read_options
-from benchmarks.world import table
-from evaluation.data import schemas
-from evaluation.engines.duck import DuckEngine
-from evaluation.errors import Unavailable
-from evaluation.ope.estimators import IPS
-from evaluation.ope.evaluate import Answer, Question, evaluate_policy
-from evaluation.ope.reward_model import Features
-from evaluation.policies.policy import Policy, of_table
-from evaluation.stats.looks import Attempt, shares
-from evaluation.workflow.frames import frame_input
+from benchmarks.trials import (
+    cressie_read,
+    decision_on,
+    interval_verdicts,
+    read_options,
+    recorded_decision,
+    scratch_home,
+    seeded,
+    written,
+)
 
 _PEERS = ("IPS interval above the logged mean", "vw-estimators Cressie-Read")
 _COLUMNS = {
@@ -44,111 +34,82 @@ _COLUMNS = {
     "power": ("pass", *_PEERS),
     "wrong propensities": ("pass", "blocked"),
 }
+# A blocked look spends no alpha, so a later one may have more than it usually does.
+_SCREEN_MARGIN = 2
 
 
-def run_trial(scenario: Scenario, trial: int) -> set[str]:
+def run_trial(name: str, trial: int) -> set[str]:
     """What happened in one seeded trial, on any of its candidates and looks."""
-    # Rules that are compared for power see the same logs. Other scenarios each have their own.
-    stream = 0 if scenario.kind == "power" else zlib.crc32(scenario.name.encode())
-    rng = np.random.default_rng([stream, trial])
-    whole, happened = scenario.world.log(rng, scenario.stated), set()
-    content = _study(scenario)
-    study = parse_study(content, scenario.name, Path())
-    deciding = Methods.of(study, Path()).deciding
-    windows = scenario.windows or [(0, len(whole))]
-    spent = shares([Attempt("unchanged")] * len(windows), study.planned_looks)
-    for (start, stop), share in zip(windows, spent, strict=True):
-        log, alpha = whole[start:stop], study.gate.alpha * share / len(study.candidates)
-        question = Question([IPS], study.claims(), alpha, deciding, scenario.ranges)
-        answers = list(_in_memory(scenario, log, question))
-        outcomes = [{rule.outcome for rule in answer.comparisons} for answer in answers]
-        settled = [n for n, found in enumerate(outcomes) if found == {"met"} or "missed" in found]
-        if scenario.kind == "wrong propensities":
-            settled = [0]
-        for index in settled:
-            # One candidate at its share of alpha stands for that look at the whole study.
-            gate = {**scenario.gate, "alpha": alpha, "sequential": False}
-            alone = replace(scenario, candidates=[scenario.candidates[index]], gate=gate)
-            happened.add(_verdict(_with_tables(alone, log)))
-        if scenario.has_peers:
-            happened |= _peers(scenario, log, answers[0])
+    scenario = scenarios()[name]
+    studies = studies_of(scenario, trial)
+    if scenario.tries > 1 and not _may_settle(studies, _alphas(name)):
+        return set()
+    happened: set[str] = set()
+    for decision in decisions_on(studies):
+        happened |= {candidate.verdict for candidate in decision.candidates.values()}
+    if scenario.has_peers:
+        happened |= _peers(scenario, studies[0]["logs"]["path"], decision)
     return happened
 
 
-def _study(scenario: Scenario) -> dict[str, Any]:
-    ranges = {metric: list(span) for metric, span in scenario.ranges.items()}
-    return {
-        "name": "calibration",
-        "logs": {"path": "log.parquet", "segments": ["segment"], "ranges": ranges},
-        "candidates": {str(n): {"policy": "policy.csv"} for n in range(len(scenario.candidates))},
-        "gate": dict(scenario.gate),
-    }
+def studies_of(scenario: Scenario, trial: int) -> list[dict[str, Any]]:
+    """The scenario's study at each of its looks, on one trial's log."""
+    # Rules that are compared for power see the same logs. Other scenarios each have their own.
+    rng = seeded("" if scenario.kind == "power" else scenario.name, trial)
+    log = scenario.world.log(rng, scenario.stated)
+    return [scenario.study(log[start:stop]) for start, stop in scenario.windows or [(0, len(log))]]
 
 
-def _in_memory(scenario: Scenario, log: pd.DataFrame, question: Question) -> Iterator[Answer]:
-    with DuckEngine() as engine:
-        logs = frame_input(engine, log, "log").read(schemas.LOGS.plus(["segment"]))
-        logs = replace(logs, view=engine.store(f"FROM {logs.view}"))
-
-        def keyed(frame: pd.DataFrame, schema: schemas.Schema = schemas.POLICY) -> Any:
-            found = frame_input(engine, frame, "table").read(schema.plus(["segment"]))
-            return found.keyed(logs, None, ["segment"])
-
-        logger = Policy((of_table(keyed(table(scenario.world.production))),))
-        setting = Setting(logger if scenario.verified else None)
-        rewards: Any = Features(["segment"])
-        if scenario.predictions is not None:
-            rewards = keyed(table(scenario.predictions, "predicted_reward"), schemas.PREDICTIONS)
-        for policy in scenario.candidates:
-            candidate = Side(Policy((of_table(keyed(table(policy))),)))
-            answer = evaluate_policy(Contest(logs, candidate, setting=setting), question, rewards)
-            if isinstance(answer, Unavailable):
-                raise ValueError(answer)
-            yield answer
+def decisions_on(studies: Sequence[dict[str, Any]]) -> Iterator[Decision]:
+    """Several looks are recorded in one ledger, so that each knows of those before it."""
+    if len(studies) == 1:
+        yield decision_on(studies[0])
+        return
+    with scratch_home() as folder:
+        for study in studies:
+            yield recorded_decision(written(study, folder))
 
 
-def _with_tables(scenario: Scenario, log: pd.DataFrame) -> dict[str, Any]:
-    study = _study(scenario)
-    study["logs"]["path"] = log
-    study["logging_policy"] = table(scenario.world.production) if scenario.verified else None
-    study["candidates"] = {"new": {"policy": table(scenario.candidates[0])}}
-    if scenario.predictions is not None:
-        study["candidates"]["new"]["predictions"] = table(scenario.predictions, "predicted_reward")
-    return study
+@cache
+def _alphas(name: str) -> list[float]:
+    """The alpha that the product gives a candidate at each look."""
+    decisions = decisions_on(studies_of(scenarios()[name], 0))
+    return [max(each.alpha for each in decision.candidates.values()) for decision in decisions]
+
+
+def _may_settle(studies: Sequence[dict[str, Any]], alphas: Sequence[float]) -> bool:
+    """Whether any interval comes near a verdict. Most do not, and this costs a tenth of a run."""
+    return any(
+        verdict != "inconclusive"
+        for study, alpha in zip(studies, alphas, strict=True)
+        for verdict in interval_verdicts(study, _SCREEN_MARGIN * alpha)
+    )
 
 
 def run_study_trial(name: str, trial: int) -> set[str]:
-    rng = np.random.default_rng([zlib.crc32(name.encode()), trial])
-    return {_verdict(study_scenarios()[name].study(rng))}
+    study = study_scenarios()[name].study(seeded(name, trial))
+    return {decision_on(study).candidates["new"].verdict}
 
 
-def _verdict(study: dict[str, Any]) -> str:
-    return decision_on(study).candidates["new"].verdict
-
-
-def _peers(scenario: Scenario, log: pd.DataFrame, answer: Answer) -> set[str]:
+def _peers(scenario: Scenario, log: pd.DataFrame, decision: Decision) -> set[str]:
     """The usual rules, each with a one-sided 5% bound held against the logged mean."""
-    interval = cressieread.Interval(rmin=0, rmax=log["reward"].max())
     theirs = scenario.candidates[0][log["segment"], log["item_id"]]
-    for row in zip(
-        log["propensity"].tolist(), log["reward"].tolist(), theirs.tolist(), strict=True
-    ):
-        interval.add_example(*row)
-    bounds = answer.estimates["ips"].lower, interval.get(alpha=0.1)[0]
+    [candidate] = decision.candidates.values()
+    bounds = candidate.ope["ips"].lower, cressie_read(log["propensity"], log["reward"], theirs)[0]
     mean = log["reward"].mean()
     return {peer for peer, lower in zip(_PEERS, bounds, strict=True) if (lower or 0) > mean}
 
 
 def main() -> None:
     options = read_options(__doc__, trials=400)
-    trials = [(str(s.kind), s.name, partial(run_trial, s), s.has_peers) for s in scenarios()]
-    trials += [("other rules", n, partial(run_study_trial, n), False) for n in study_scenarios()]
+    trials = [(str(s.kind), n, run_trial, s.has_peers) for n, s in scenarios().items()]
+    trials += [("other rules", name, run_study_trial, False) for name in study_scenarios()]
     with ProcessPoolExecutor(options.workers) as pool:
         for kind, shown in _COLUMNS.items():
             print(f"\n| {kind} | {' | '.join(shown)} |\n|---|{'---:|' * len(shown)}")
             for its_kind, name, trial, has_peers in trials:
                 if its_kind == kind and options.only in f"{kind}: {name}":
-                    results = pool.map(trial, range(options.trials), chunksize=10)
+                    results = pool.map(partial(trial, name), range(options.trials), chunksize=10)
                     counts = Counter(event for happened in results for event in happened)
                     cells = [
                         f"{counts[event] / options.trials:.1%}"

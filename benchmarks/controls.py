@@ -5,16 +5,13 @@
 Every trial goes through `abgate.evaluate`, files and checks included.
 """
 
-import zlib
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-import numpy as np
-
 from abgate import DataError
 from benchmarks.control_scenarios import CONTROL_SCENARIOS
-from benchmarks.trials import decision_on, read_options
+from benchmarks.trials import decision_on, read_options, seeded
 
 ALPHA = 0.05
 _COLUMNS = ("pass", "fail", "blocked", "refused", "covered", "plain pass", "plain fail")
@@ -22,7 +19,7 @@ _COLUMNS = ("pass", "fail", "blocked", "refused", "covered", "plain pass", "plai
 
 def run_trial(name: str, number: int) -> dict[str, set[str]]:
     """What happened to each candidate. Each is judged at `ALPHA`, as if it were the only one."""
-    trial = CONTROL_SCENARIOS[name](np.random.default_rng([zlib.crc32(name.encode()), number]))
+    trial = CONTROL_SCENARIOS[name](seeded(name, number))
     gate = {**trial.study.get("gate", {}), "alpha": ALPHA * len(trial.lifts)}
     try:
         candidates = decision_on(trial.study | {"gate": gate}).candidates

@@ -6,7 +6,6 @@ Each trial gets a plan from a new log. The planned A/B test is then simulated ma
 planned lift, or the gate is run once more on as many new rows as the plan asks for.
 """
 
-import zlib
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -26,9 +25,8 @@ from benchmarks.services import (
     study,
     table,
 )
-from benchmarks.trials import decision_on, read_options
+from benchmarks.trials import decision_on, read_options, seeded
 from benchmarks.world import Array
-from evaluation.stats.looks import Attempt, shares
 
 _TESTS = 50
 _DAYS, _RATE = 14, 0.05
@@ -60,7 +58,7 @@ AUDIENCES = {
 
 def ab_test_trial(name: str, number: int) -> float | None:
     """The share of the planned tests that confirm the lift. None if there was no pass."""
-    audience, rng = AUDIENCES[name], np.random.default_rng([zlib.crc32(name.encode()), number])
+    audience, rng = AUDIENCES[name], seeded(name, number)
     rows, rates = audience.drawn(rng, _DAYS)
     user = np.repeat(range(len(rows)), rows)
     log = _log(rng, rates[user], user_id=user)
@@ -101,13 +99,14 @@ HARMS: dict[str, dict[str, Any]] = {
 
 def rows_trial(name: str, number: int) -> float | None:
     """Whether the rows asked for settle the rule at the second look. None if none were."""
-    rng = np.random.default_rng([zlib.crc32(name.encode()), number])
+    rng = seeded(name, number)
     judged = partial(_judged, rng, HARMS.get(name))
-    if "rows_needed" not in (plan := judged(3000, 0.0, 0.05).plan):
+    first = judged(3000, 0.0, 0.05)
+    if "rows_needed" not in (plan := first.plan):
         return None
-    *_, share = shares([Attempt("same")] * 2, None)
+    alpha = 0.05 * first.look.next_share
     lift = 0 if name in HARMS else plan["lift_to_settle"]
-    return float(judged(int(plan["rows_needed"]), lift, 0.05 * share).rules[-1].outcome == "met")
+    return float(judged(int(plan["rows_needed"]), lift, alpha).rules[-1].outcome == "met")
 
 
 def _judged(rng: Rng, harm: dict[str, Any] | None, rows: int, lift: float, alpha: float) -> Any:

@@ -3,11 +3,13 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
-from benchmarks.world import ITEMS, Array, World, normalised
+from benchmarks.world import ITEMS, Array, World, normalised, table
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,30 @@ class Scenario:
         """The usual rules have no settings, so they are compared with the default gate alone."""
         return self.kind == "power" and not (self.gate or self.ranges)
 
+    @property
+    def tries(self) -> int:
+        return len(self.candidates) * max(len(self.windows), 1)
 
-def scenarios() -> list[Scenario]:
-    return [*_at_the_threshold(), *_scarce_items(), *_power(), *_wrong_propensities()]
+    def study(self, log: pd.DataFrame) -> dict[str, Any]:
+        ranges = {metric: list(span) for metric, span in self.ranges.items()}
+        predicted = self.predictions
+        model = {} if predicted is None else {"predictions": table(predicted, "predicted_reward")}
+        return {
+            "logs": {"path": log, "segments": ["segment"], "ranges": ranges},
+            "logging_policy": table(self.world.production) if self.verified else None,
+            "candidates": {
+                f"v{n}": {"policy": table(policy), **model}
+                for n, policy in enumerate(self.candidates)
+            },
+            "ope": {"estimators": ["ips"] if self.has_peers else []},
+            "gate": dict(self.gate),
+        }
+
+
+@cache
+def scenarios() -> dict[str, Scenario]:
+    every = (*_at_the_threshold(), *_scarce_items(), *_power(), *_wrong_propensities())
+    return {scenario.name: scenario for scenario in every}
 
 
 def _level(name: str, world: World, **settings: Any) -> Scenario:

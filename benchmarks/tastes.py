@@ -15,11 +15,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from estimators.bandits import cressieread
 
 import evaluation
 from benchmarks.jokes import Jokes
-from benchmarks.trials import decision_on, read_options
+from benchmarks.trials import cressie_read, decision_on, read_options, verdict_of
 from benchmarks.world import Array
 
 SLOTS, EPSILON, USERS, VISITS = 5, 0.2, 20_000, 2
@@ -104,23 +103,17 @@ def _by_intervals(log: pd.DataFrame, new: Any, served: Any, items: int) -> dict[
     chance = (1 - EPSILON) * theirs + EPSILON / items
     earned = ours / chance * reward
     reach = 1.645 * earned.std() / np.sqrt(len(earned))
-    interval = cressieread.Interval(rmin=0, rmax=1)
-    for row in zip(chance.tolist(), reward.tolist(), ours.tolist(), strict=True):
-        interval.add_example(*row)
+    vw = cressie_read(chance, reward, ours)
     usual, ranker = (
         (earned.mean() - reach, earned.mean() + reach),
         (theirs / chance * reward).mean(),
     )
     return {
-        "IPS interval, against the log's mean": _verdict(usual, reward.mean()),
-        "IPS interval, against the ranker": _verdict(usual, ranker),
-        "vw-estimators, against the log's mean": _verdict(interval.get(alpha=0.1), reward.mean()),
-        "vw-estimators, against the ranker": _verdict(interval.get(alpha=0.1), ranker),
+        "IPS interval, against the log's mean": verdict_of(*usual, reward.mean()),
+        "IPS interval, against the ranker": verdict_of(*usual, ranker),
+        "vw-estimators, against the log's mean": verdict_of(*vw, reward.mean()),
+        "vw-estimators, against the ranker": verdict_of(*vw, ranker),
     }
-
-
-def _verdict(bounds: Sequence[float], control: float) -> str:
-    return "pass" if bounds[0] > control else "fail" if bounds[1] < control else "inconclusive"
 
 
 def table(trials: Sequence[Judged]) -> str:

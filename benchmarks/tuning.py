@@ -3,25 +3,14 @@
 python -m benchmarks.tuning [--trials 100] [--only TEXT]
 """
 
-import zlib
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import abgate
-from abgate import home
-from abgate.gate.decision import Decision
-from abgate.pipeline.local import judge
-from abgate.pipeline.run import Run
-from abgate.study.load import load_study
-from abgate.study.request import Request
 from benchmarks.services import APPEAL, ITEMS, Service, candidate, clicks, study, table
-from benchmarks.trials import read_options, scratch_home, written
+from benchmarks.trials import read_options, recorded_decision, scratch_home, seeded, written
 
 # Whether the study has `tuning`, and the true lift of one variant. The others have none.
 CASES = {
@@ -32,7 +21,7 @@ CASES = {
 
 
 def run_trial(name: str, number: int, variants: int = 30) -> set[str]:
-    (tuned, lift), rng = CASES[name], np.random.default_rng([zlib.crc32(name.encode()), number])
+    (tuned, lift), rng = CASES[name], seeded(name, number)
     log = Service().visits(rng).drop(columns="timestamp")
     content = study(log.assign(reward=clicks(rng, 0.05 * APPEAL[log["item_id"]])), None)
     content["candidates"] = {
@@ -41,25 +30,17 @@ def run_trial(name: str, number: int, variants: int = 30) -> set[str]:
     }
     with scratch_home() as folder:
         if tuned:
-            [chosen] = _recorded(written(content | {"tuning": {}}, folder)).candidates.values()
+            [chosen] = recorded_decision(
+                written(content | {"tuning": {}}, folder)
+            ).candidates.values()
             return {chosen.verdict}
         tried = abgate.evaluate(written(content, folder))
         best: dict[str, Any] = {tried.ranking[0]: content["candidates"][tried.ranking[0]]}
         path = written(content | {"candidates": best}, folder)
         [chosen], [alone] = (
-            d.candidates.values() for d in (_recorded(path), abgate.evaluate(path))
+            d.candidates.values() for d in (recorded_decision(path), abgate.evaluate(path))
         )
         return {chosen.verdict, f"{alone.verdict} if tried once"}
-
-
-def _recorded(path: Path) -> Decision:
-    """The DAG's steps, without Airflow."""
-    loaded = load_study(path)
-    asked = {"study": loaded, "study_path": path, "candidates": list(loaded.candidates)}
-    request = Request.model_validate(
-        asked | {"id": "run", "as_of": datetime.now(UTC), "dag_id": "dag"}
-    )
-    return judge(Run(home.runs() / request.id), request)
 
 
 def main() -> None:

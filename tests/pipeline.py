@@ -1,6 +1,11 @@
-"""The DAG's steps in a plain loop, for tests of what happens after a decision is recorded."""
+"""The DAG's steps in a plain loop, for tests of what happens after a decision is recorded.
+
+The benchmarks use it too, so it has types.
+"""
 
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from abgate import home
@@ -12,7 +17,9 @@ from abgate.study.overrides import apply_overrides
 from abgate.study.request import Request, run_id
 
 
-def recorded_run(path, as_of=None, conf=None, **request):
+def recorded_run(
+    path: Path, as_of: datetime | None = None, conf: dict[str, Any] | None = None, **request: Any
+) -> Run:
     as_of, name = as_of or datetime.now(UTC), uuid4().hex
     study, candidates, overrides = apply_overrides(load_study(path), conf or {}, as_of)
     run = Run(home.runs() / run_id(as_of, name))

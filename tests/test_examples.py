@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 import yaml
 
@@ -13,7 +14,7 @@ from abgate.study.load import load_study
 from tests.fixtures import ROOT
 from validations.library import great_expectations
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -54,6 +55,9 @@ def test_the_open_bandit_download(tmp_path, reference):
         shutil.copyfile(reference / f"obd/{logger}_men.csv", tmp_path / logger / "men/men.csv")
     folder = example("open-bandit", tmp_path, "prepare.py", tmp_path)
     decision = abgate.evaluate(folder / "thompson-on-random.yaml")
+    clicks = pd.read_csv(tmp_path / "random/men/men.csv").click
+    assert decision.baseline.rows == len(clicks)
+    assert decision.baseline.value == pytest.approx(clicks.mean())
     assert decision.candidates["thompson"].verdict == "inconclusive"
 
 
@@ -66,7 +70,10 @@ def test_every_link_leads_to_a_page_and_its_heading():
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+WITH_CODE = [page for page in PAGES if blocks(page, "yaml") or blocks(page, "python")]
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
 def test_a_page_s_studies_and_code(page, tmp_path, monkeypatch, capsys):
     (tmp_path / "sweep").mkdir()
     (tmp_path / "sweep" / "variant.csv").touch()

@@ -1,5 +1,7 @@
-"""A built wheel runs the main job outside the checkout, beside what a managed Airflow has."""
+"""Installed from a wheel or a git URL, abgate works beside what a managed Airflow has."""
 
+import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -7,6 +9,7 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 
+from tests import shop
 from tests.fixtures import ROOT
 from tests.guides import follow
 
@@ -28,36 +31,95 @@ def test_our_bounds_allow_the_releases_of_airflow_s_time():
 
 def run(*command, cwd):
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
-@pytest.fixture(scope="module")
-def programs(tmp_path_factory):
-    """The folder of programs of a new environment that has the wheel."""
-    folder = tmp_path_factory.mktemp("wheel")
-    run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "-d", folder, cwd=ROOT)
-    [wheel], python = folder.glob("*.whl"), folder / "env/bin/python"
+@pytest.fixture(autouse=True)
+def without_the_checkout(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
+def installed(package, folder):
+    """The folder of programs of a new environment that has the package."""
     versions = pins("constraints.txt") | pins("constraints-airflow.txt")
     (folder / "pins.txt").write_text("\n".join(map("==".join, versions.items())))
-    uv = sys.executable, "-m", "uv"
+    uv, python = (sys.executable, "-m", "uv"), folder / "env/bin/python"
     run(*uv, "venv", "--python", sys.executable, "env", cwd=folder)
-    run(*uv, "pip", "install", "--python", python, "-c", "pins.txt", wheel, "pip", cwd=folder)
+    run(*uv, "pip", "install", "--python", python, "-c", "pins.txt", package, "pip", cwd=folder)
     return python.parent
 
 
+@pytest.fixture(scope="module")
+def from_wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "-d", folder, cwd=ROOT)
+    [wheel] = folder.glob("*.whl")
+    return installed(wheel, folder)
+
+
+@pytest.fixture(scope="module")
+def from_git(tmp_path_factory):
+    """From a new repository of all that git would commit, so that uncommitted work is tested."""
+    folder = tmp_path_factory.mktemp("git")
+    run("git", "init", "repository", cwd=folder)
+    git = "git", "--git-dir", folder / "repository/.git", "--work-tree", ROOT
+    author = "-c", "user.name=Test", "-c", "user.email=test@example.com"
+    run(*git, "add", "--all", cwd=ROOT)
+    run(*git, *author, "commit", "--no-gpg-sign", "--message", "Test", cwd=ROOT)
+    return installed(f"abgate @ git+{(folder / 'repository').as_uri()}", folder)
+
+
 @pytest.mark.slow
-def test_the_wheel_runs_the_demo_on_the_releases_of_airflow_s_time(programs, tmp_path):
-    verdicts, truth = run(programs / "abgate", "demo", cwd=tmp_path).split("the truth is known")
-    assert "Warning" not in verdicts
-    assert all(verdict in truth for verdict in ("pass", "fail", "inconclusive", "blocked"))
+@pytest.mark.parametrize("source", ["from_wheel", "from_git"])
+def test_the_installed_dag_gives_the_right_verdicts_and_figures(source, request, work):
+    programs, log = request.getfixturevalue(source), shop.log()
+    where = run(programs / "python", "-c", "import abgate; print(abgate.__file__)", cwd=work.folder)
+    assert where.startswith(str(programs.parent))
+    policies = {"better": shop.BETTER, "worse": shop.WORSE}
+    candidates = {name: {"policy": policy} for name, policy in policies.items()}
+    study = work.study(log, candidates=candidates, logging_policy=shop.PRODUCTION)
+
+    decision = json.loads(run(programs / "abgate", "run", study, "--json", cwd=work.folder))
+
+    decided = decision["candidates"]
+    assert {n: c["verdict"] for n, c in decided.items()} == {"better": "pass", "worse": "fail"}
+    assert decision["recorded"]
+    assert decision["baseline"]["value"] == pytest.approx(log.reward.mean())
+    for name, policy in policies.items():
+        ips = (policy[log.item_id] / log.propensity * log.reward).mean()
+        true_lift = policy @ shop.CLICK_RATE / (shop.PRODUCTION @ shop.CLICK_RATE) - 1
+        lift = decided[name]["lift"]
+        assert decided[name]["ope"]["ips"]["value"] == pytest.approx(ips)
+        assert lift["value"] == pytest.approx(ips / log.reward.mean() - 1)
+        assert lift["lower"] < true_lift < lift["upper"]
+
+
+@pytest.mark.slow
+def test_the_demo_s_verdicts_and_intervals_agree_with_its_truth(from_wheel, tmp_path):
+    printed, truth = run(from_wheel / "abgate", "demo", cwd=tmp_path).split("the truth is known")
+    assert "Warning" not in printed
+    rows = re.findall(r"^ *(\S+) +0\.\d{3} +(.+?) +(\w+) *$", truth, re.MULTILINE)
+    assert {name: verdict for name, _, verdict in rows} == {
+        "personalised": "pass",
+        "bestsellers": "fail",
+        "retrained": "inconclusive",
+        "new-stock": "blocked",
+    }
+    for _, lifts, verdict in rows:
+        if verdict == "blocked":
+            assert lifts.startswith("untrusted")
+        else:
+            value, lower, upper, true = map(float, re.findall(r"([-+]?[\d.]+)%", lifts))
+            assert lower < value < upper and lower < true < upper
+            assert (lower > 0, upper < 0) == (verdict == "pass", verdict == "fail")
     assert "retrained has the best offline score" in truth
 
 
 @pytest.mark.slow
-def test_the_guides_work_as_typed(programs, tmp_path):
-    follow("log.md", tmp_path, programs)
+def test_the_guides_work_as_typed(from_wheel, tmp_path):
+    follow("log.md", tmp_path, from_wheel)
     (tmp_path / "study.yaml").unlink()
-    follow("ratings.md", tmp_path, programs)
-    board = follow("notebook.md", tmp_path, programs).splitlines()[1:4]
+    follow("ratings.md", tmp_path, from_wheel)
+    board = follow("notebook.md", tmp_path, from_wheel).splitlines()[1:4]
     assert [row.split()[0] for row in board] == ["svd", "nmf", "(baseline)"]
