@@ -69,7 +69,7 @@ def guest_data(folder: Path, rows: int) -> Path:
 def small_files_data(folder: Path, rows: int, form: str, split: bool) -> Path:
     """A log in one file, or `split` into files of fifty rows."""
     (logs := folder / f"files-{rows}-{form}-{split}" / "logs").mkdir(parents=True, exist_ok=True)
-    log = duckdb.sql(_log(rows)).to_arrow_table().to_pandas()
+    log = duckdb.query(_log(rows)).df()
     size = _FILE_ROWS if split else rows
     for start in range(0, rows, size):
         if not (file := logs / f"{start}.{form}").exists():

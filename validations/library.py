@@ -36,7 +36,7 @@ def own_context(stores: Path | None = None) -> Iterator[Any]:
         store_backend_defaults=base.FilesystemStoreBackendDefaults(str(stores))
         if stores
         else base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
-        progress_bars={"globally": False},
+        progress_bars=base.ProgressBarsConfig(globally=False),
         analytics_enabled=False,
     )
     theirs = None

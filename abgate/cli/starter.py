@@ -18,10 +18,10 @@ from abgate.study.gate import Validation
 from abgate.study.schema import study_schema
 from evaluation.data.column_guesses import COMMON_NAMES, as_ratings, guess_columns
 from evaluation.data.schemas import LABEL_STATE, LOGS, RATINGS
+from evaluation.data.tables import TableInput
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
 from evaluation.settings import Source, parse_section
-from evaluation.data.tables import TableInput
 from evaluation.workflow.starter import Shape, survey_log, survey_ratings
 
 _LANDMARKS = [*COMMON_NAMES["item_id"].split(), "items", "item_ids"]

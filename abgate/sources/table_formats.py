@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from upath import UPath
 
@@ -22,8 +23,8 @@ def is_delta(folder: Path | UPath) -> bool:
 
 def refuse_table_formats(files: Iterable[Path | UPath]) -> None:
     """Refuse files that lie anywhere inside such a table, since a path may begin inside one."""
-    parents = {file.parent for file in files}
-    for folder in sorted(parents.union(*(parent.parents for parent in parents)), key=str):
+    folders: set[Any] = {file.parent for file in files}
+    for folder in sorted(folders.union(*(each.parents for each in folders)), key=str):
         # A folder above the data may be closed to us.
         with suppress(OSError):
             _refuse_table(folder)

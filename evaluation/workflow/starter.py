@@ -9,14 +9,14 @@ from evaluation.checks.observations import all_usable, refuse_faults, usable
 from evaluation.data.column_guesses import header_words
 from evaluation.data.positions import count_slots, has_lists
 from evaluation.data.schemas import LOGS, RATINGS
-from evaluation.data.tables import Table
+from evaluation.data.tables import Table, TableInput
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.policies.arms import CERTAIN, MAX_ARMS
 from evaluation.policies.controls import FAVOURITE, favourites_in
 from evaluation.settings import RatingsSplit
 from evaluation.workflow.held_out import HeldOut
-from evaluation.workflow.inputs import HoldoutInput, TableInput
+from evaluation.workflow.inputs import HoldoutInput
 
 _BUCKET_WORDS = frozenset(("bucket", "arm", "variant", "group", "experiment", "treatment"))
 

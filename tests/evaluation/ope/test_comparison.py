@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from evaluation.ope.rule import Evidence, Support
 from scipy import stats
 
 from evaluation.ope.comparison import ROLES
