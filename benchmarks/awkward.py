@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-import duckdb
+import pandas as pd
 
 from benchmarks.workloads import write_study, write_table
+from evaluation.engines.duck import DuckEngine
 
 _ITEMS, _NIGHTS, _FILE_ROWS = 10, 14, 50
 _START = "TIMESTAMP '2026-03-01'"
@@ -69,7 +70,8 @@ def guest_data(folder: Path, rows: int) -> Path:
 def small_files_data(folder: Path, rows: int, form: str, split: bool) -> Path:
     """A log in one file, or `split` into files of fifty rows."""
     (logs := folder / f"files-{rows}-{form}-{split}" / "logs").mkdir(parents=True, exist_ok=True)
-    log = duckdb.query(_log(rows)).df()
+    with DuckEngine() as engine:
+        log = pd.DataFrame(engine.arrays(_log(rows)))
     size = _FILE_ROWS if split else rows
     for start in range(0, rows, size):
         if not (file := logs / f"{start}.{form}").exists():

@@ -54,6 +54,17 @@ def test_imports_point_one_way(package):
     assert not {pair for pair in imports if pair[1] in FORBIDDEN[package]}
 
 
+# Beside `engines`. `functions` is all that a model's own process loads.
+ENTRY_POINTS = "errors results charts settings workflow policies.functions"
+
+
+def test_abgate_uses_evaluation_through_its_entry_points():
+    files, allowed = (ROOT / "abgate").rglob("*.py"), ENTRY_POINTS.split()
+    imports = (parts for file in files for parts in imported_by(file))
+    used = {".".join(parts[1:-1]) for parts in imports if parts[0] == "evaluation"}
+    assert {each for each in used if not each.startswith("engines")} <= {"", *allowed}
+
+
 def modules_after(code):
     script = f"{code}\nimport sys; print(*sys.modules)"
     done = subprocess.run(

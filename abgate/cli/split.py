@@ -7,11 +7,10 @@ import pyarrow.parquet as pq
 from abgate.files import scratch_file
 from abgate.sources.snapshot import freeze_source, frozen_rows
 from abgate.study.load import load_study
-from evaluation.data.tables import TableInput
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
 from evaluation.settings import Ratings
-from evaluation.workflow.starter import training_queries
+from evaluation.workflow import TableInput, training_queries
 
 # Marks the files that this command may write over.
 _OURS = {b"abgate": b"split"}

@@ -16,13 +16,18 @@ from abgate.sources.list_cells import first_rows, guess_lists
 from abgate.sources.snapshot import freeze_source, frozen_rows
 from abgate.study.gate import Validation
 from abgate.study.schema import study_schema
-from evaluation.data.column_guesses import COMMON_NAMES, as_ratings, guess_columns
-from evaluation.data.schemas import LABEL_STATE, LOGS, RATINGS
-from evaluation.data.tables import TableInput
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
-from evaluation.settings import Source, parse_section
-from evaluation.workflow.starter import Shape, survey_log, survey_ratings
+from evaluation.settings import LABEL_STATE, LOGS, RATINGS, Source, parse_section
+from evaluation.workflow import (
+    COMMON_NAMES,
+    Shape,
+    TableInput,
+    as_ratings,
+    guess_columns,
+    survey_log,
+    survey_ratings,
+)
 
 _LANDMARKS = [*COMMON_NAMES["item_id"].split(), "items", "item_ids"]
 

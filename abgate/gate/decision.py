@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from abgate.study.request import Override, Split
 from evaluation.charts import interval_chart
-from evaluation.ranking.findings import Diagnosis
 from evaluation.results import Estimate, MetricResult, MetricSlice, ModelQuality, RuleResult, Slice
+from evaluation.settings import Diagnosis
 from validations.findings import Finding
 
 if TYPE_CHECKING:

@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field
 from abgate.gate.decision import Baseline, Control, Look, WeightCoverage
 from abgate.sources.frozen import FrozenFile
 from abgate.study.request import Request
-from evaluation.ranking.findings import Diagnosis
 from evaluation.results import (
     Estimate,
     MetricResult,
@@ -18,8 +17,7 @@ from evaluation.results import (
     Slice,
     Traffic,
 )
-from evaluation.settings import Candidate
-from evaluation.stats.minhash import MinHashSketch
+from evaluation.settings import Candidate, Diagnosis, MinHashSketch
 from validations.findings import Finding
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from abgate.gate.decision import Baseline, Control, Verdict
 from abgate.study.methods import Methods
 from abgate.study.model import Study
-from evaluation.ranking.findings import Diagnosis
 from evaluation.results import Option, RuleResult, Slice
+from evaluation.settings import Diagnosis
 from validations.findings import Finding
 
 

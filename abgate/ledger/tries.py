@@ -14,7 +14,7 @@ from abgate.ledger.database import ledger_exists, transaction
 from abgate.ledger.schema import topic_statuses, verdicts
 from abgate.ledger.topic_status import record_status
 from evaluation.errors import DataError
-from evaluation.stats.minhash import MinHashSketch
+from evaluation.settings import MinHashSketch
 
 _TOPIC = "look at "
 

@@ -8,14 +8,17 @@ from abgate.files import publish, scratch_file
 from abgate.gate.decision import Baseline
 from abgate.home import address
 from abgate.pipeline.run import Run
-from evaluation.checks.files import bad_rows, duplicate_files
-from evaluation.checks.observations import Observation
-from evaluation.checks.summary import summarise_log
-from evaluation.data.schemas import NUMBERING
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW, ROW_BITS
-from evaluation.workflow.log import Log
-from evaluation.workflow.production import Production
+from evaluation.settings import NUMBERING
+from evaluation.workflow import (
+    Log,
+    Observation,
+    Production,
+    bad_rows,
+    duplicate_files,
+    summarise_log,
+)
 
 
 def describe_log(run: Run, production: Production, computable: bool) -> Baseline:

@@ -9,9 +9,15 @@ from abgate.pipeline.run import Document, Run
 from abgate.sources.dsjson import COST
 from abgate.sources.frozen import FrozenFile, LineKind
 from abgate.sources.snapshot import LeftOut
-from evaluation.checks import files as profile
-from evaluation.checks.observations import Observation, counted
-from evaluation.data.schemas import plain
+from evaluation.settings import plain
+from evaluation.workflow import (
+    Observation,
+    accounted_for,
+    cost_as_reward,
+    counted,
+    files_left_out,
+    lines_left_out,
+)
 
 
 class Unread(BaseModel):
@@ -49,12 +55,12 @@ def _account(title: str, files: Sequence[FrozenFile], left_out: LeftOut) -> Iter
     lines: Counter[str] = Counter()
     for file in files:
         lines.update(file.lines)
-    yield profile.accounted_for(title, len(files), unread, dict(lines.most_common()), rows)
+    yield accounted_for(title, len(files), unread, dict(lines.most_common()), rows)
     if left_out.doubtful:
-        yield profile.files_left_out(title, left_out.doubtful)
+        yield files_left_out(title, left_out.doubtful)
     for reason in (LineKind.NO_EVENT, LineKind.NO_LABEL):
         if by_file := {file.name: file.lines[reason] for file in files if reason in file.lines}:
-            yield profile.lines_left_out(title, reason, by_file)
+            yield lines_left_out(title, reason, by_file)
 
 
 def cost_direction(run: Run) -> Iterator[Observation]:
@@ -65,4 +71,4 @@ def cost_direction(run: Run) -> Iterator[Observation]:
     rules = [claim for claim in run.study.claims() if claim.metric == "reward"]
     for negated in {file.format == "dsjson" for file in run.snapshot.files["logs"] if file.format}:
         if any(claim.higher_is_better != negated for claim in rules):
-            yield profile.cost_as_reward("The log", header, negated)
+            yield cost_as_reward("The log", header, negated)

@@ -7,8 +7,8 @@ from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
 from abgate.report.caveats import caveats_of
 from abgate.report.reasons import explain
-from evaluation.checks.weights import OF_COVERAGE
 from evaluation.results import Estimate
+from evaluation.workflow import OF_COVERAGE
 
 
 def gate(run: Run, index: int) -> Verdict:

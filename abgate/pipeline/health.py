@@ -9,7 +9,7 @@ from abgate.pipeline.alert import footer
 from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
-from evaluation.checks.summary import items_explored
+from evaluation.workflow import items_explored
 from validations.findings import Finding
 
 HEALTHY = "healthy"

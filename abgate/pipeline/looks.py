@@ -12,10 +12,8 @@ from abgate.ledger.tries import Try, record_try, recorded_tries, remember_trial,
 from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.run import Run
 from abgate.study.request import Request
-from evaluation.settings import LogRatings
-from evaluation.stats.looks import Attempt, shares
-from evaluation.stats.minhash import MinHashSketch, minhash_sketch
-from evaluation.workflow.off_policy import after_training
+from evaluation.settings import Attempt, LogRatings, shares
+from evaluation.workflow import MinHashSketch, after_training, minhash_sketch
 
 
 def count_looks(run: Run) -> list[Look]:

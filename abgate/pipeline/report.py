@@ -14,9 +14,7 @@ from abgate.pipeline.tracking import step
 from abgate.report.render import render_report
 from evaluation.engines.base import as_arrays
 from evaluation.results import Claim
-from evaluation.stats.intervals import Sums
-from evaluation.stats.significance import adjusted
-from evaluation.stats.versus import paired_lift
+from evaluation.workflow import Sums, adjusted, paired_lift
 
 
 def write_report(run: Run) -> Decision:

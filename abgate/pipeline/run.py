@@ -21,8 +21,7 @@ from abgate.gate.evidence import (
 from abgate.study.methods import Methods
 from abgate.study.model import Study
 from abgate.study.request import Request
-from evaluation.settings import STORED, Candidate
-from evaluation.stats.looks import look_share
+from evaluation.settings import STORED, Candidate, look_share
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -19,7 +19,7 @@ from abgate.sources.store import freeze_file, local
 from abgate.study.callables import module_file
 from evaluation.policies.functions import requests_of
 from evaluation.settings import CallablePolicy
-from evaluation.workflow.off_policy import after_training
+from evaluation.workflow import after_training
 
 
 class _Scored(NamedTuple):

@@ -4,7 +4,7 @@ from abgate import home, mirror
 from abgate.pipeline.run import Run
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-from evaluation.workflow.production import Production
+from evaluation.workflow import Production
 from validations.suites import Validated
 from validations.team_suite import read_suite, validate_rows
 

@@ -9,12 +9,18 @@ from abgate.pipeline.inputs import inputs_of, offline_question
 from abgate.pipeline.run import Run
 from abgate.pipeline.team_suite import validate_by_team
 from abgate.pipeline.tracking import step
-from evaluation.checks.observations import Profiles, all_usable
 from evaluation.settings import LogRatings
-from evaluation.workflow import Thresholds, check_trials, profiles_from_json, profiles_to_json
-from evaluation.workflow.off_policy import BESIDE
-from evaluation.workflow.offline import profile_lists
-from evaluation.workflow.production import CURVE_SUITE
+from evaluation.workflow import (
+    BESIDE,
+    CURVE_SUITE,
+    Profiles,
+    Thresholds,
+    all_usable,
+    check_trials,
+    profile_lists,
+    profiles_from_json,
+    profiles_to_json,
+)
 from validations.findings import Finding
 from validations.suites import Validated, validate
 

@@ -7,9 +7,9 @@ from abgate.gate.decision import Baseline
 from abgate.gate.evidence import Circumstances
 from abgate.report.wording import figure, percent
 from abgate.study.model import Study
-from evaluation.ope.estimators import FORMULAS
 from evaluation.results import Option, RuleResult
-from evaluation.stats.planning import plan_test, rounded_up, size_to_settle
+from evaluation.settings import FORMULAS
+from evaluation.workflow import plan_test, rounded_up, size_to_settle
 
 Plan = dict[str, float]
 

@@ -10,22 +10,23 @@ from abgate.report import next_step, wording
 from abgate.report.caveats import tries_of
 from abgate.report.next_step import Plan
 from abgate.study.model import Study
-from evaluation.checks.control import RANDOM_CONTROL
-from evaluation.checks.files import LINES_LEFT_OUT
-from evaluation.checks.leaks import (
+from evaluation.results import SAME_POLICY, RuleResult
+from evaluation.settings import BuiltinLists
+from evaluation.workflow import (
+    EFFECTIVE_SAMPLE_SIZE,
     LEAKED_PAIRS,
+    LINES_LEFT_OUT,
+    MEAN_WEIGHT,
     PLAUSIBLE_HITS,
+    RANDOM_CONTROL,
+    REPEATS_KEEP_APPEAL,
+    REWARDS_MATURED,
     SEEN_ITEMS,
     SHORTENED_LISTS,
     SOME_HITS,
+    TITLES,
+    USERS_SERVED,
 )
-from evaluation.checks.maturity import REWARDS_MATURED
-from evaluation.checks.ranking import USERS_SERVED
-from evaluation.checks.repeats import REPEATS_KEEP_APPEAL
-from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT
-from evaluation.ranking.builtins import TITLES
-from evaluation.results import SAME_POLICY, RuleResult
-from evaluation.settings import BuiltinLists
 from validations.findings import Finding
 
 _ESTIMATED = (

@@ -4,8 +4,8 @@ from abgate.gate.decision import Decision
 from abgate.gate.evidence import Snapshot
 from abgate.report.templating import render
 from abgate.study.model import Study
-from evaluation.ope.estimators import FORMULAS
 from evaluation.results import HISTOGRAM_EDGES
+from evaluation.settings import FORMULAS
 
 
 def render_report(decision: Decision, study: Study, snapshot: Snapshot) -> str:

@@ -20,8 +20,8 @@ import pyarrow.parquet as pq
 from abgate.files import scratch_file
 from abgate.sources.frozen import LineKind
 from abgate.sources.raw import MAX_LINE, Lines, RawFile, column_names, text_schema
-from evaluation.data.schemas import plain
 from evaluation.errors import DataError
+from evaluation.settings import plain
 
 HEADER_WITHIN_LINES = 50
 _SEPARATORS = ",\t;|"

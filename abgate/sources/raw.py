@@ -12,9 +12,8 @@ from typing import Any
 import pyarrow as pa
 
 from abgate.sources.frozen import LineKind
-from evaluation.data.schemas import plain
 from evaluation.errors import DataError
-from evaluation.settings import Source
+from evaluation.settings import Source, plain
 
 MAX_LINE = 16_000_000
 _BLOCK = 1 << 20

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import duckdb
 
 from abgate.sources.raw import RawFile, TableKind, find_header
-from evaluation.data.schemas import plain
 from evaluation.engines import sql
 from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError, choices
+from evaluation.settings import plain
 
 _ROW, _PLACE = "abgate_source_row", "abgate_place"
 

@@ -23,11 +23,10 @@ from abgate.sources.raw import RawFile, TableKind
 from abgate.sources.sql import query_to_parquet
 from abgate.sources.store import freeze_file, is_sound, is_trusted, local
 from abgate.sources.tabulate import tabulate
-from evaluation.data.schemas import plain
 from evaluation.engines import sql
 from evaluation.engines.base import Engine, Stored
 from evaluation.errors import DataError
-from evaluation.settings import Source
+from evaluation.settings import Source, plain
 
 # Every table has one of these columns, which tells its header from a title above it.
 _LANDMARKS = ("item_id", "request_id", "user_id")

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from abgate.files import scratch_file
 from abgate.sources.jsonl import objects_to_parquet
 from abgate.sources.raw import RawFile, text_schema
-from evaluation.data.schemas import APPRENTICE, LABEL_STATE, LABELLED, LOGS, UNLABELLED
 from evaluation.errors import DataError
+from evaluation.settings import APPRENTICE, LABEL_STATE, LABELLED, LOGS, UNLABELLED
 
 Row = dict[str, Any]
 # What goes wrong with an event that lacks a part, or has one of another type.

@@ -10,8 +10,8 @@ from abgate.files import scratch_file
 from abgate.sources.delimited import HEADER_WITHIN_LINES, delimited_to_parquet
 from abgate.sources.frozen import LineKind
 from abgate.sources.raw import Lines, RawFile
-from evaluation.data.schemas import plain
 from evaluation.errors import DataError, choices
+from evaluation.settings import plain
 
 
 def xlsx_to_parquet(file: RawFile, target: Path) -> Lines:

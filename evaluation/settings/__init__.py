@@ -7,6 +7,16 @@ Airflow imports it to parse DAGs, so nothing here may load pandas, DuckDB or sci
 # mypy: implicit-reexport
 
 from evaluation.data import schemas
+from evaluation.data.schemas import (
+    APPRENTICE,
+    LABEL_STATE,
+    LABELLED,
+    LOGS,
+    NUMBERING,
+    RATINGS,
+    UNLABELLED,
+    plain,
+)
 from evaluation.data.source import FORMAT_SUFFIXES, READING, WITH_SECRETS, Source
 from evaluation.errors import DataError, choices, prefixed
 from evaluation.ope.estimators import (
@@ -25,6 +35,7 @@ from evaluation.policies.spec import (
     PolicySpec,
     ScorePolicy,
 )
+from evaluation.ranking.findings import Diagnosis
 from evaluation.ranking.names import (
     DEFAULT_METRICS,
     Metric,
@@ -47,3 +58,5 @@ from evaluation.settings.offline import (
     RatingsSpec,
     RatingsSplit,
 )
+from evaluation.stats.looks import Attempt, look_share, shares
+from evaluation.stats.minhash import MinHashSketch

@@ -4,22 +4,55 @@
 # mypy: implicit-reexport
 
 from evaluation.checks.check import Thresholds
+from evaluation.checks.control import RANDOM_CONTROL
+from evaluation.checks.files import (
+    LINES_LEFT_OUT,
+    accounted_for,
+    bad_rows,
+    cost_as_reward,
+    duplicate_files,
+    files_left_out,
+    lines_left_out,
+)
+from evaluation.checks.leaks import (
+    LEAKED_PAIRS,
+    PLAUSIBLE_HITS,
+    SEEN_ITEMS,
+    SHORTENED_LISTS,
+    SOME_HITS,
+)
+from evaluation.checks.maturity import REWARDS_MATURED
+from evaluation.checks.observations import Observation, Profiles, all_usable, counted
+from evaluation.checks.ranking import USERS_SERVED
 from evaluation.checks.registry import profiles_from_json, profiles_to_json
+from evaluation.checks.repeats import REPEATS_KEEP_APPEAL
+from evaluation.checks.summary import items_explored, summarise_log
+from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT, OF_COVERAGE
+from evaluation.data.column_guesses import COMMON_NAMES, as_ratings, guess_columns
 from evaluation.data.tables import Table, TableInput
 from evaluation.ope.weighing import Question
+from evaluation.ranking.builtins import TITLES
+from evaluation.stats.intervals import Sums
+from evaluation.stats.minhash import MinHashSketch, minhash_sketch
+from evaluation.stats.planning import plan_test, rounded_up, size_to_settle
+from evaluation.stats.significance import adjusted
+from evaluation.stats.versus import paired_lift
 from evaluation.workflow import obp
 from evaluation.workflow.catalogue import Items
 from evaluation.workflow.frames import write_parquet
 from evaluation.workflow.inputs import CandidateInput, HoldoutInput, ListsInput
 from evaluation.workflow.log import Log
 from evaluation.workflow.off_policy import (
+    BESIDE,
     INVALID,
     NO_POLICY,
     OffPolicyTrial,
     TrialResult,
+    after_training,
     check_trials,
     run_trials,
 )
-from evaluation.workflow.offline import Holdout, OfflineQuestion, read_lists
-from evaluation.workflow.production import Production
+from evaluation.workflow.offline import Holdout, OfflineQuestion, profile_lists, read_lists
+from evaluation.workflow.production import CURVE_SUITE, Production
 from evaluation.workflow.shares import Share
+from evaluation.workflow.starter import Shape, survey_log, survey_ratings, training_queries

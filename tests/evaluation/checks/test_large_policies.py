@@ -10,10 +10,14 @@ import pytest
 from evaluation.checks import grouped
 from evaluation.checks.grouped import Proven, prove
 from evaluation.data import schemas
+from evaluation.data.groupings import Grouping
+from evaluation.data.joins import Joined
 from evaluation.engines import duck
 from evaluation.engines.threads import side_by_side
+from evaluation.ope.estimators import Rows
+from evaluation.ope.summaries import TermSums
 from evaluation.policies.policy import Policy, of_table, probability, with_value
-from evaluation.stats.clusters import Accumulator, Index
+from evaluation.stats.clusters import Batch
 from evaluation.workflow.frames import frame_input
 
 REQUESTS = 3000
@@ -24,7 +28,7 @@ def tables(monkeypatch):
     # Seven is no multiple of any key's rows, so that keys straddle batches.
     monkeypatch.setattr(duck, "BATCH_ROWS", 7)
     monkeypatch.setattr("evaluation.data.runs._ROWS_AT_ONCE", 10)
-    monkeypatch.setattr(grouped, "_STRETCH", 5)
+    monkeypatch.setattr(grouped, "_BLOCK", 5)
 
     def opened(log, policy):
         logs = frame_input(engine, log, "logs").read(schemas.LOGS)
@@ -159,9 +163,13 @@ def test_sums_by_user_and_group_are_the_same_where_a_user_s_rows_lie_together(ru
     users, values = rng.integers(5, size=600 // run).repeat(run), rng.normal(size=600)
     # The groups change within a user's run.
     groups, times = np.arange(600) // 25 % 2, rng.integers(1, 9, 600) if sampled else None
-    sums = Accumulator(5, 2)
-    sums.add(Index(users, np.asarray, [groups]), {"x": values, "y": -values}, times, groups)
+    by_group, x = Grouping("half", Joined("group"), ("a", "b"), True), Joined("x")
+    sums = TermSums(
+        Rows(x, x), lambda rows: {"x": rows.r}, Joined("times") if sampled else None, (by_group,)
+    )
+    sums.add(Batch({"x": values, "group": groups, "times": times}, users, [groups], None, 5))
     for group in (0, 1):
         counts = (groups == group) * (times if sampled else 1)
-        for key, terms in {"n": 1, "x": values, "y": -values}.items():
-            assert sums.sums(group)[key] == pytest.approx(np.bincount(users, counts * terms))
+        for key, terms in {"n": 1, "x": values}.items():
+            expected = np.bincount(users, counts * terms)
+            assert sums.by_cluster((by_group, group))[key] == pytest.approx(expected)

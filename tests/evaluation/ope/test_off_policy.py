@@ -6,8 +6,10 @@ from scipy import stats
 import evaluation
 from evaluation.data import schemas
 from evaluation.engines.duck import DuckEngine
+from evaluation.ope.comparison import Comparison
 from evaluation.ope.estimators import FORMULAS
-from evaluation.ope.reward_model import Features, fit_rewards
+from evaluation.ope.reward_model import predict
+from evaluation.policies.policy import Policy, of_table
 from evaluation.stats import clusters
 from evaluation.stats.looks import look_share
 from evaluation.workflow.frames import frame_input
@@ -200,7 +202,8 @@ def test_a_reward_model_never_sees_the_user_that_it_predicts():
     with DuckEngine() as engine:
         logs = frame_input(engine, log, "logs").read(schemas.LOGS.plus(["badge"]))
         policy = frame_input(engine, BETTER, "policy").read(schemas.POLICY)
-        assert fit_rewards(logs, policy, Features(["badge"]), (0, 1)).quality.held_out_r2 < 0.05
+        comparison = Comparison(logs, Policy((of_table(policy),)), Policy(), features=["badge"])
+        assert predict(comparison, (0, 1)).quality.held_out_r2 < 0.05
 
 
 def test_a_log_too_small_for_a_model_says_so():

@@ -175,7 +175,9 @@ def test_only_the_same_items_under_the_same_keys_are_taken_as_supported(opened):
         never = Overlap(logs, policy, logger).unsupported(14 / EPSILON).never
         assert sum(mass for _, mass in never) == pytest.approx(np.mean(unscored))
         # A log whose largest weight is smaller has seen none of what only exploration shows.
-        assert sum(mass for _, mass in Overlap(logs, policy, logger).unsupported(2).unseen) > 0.9
+        assert (
+            sum(mass for _, mass in Overlap(logs, policy, logger).unsupported(2).too_rarely) > 0.9
+        )
 
 
 def by_subsets(strengths, slots):
@@ -213,5 +215,5 @@ def test_drawn_lists_of_any_sizes(opened):
         prefix *= 1 / sum(left.values()) * left.pop(item, 0)
         chances = by_subsets(strengths.to_numpy(), SLOTS)[:, position - 1]
         expected.append([dict(zip(strengths.index, chances, strict=True)).get(item, 0), prefix])
-    found = [of(logs, policy, "a") for of in (policies.probability, policies.prefix_probability)]
+    found = [of(logs, policy) for of in (policies.probability, policies.prefix_probability)]
     assert pytest.approx(np.array(expected)) == np.array([values(logs, each) for each in found]).T

@@ -1,15 +1,19 @@
-"""Intervals, padding and outcomes, on sums that are written by hand."""
+"""Intervals, pseudo-observations and outcomes, on sums that are written by hand."""
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from evaluation.results import Claim
-from evaluation.stats.intervals import Jackknife, adverse_bound, judge, surplus
+from evaluation.stats.intervals import Jackknife, adverse_bound, decide, interval_of, surplus
 
 VALUES = np.random.default_rng(0).random(40)
 SUMS = {"n": np.ones(40), "x": VALUES}
 ZERO_OR_ONE = {"n": np.ones(2), "x": np.array([0.0, 1.0])}
+
+
+def judge(claim, *figures):
+    return decide(claim, interval_of(claim, *figures))
 
 
 def mean(sums):
@@ -30,7 +34,7 @@ def test_unequal_clusters_have_fewer_degrees_of_freedom():
 
 
 @pytest.mark.parametrize(("side", "imagined"), [(-1, 0), (1, 1)])
-def test_padding_adds_the_two_most_adverse_rows(side, imagined):
+def test_pseudo_observations_are_the_two_most_adverse_rows(side, imagined):
     padded = np.append(VALUES, [imagined] * 2)
     expected = padded.mean() + side * stats.t.ppf(0.95, 39) * stats.sem(padded)
     assert adverse_bound(mean, SUMS, ZERO_OR_ONE, 0.05, side) == pytest.approx(expected)
@@ -69,15 +73,15 @@ def test_the_surplus_of_a_candidate_worth_three(claim, control, expected):
 )
 def test_only_a_bound_beyond_the_threshold_settles(bounds, outcome):
     centre = Jackknife(np.clip(0, *bounds), 0.1, 99)
-    assert judge(Claim("m"), centre, bounds, Jackknife(2, 0.1, 99), 100, 0.05).outcome == outcome
+    assert judge(Claim("m"), centre, bounds, Jackknife(2, 0.1, 99), 100).outcome == outcome
 
 
 def test_bounds_are_restated_as_lifts():
     claim, control = Claim("m", threshold=0.1), Jackknife(2, 0.1, 99)
-    found = judge(claim, Jackknife(0.2, 0.05, 99), (0.1, 0.3), control, 100, 0.05)
+    found = judge(claim, Jackknife(0.2, 0.05, 99), (0.1, 0.3), control, 100)
     assert (found.lower, found.value, found.upper) == pytest.approx((0.15, 0.2, 0.25))
 
 
 def test_no_lift_is_given_on_a_control_of_zero():
-    found = judge(Claim("m"), Jackknife(1, 0, 99), (1, 1), Jackknife(0, 0, 99), 100, 0.05)
+    found = judge(Claim("m"), Jackknife(1, 0, 99), (1, 1), Jackknife(0, 0, 99), 100)
     assert (found.outcome, found.value) == ("unsettled", None)
