@@ -87,7 +87,7 @@ def scratch_home() -> Iterator[Path]:
 
 
 def written(study: dict[str, Any], folder: Path) -> Path:
-    """Frames in the study become files."""
+    """Frames become files. A candidate has learnt nothing from the log, unless it says so."""
     names = (f"table{number}.parquet" for number in itertools.count())
 
     def saved(value: Any) -> Any:
@@ -99,6 +99,8 @@ def written(study: dict[str, Any], folder: Path) -> Path:
         )
 
     content = saved({"name": "calibration", "ope": {"estimators": []}, **study})
+    for candidate in content["candidates"].values():
+        candidate.setdefault("trained_until", "never")
     (path := folder / "study.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
     return path
 

@@ -36,6 +36,10 @@ def policy(probabilities):
     return pd.DataFrame({"item_id": range(len(probabilities)), "probability": probabilities})
 
 
+def untrained(candidate):
+    return {"trained_until": "never", **candidate} if isinstance(candidate, dict) else candidate
+
+
 class Workspace:
     def __init__(self, folder):
         self.folder = folder
@@ -73,6 +77,8 @@ class Workspace:
             "candidates": {"new": {"policy": candidate}},
             **sections,
         }
+        if content["logs"] is not ABSENT:
+            content["candidates"] = {n: untrained(c) for n, c in content["candidates"].items()}
         path = self.folder / file
         path.write_text(yaml.safe_dump(saved(content, stem), sort_keys=False))
         return path

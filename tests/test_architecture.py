@@ -19,7 +19,7 @@ FORBIDDEN = {
 # Each may import only those before it.
 LAYERS = {
     "evaluation": "errors sections results charts plugins engines data stats ranking policies ope "
-    "checks settings workflow notebook",
+    "settings checks workflow notebook",
     "abgate": "hidden home mirror files connections study sources gate ledger report notify "
     "pipeline pages airflow cli",
 }

@@ -50,7 +50,11 @@ def test_a_stored_home_opens(stored, home, capsys):
     assert status.state == "launched" and len(find_outcomes()) == 1
     trail = audit_trail(record_of(run.request.id), [status])
     assert len(trail) == len(status.events) + 1 and not any("None" in row[2] for row in trail)
-    assert main(["reproduce", run.request.id]) == 0
+    # These releases passed a model whose training was not stated.
+    assert main(["reproduce", run.request.id]) == 3
+    *differences, releases = capsys.readouterr().out.splitlines()
+    assert differences == ["candidates.new.verdict was pass, and is now inconclusive"]
+    assert f"abgate {run.decision.read().abgate_version} made this decision" in releases
 
 
 def test_stored_tries_tuning_and_a_served_study_open(home):

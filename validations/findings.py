@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
-from evaluation.checks.check import Severity
+from evaluation.checks.check import Severity, Withheld
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A check that passed or did not. A critical one that did not blocks the candidate."""
+    """A check that passed or did not. A critical one that did not blocks the candidate.
+
+    A warning turns the verdicts that it `withholds` into `inconclusive`.
+    """
 
     suite: str
     check: str
@@ -18,6 +21,7 @@ class Finding:
     message: str
     examples: tuple[str, ...] = ()
     fix: str | None = None
+    withholds: Withheld = ()
 
     @property
     def blocks(self) -> bool:

@@ -96,4 +96,5 @@ def _finding(part: str, seen: Observation, limits: Thresholds, result: Any) -> F
         message=seen.statement,
         examples=() if passed else seen.examples,
         fix=None if passed else seen.fix or seen.check.fix,
+        withholds=() if passed else seen.check.withholds,
     )

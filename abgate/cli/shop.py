@@ -71,7 +71,10 @@ def write_demo(folder: Path, seed: int = 0) -> Demo:
         "logging_policy": {"path": "production.parquet", "epsilon": EPSILON},
         "ratings": "holdout.csv",
         "baseline": {"recommendations": "production.parquet"},
-        "candidates": {name: {"recommendations": f"{name}.parquet"} for name in candidates},
+        "candidates": {
+            name: {"recommendations": f"{name}.parquet", "trained_until": "never"}
+            for name in candidates
+        },
         "ope": {"estimators": ["item_position"]},
         "offline": {"metrics": ["ndcg@10", "mrr@10"]},
         "gate": {"estimator": "item_position"},

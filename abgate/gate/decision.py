@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 Verdict = Literal["pass", "fail", "inconclusive", "blocked"]
 COLOURS = {"pass": "#17773f", "fail": "#b92b27", "inconclusive": "#946200", "blocked": "#6b46a8"}
-# Begins a reason that casts doubt on the verdict.
-BUT = "But: "
 _ROWS_PRINTED = 10
 
 
@@ -121,10 +119,6 @@ class CandidateDecision(BaseModel):
         return self.reasons[-1]
 
     @property
-    def doubts(self) -> list[str]:
-        return [reason for reason in self.grounds if reason.startswith(BUT)]
-
-    @property
     def trusted_lift(self) -> Estimate:
         return self.lift if self.trusted else Estimate()
 
@@ -157,6 +151,12 @@ class Decision(BaseModel):
     findings: list[Finding]
     control: Control | None = None
     tuning: Split | None = None
+
+    def withholding(self, name: str) -> list[Finding]:
+        """The warnings that stand between an inconclusive candidate and a verdict."""
+        candidate = self.candidates[name]
+        findings = self.findings + candidate.findings if candidate.verdict == "inconclusive" else []
+        return [finding for finding in findings if finding.withholds]
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
@@ -197,8 +197,9 @@ class Decision(BaseModel):
         frame = self.to_frame().dropna(axis="columns", how="all").rename_axis(None)
         table = frame.head(_ROWS_PRINTED).to_string(float_format="{:.4g}".format, na_rep="")
         more = f"\nand {len(frame) - _ROWS_PRINTED} more" if len(frame) > _ROWS_PRINTED else ""
-        doubts = (f"\n{d}" for n in self.ranking[:_ROWS_PRINTED] for d in self.candidates[n].doubts)
-        return f"Decision on {self.study}\n{table}{more}{''.join(dict.fromkeys(doubts))}"
+        withheld = (f for n in self.ranking[:_ROWS_PRINTED] for f in self.withholding(n))
+        notes = dict.fromkeys(f"\n{finding.message} {finding.fix}" for finding in withheld)
+        return f"Decision on {self.study}\n{table}{more}{''.join(notes)}"
 
     def __str__(self) -> str:
         return repr(self)

@@ -36,6 +36,18 @@ class Case:
     def harmed(self) -> list[Slice]:
         return [each for each in self.slices if each.harmed]
 
+    @property
+    def shown(self) -> Verdict:
+        """What the intervals show, if nothing casts doubt on them."""
+        outcomes = {rule.outcome for rule in self.rules}
+        if "missed" in outcomes or (self.study.gate.segments and self.harmed):
+            return "fail"
+        return "pass" if outcomes == {"met"} and self.goal else "inconclusive"
+
+    def withholding(self, verdict: Verdict) -> list[Finding]:
+        """The warnings that stand in the way of a verdict."""
+        return [finding for finding in self.findings if verdict in finding.withholds]
+
 
 def verdict_of(case: Case) -> Verdict:
     study = case.study
@@ -44,7 +56,6 @@ def verdict_of(case: Case) -> Verdict:
     outcomes = {rule.outcome for rule in case.rules}
     if any(finding.blocks for finding in case.findings) or "no evidence" in outcomes:
         return "blocked"
-    if "missed" in outcomes or (study.gate.segments and case.harmed):
-        return "fail"
-    shown = outcomes == {"met"} and case.goal is not None
-    return "pass" if shown and not study.estimates_propensities else "inconclusive"
+    if case.withholding(case.shown) or (case.shown == "pass" and study.estimates_propensities):
+        return "inconclusive"
+    return case.shown

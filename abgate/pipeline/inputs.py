@@ -49,8 +49,9 @@ class Inputs:
         study = self._study
         if study.logs is None:
             return None
+        as_of = self._run.request.as_of
         needs = {
-            "timestamp": any(candidate.training_end for candidate in study.candidates.values()),
+            "timestamp": any(each.training_end(as_of) for each in study.candidates.values()),
             "user_id": isinstance(study.ratings, LogRatings),
         }
         log = Log(
@@ -58,7 +59,7 @@ class Inputs:
             self._table,
             study.log_metrics(),
             required=[column for column, needed in needs.items() if needed],
-            as_of=self._run.request.as_of,
+            as_of=as_of,
             max_bad_rows=study.validation.max_bad_rows,
             share=self._share,
         )

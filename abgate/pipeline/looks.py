@@ -82,7 +82,8 @@ def _sketches(run: Run) -> list[MinHashSketch]:
             logged = minhash_sketch(after_training(logs, until), values)
             return MinHashSketch((logged + rated).total, rated.sample or logged.sample)
 
-        return [after(study.candidates[name].training_end) for name in run.request.candidates]
+        candidates = (study.candidates[name] for name in run.request.candidates)
+        return [after(each.training_end(run.request.as_of)) for each in candidates]
 
 
 def _earlier_tries(tried: Try, request: Request, recorded: Sequence[Try]) -> list[Try]:

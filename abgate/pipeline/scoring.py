@@ -19,7 +19,7 @@ from abgate.sources.store import freeze_file, local
 from abgate.study.callables import module_file
 from evaluation.policies.functions import requests_of
 from evaluation.settings import CallablePolicy
-from evaluation.workflow import after_training
+from evaluation.workflow import after_training, training_end
 
 
 class _Scored(NamedTuple):
@@ -41,7 +41,8 @@ def score_log(run: Run, owner: str, role: str, policy: CallablePolicy) -> None:
         if not (run.study.logs and inputs.production) or inputs.production.log.sound.missing:
             parts = score(iter(()))
         else:
-            logs = after_training(inputs.production.log.sound, policy.trained_until)
+            until = training_end([policy.trained_until], run.request.as_of)
+            logs = after_training(inputs.production.log.sound, until)
             requests = requests_of(logs, [*run.study.logs.segments, *run.study.logs.features])
             parts = inputs.engine.reduce(requests, home.carried(score), operator.add)
     files[role] = [part.output for part in parts]

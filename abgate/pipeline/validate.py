@@ -1,25 +1,30 @@
 """Profiles the frozen inputs and has Great Expectations judge the profiles."""
 
+from dataclasses import replace
+
 from abgate.files import write_atomically
 from abgate.gate.decision import Baseline
 from abgate.gate.evidence import Checked, SharedChecks
 from abgate.pipeline.accounting import describe_log, identical_files, set_aside_bad_rows
 from abgate.pipeline.file_accounts import cost_direction, file_accounts
-from abgate.pipeline.inputs import inputs_of, offline_question
-from abgate.pipeline.run import Run
+from abgate.pipeline.inputs import Inputs, inputs_of, offline_question
+from abgate.pipeline.run import CandidateRun, Run
 from abgate.pipeline.team_suite import validate_by_team
 from abgate.pipeline.tracking import step
 from evaluation.settings import LogRatings
 from evaluation.workflow import (
     BESIDE,
     CURVE_SUITE,
+    Observation,
     Profiles,
     Thresholds,
     all_usable,
     check_trials,
+    log_statements,
     profile_lists,
     profiles_from_json,
     profiles_to_json,
+    training_statement,
 )
 from validations.findings import Finding
 from validations.suites import Validated, validate
@@ -38,12 +43,14 @@ def validate_data(run: Run) -> None:
                     *cost_direction(run),
                     *set_aside_bad_rows(run, production.log),
                 ]
+            if all_usable(of_log) and (ruled := run.study.ruled_columns()):
+                of_log["log"] += log_statements(production.logs, production.given, ruled)
             baseline = describe_log(run, production, all_usable(of_log))
         of_items, of_ratings = inputs.items.profiles(), {}
         if inputs.holdout:
             of_ratings = inputs.holdout.profiles(list(run.methods.metrics.values()))
-        others = of_ratings | of_items | {"files": file_accounts(run)}
-        findings = _judge(run, "shared", of_log, others)
+        others = of_items | {"files": file_accounts(run)}
+        findings = _judge(run, "shared", of_log, of_ratings, others)
         if run.study.validation.suite and production and all_usable(of_log):
             findings += _kept(run, "team", validate_by_team(run, production))
         checks = SharedChecks(
@@ -78,9 +85,11 @@ def validate_candidate(run: Run, index: int) -> None:
         if shared.off_policy and (candidate.spec.policy or sound_lists):
             of_policy = profiles_from_json(candidate.observations.read_bytes())
         # With nothing else checked, a clean account of its files would read as a clean bill.
-        of_files = {"files": file_accounts(run, candidate.role)} if of_policy or of_lists else {}
+        others = {"files": file_accounts(run, candidate.role)} if of_policy or of_lists else {}
+        if shared.off_policy and (stated := _training(run, candidate, inputs)):
+            others["training"] = stated
         checks = Checked(
-            findings=_judge(run, f"candidate-{index + 1}", of_policy, of_lists | of_files),
+            findings=_judge(run, f"candidate-{index + 1}", of_policy, of_lists, others),
             off_policy=bool(of_policy) and all_usable(of_policy),
             offline=shared.offline and bool(lists) and sound_lists,
         )
@@ -91,14 +100,32 @@ def thresholds_of(run: Run) -> Thresholds:
     return Thresholds(**run.study.validation.model_dump(exclude={"max_bad_rows", "suite"}))
 
 
-def _judge(run: Run, name: str, off_policy: Profiles, others: Profiles) -> list[Finding]:
+def _training(run: Run, candidate: CandidateRun, inputs: Inputs) -> list[Observation]:
+    """Check the candidate's `trained_until`, if any rule is judged on the log."""
+    study, spec, production = run.study, candidate.spec, inputs.production
+    rates_by_log = isinstance(study.ratings, LogRatings) and _has_offline_rule(run)
+    if not (production and (rates_by_log or study.ruled_columns())):
+        return []
+    rated = production.logs if rates_by_log else None
+    return list(training_statement(spec, rated, spec.training_end(run.request.as_of)))
+
+
+def _judge(
+    run: Run, name: str, off_policy: Profiles, offline: Profiles, others: Profiles
+) -> list[Finding]:
     """Profiles of evidence that decides nothing only warn."""
-    profiles, advisory = off_policy | others, []
+    profiles, advisory = off_policy | offline | others, []
     for part in profiles:
         idle = run.study.only_rates_by_log and part in off_policy and not part.endswith(" events")
         if part.startswith(BESIDE) or (not _decides_by_curve(run) if part == CURVE_SUITE else idle):
             advisory.append(part)
-    return _kept(run, name, validate(name, profiles, thresholds_of(run), advisory))
+    findings = _kept(run, name, validate(name, profiles, thresholds_of(run), advisory))
+    harmless = advisory if _has_offline_rule(run) else [*advisory, *offline]
+    return [replace(each, withholds=()) if each.suite in harmless else each for each in findings]
+
+
+def _has_offline_rule(run: Run) -> bool:
+    return any(run.study.is_offline(claim.metric) for claim in run.study.claims())
 
 
 def _kept(run: Run, name: str, validated: Validated) -> list[Finding]:

@@ -8,7 +8,7 @@ from evaluation.settings import ColumnPolicy
 
 def caveats_of(case: Case, given: Circumstances) -> list[str]:
     """List what the verdict assumes and no check can show."""
-    assumed = [_held_out(case, given), *_of_the_log(case, given), *_of_the_goal(case)]
+    assumed = [*_held_out(case, given), *_of_the_log(case, given), *_of_the_goal(case)]
     return [f"It is assumed that {each[0].lower()}{each[1:]}" for each in assumed]
 
 
@@ -32,15 +32,13 @@ def tries_of(given: Circumstances) -> list[str]:
     return told
 
 
-def _held_out(case: Case, given: Circumstances) -> str:
-    if until := given.candidate.training_end:
-        return f"the candidate was trained on nothing after {until:%Y-%m-%d %H:%M} UTC."
-    if case.study.logs:
-        return (
-            "the candidate was not trained on these rows. If it was, the verdict is void, and no "
-            "check can tell: give its `trained_until`."
-        )
-    return "the candidate was not trained on these ratings. If it was, the verdict is void."
+def _held_out(case: Case, given: Circumstances) -> list[str]:
+    if case.study.logs is None:
+        return ["the candidate was not trained on these ratings."]
+    if until := given.candidate.training_end(given.request.as_of):
+        return [f"the candidate learnt from nothing after {until:%Y-%m-%d %H:%M} UTC, as stated."]
+    stated = given.candidate.training_statements
+    return ["the candidate learnt nothing from these rows, as stated."] if stated else []
 
 
 def _of_the_log(case: Case, given: Circumstances) -> list[str]:
@@ -71,7 +69,6 @@ def _of_the_log(case: Case, given: Circumstances) -> list[str]:
         assumed.append("on each day, requests were assigned to the arms at random.")
     if unit := case.baseline.independent_unit:
         assumed.append(f"each {unit} is independent of the others.")
-    assumed.append("every reward has arrived, and that none is far larger than any in the log.")
     return assumed
 
 

@@ -78,17 +78,18 @@ def explained(decision: Decision) -> dict[str, list[str]]:
     for place, name in enumerate(decision.ranking):
         candidate = decision.candidates[name]
         if place < _EXPLAINED or candidate.verdict in ("pass", "blocked"):
-            assumed = candidate.caveats[:1] if candidate.verdict == "pass" else []
-            found[name] = [*candidate.grounds, *assumed, f"Next: {candidate.next_step}"]
+            found[name] = [*candidate.grounds, f"Next: {candidate.next_step}"]
     return found
 
 
 def warnings_of(decision: Decision) -> list[str]:
     """List each warning once, with the candidates that it is about unless that is all of them."""
     owners: dict[str, list[str]] = defaultdict(list)
+    told = explained(decision)
     for name, candidate in decision.candidates.items():
         for finding in decision.findings + candidate.findings:
-            if finding.severity == "warning" and not finding.passed:
+            is_told = finding in decision.withholding(name) and name in told
+            if finding.severity == "warning" and not (finding.passed or is_told):
                 owners[f"{finding.message} {finding.fix}"].append(name)
     return [
         f"Warning: {text}"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
-from abgate.gate.decision import BUT, Verdict
+from abgate.gate.decision import Verdict
 from abgate.gate.evidence import Circumstances
 from abgate.gate.verdict import Case
 from abgate.report import next_step, wording
@@ -14,18 +14,8 @@ from evaluation.results import SAME_POLICY, RuleResult
 from evaluation.settings import BuiltinLists
 from evaluation.workflow import (
     EFFECTIVE_SAMPLE_SIZE,
-    LEAKED_PAIRS,
-    LINES_LEFT_OUT,
     MEAN_WEIGHT,
-    PLAUSIBLE_HITS,
-    RANDOM_CONTROL,
-    REPEATS_KEEP_APPEAL,
-    REWARDS_MATURED,
-    SEEN_ITEMS,
-    SHORTENED_LISTS,
-    SOME_HITS,
     TITLES,
-    USERS_SERVED,
 )
 from validations.findings import Finding
 
@@ -41,13 +31,6 @@ _PARTLY_CORRECTED = (
     " Its weights correct that only as far as the propensities are right, and not for items that "
     "are almost never rated."
 )
-# Warnings that a pass may be wrong, which whoever approves it must see.
-_FLATTERING = (
-    *(REWARDS_MATURED.id, REPEATS_KEEP_APPEAL.id, USERS_SERVED.id, LINES_LEFT_OUT.id),
-    *(PLAUSIBLE_HITS.id, LEAKED_PAIRS.id, SEEN_ITEMS.id, SHORTENED_LISTS.id),
-)
-# Warnings that a model may be better than its lists make it look.
-_HINDERING = (SEEN_ITEMS.id, SHORTENED_LISTS.id, SOME_HITS.id)
 _SEEN_UNKNOWN = (
     "Do its lists hold items that users already have? Those are sure misses, and with the "
     "`training` set the study checks for them."
@@ -108,7 +91,6 @@ def _failed(case: Case) -> Explanation:
     # When the whole is worse, that its parts are too is no news.
     harms = [] if case.goal and case.goal.outcome == "missed" else _harms(case)
     reasons = [*_rules(case, "missed"), *harms, *_rules(case, "unsettled", "met")]
-    reasons += _warned(case, _HINDERING)
     if case.diagnosis and not (case.study.logs or case.study.has_training):
         reasons.append(_SEEN_UNKNOWN)
     return Explanation(reasons, f"Do not test it as it is: {'; '.join(gaps)}.")
@@ -118,15 +100,26 @@ def _passed(case: Case, given: Circumstances) -> Explanation:
     goal, reasons = case.rules[0], [*_rules(case, "met"), *_harms(case)]
     if metric := case.methods.metrics.get(goal.claim.metric):
         reasons.append(_EXPOSURE_BIASED + (_PARTLY_CORRECTED if metric.kind.weighted else ""))
-    reasons += _warned(case, _FLATTERING)
     if given.request.is_tuning:
         return Explanation(reasons, "Confirm it with `abgate run`. A pass here may be luck.")
     return Explanation(reasons, *next_step.after_pass(goal, given))
 
 
 def _inconclusive(case: Case, given: Circumstances) -> Explanation:
-    study, reasons = case.study, [*_rules(case, "unsettled", "met"), *_harms(case)]
-    reasons += _warned(case, (PLAUSIBLE_HITS.id, *_HINDERING))
+    """A warning that withholds the verdict comes first, since no amount of data would lift it."""
+    warnings = case.withholding("fail" if case.shown == "fail" else "pass") if case.goal else []
+    messages, fixes = [f.message for f in warnings], dict.fromkeys(str(f.fix) for f in warnings)
+    if warnings and case.shown != "inconclusive":
+        first, *others = messages
+        rules = _rules(case, "missed", "unsettled", "met")
+        headline = f"It would {case.shown}, but that cannot be trusted yet. {first}"
+        return Explanation([headline, *others, *rules, *_harms(case)], " ".join(fixes))
+    found = _unsettled(case, given)
+    return Explanation([*found.reasons, *messages], " ".join([*fixes, found.next_step]), found.plan)
+
+
+def _unsettled(case: Case, given: Circumstances) -> Explanation:
+    study, reasons = case.study, [*_rules(case, "missed", "unsettled", "met"), *_harms(case)]
     if case.goal is None:
         step = "Name an offline metric in `gate.goal`, or add `logs`."
         return Explanation(["The study has no goal, so it only reports.", *reasons], step)
@@ -154,14 +147,7 @@ def _control(case: Case) -> list[str]:
         origin = lists and (lists.path or "from its query")
         origin = PurePath(origin).name if origin and PurePath(origin).is_absolute() else origin
         return [f"The control is the baseline model, {origin}."] if origin else []
-    if case.control is None:
-        return []
-    random = (f.message for f in case.findings if f.check == RANDOM_CONTROL.id and not f.passed)
-    return [next(random, f"The control is {case.control.name}.")]
-
-
-def _warned(case: Case, checks: tuple[str, ...]) -> list[str]:
-    return [BUT + f.message for f in case.findings if f.check in checks and not f.passed]
+    return [f"The control is {case.control.name}."] if case.control else []
 
 
 def _rules(case: Case, *outcomes: str) -> list[str]:

@@ -125,14 +125,9 @@ class Study(Setup):
             raise ValueError("Production's policy gives the propensities, so do not estimate them.")
         if self.validation.suite and (self.engine == "spark" or not self.logs):
             raise ValueError("`validation.suite` needs `logs`, and the engine duckdb.")
-        cut = any(candidate.trained_until for candidate in self.candidates.values())
+        cut = any(each.trained_until not in (None, "never") for each in self.candidates.values())
         if cut and not self.logs:
             raise ValueError("`trained_until` leaves out rows of `logs`. Give held-out `ratings`.")
-        if cut and isinstance(self.ratings, LogRatings):
-            raise ValueError(
-                "Ratings from the log are the same for all candidates, so `trained_until` cannot "
-                "cut them. Set `logs.window.since` instead."
-            )
         if self.gate.segments and not (self.logs and self.logs.segments and self.segment_claim()):
             raise ValueError("`gate.segments` needs `logs.segments`, and a goal on a log column.")
 
@@ -184,9 +179,13 @@ class Study(Setup):
         guardrails = [claim for rule in self.gate.guardrails for claim in rule.claims()]
         return [goal, *guardrails] if goal else guardrails
 
-    def log_metrics(self) -> list[str]:
+    def ruled_columns(self) -> list[str]:
+        """List the log's columns that a goal or a guardrail is on."""
         claims = (claim for claim in self.claims() if not self.is_offline(claim.metric))
-        return list(dict.fromkeys(["reward", *(c for claim in claims for c in claim.columns)]))
+        return list(dict.fromkeys(column for claim in claims for column in claim.columns))
+
+    def log_metrics(self) -> list[str]:
+        return list(dict.fromkeys(["reward", *self.ruled_columns()]))
 
     def offline_metrics(self) -> list[str]:
         if not self.ratings:

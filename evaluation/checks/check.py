@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 Severity = Literal["critical", "warning", "info"]
+# The verdicts that a failed check turns into `inconclusive`.
+Withheld = tuple[Literal["pass", "fail"], ...]
+NO_PASS: Withheld = ("pass",)
+NO_FAIL: Withheld = ("fail",)
+NEITHER = NO_PASS + NO_FAIL
 
 
 @dataclass(frozen=True)
@@ -42,12 +47,15 @@ class Check:
     """A test of the data. Decisions store its `id`.
 
     `bounds` are fixed, or a function of the study's thresholds and the value's sampling noise.
+    A warning that casts doubt on a verdict `withholds` it. Any other says only what the interval
+    has already allowed for, or concerns a figure that decides nothing.
     """
 
     id: str
     severity: Severity
     fix: str
     bounds: Bounds | Callable[[Thresholds, float], Bounds] = NONE_ALLOWED
+    withholds: Withheld = ()
 
 
 class Fault(Check):
@@ -55,3 +63,10 @@ class Fault(Check):
 
     def __init__(self, id: str, fix: str) -> None:
         super().__init__(id, "critical", fix)
+
+
+class Statement(Check):
+    """A fact that no data could tell. Until the study states it, there is no pass."""
+
+    def __init__(self, id: str, fix: str, bounds: Bounds = NONE_ALLOWED) -> None:
+        super().__init__(id, "warning", fix, bounds, NO_PASS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from evaluation.checks.check import Check, Fault
+from evaluation.checks.check import NO_PASS, Check, Fault
 from evaluation.checks.observations import EXAMPLES, Observation, counted
 
 ACCOUNTED_FOR = Check(
@@ -12,6 +12,7 @@ LINES_LEFT_OUT = Check(
     "lines_left_out",
     "warning",
     "If they were events, export the log again with each one whole and labelled.",
+    withholds=NO_PASS,
 )
 FILES_LEFT_OUT = Check(
     "files_left_out", "warning", "If they are data, remove the _ that begins their names."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from evaluation.checks.arrival import profile_arrival
-from evaluation.checks.check import Bounds, Check, Fault
+from evaluation.checks.check import NO_FAIL, NO_PASS, Bounds, Check, Fault
 from evaluation.checks.observations import (
     WINDOW_TIMES,
     Observation,
@@ -37,18 +37,20 @@ _HOLD_OUT = (
 )
 SPLIT_PARTS = Fault("split_parts", "Choose a `split` that leaves rows on both sides.")
 HELD_OUT = Fault("held_out", _HOLD_OUT)
-LEAKED_PAIRS = Check("leaked_pairs", "warning", _HOLD_OUT)
+LEAKED_PAIRS = Check("leaked_pairs", "warning", _HOLD_OUT, withholds=NO_PASS)
 PLAUSIBLE_HITS = Check(
     "plausible_hits",
     "warning",
     "Check that the model, its features and its tuning never saw the held-out rows: train it "
     "on what `abgate split` writes. If they did, the verdict is void.",
+    withholds=NO_PASS,
 )
 SOME_HITS = Check(
     "some_hits",
     "warning",
     "If the model leaves out seen items, let it see only the training set: it may have taken "
     "the held-out items for seen.",
+    withholds=NO_FAIL,
 )
 SEEN_ITEMS = Check(
     "seen_items",

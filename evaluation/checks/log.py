@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from evaluation.checks.arrival import profile_arrival
 from evaluation.checks.calibration import propensity_calibration
-from evaluation.checks.check import Bounds, Check, Fault
+from evaluation.checks.check import NEITHER, Bounds, Check, Fault
 from evaluation.checks.observations import (
     DUPLICATE_ROWS,
     EXPLORE,
@@ -31,36 +31,30 @@ from evaluation.results import Span
 
 # With this many different rows, chance does not make every count a multiple of one number.
 _DISTINCT_ROWS_TO_TELL = 30
+# So few round propensities, such as 0.5 and 0.25, are more likely exact than rounded.
+_CHOSEN_VALUES = 10
 
 READABLE_TIMES = Check("readable_times", "info", f"{WRITE_TIMES}, to get plans in days.")
 STOCHASTIC_LOGGER = Check("stochastic_logger", "critical", EXPLORE, Bounds(least=1))
 PROPENSITY_PRECISION = Check(
-    "propensity_precision", "warning", "Log propensities with all their digits.", Bounds(most=0.001)
-)
-KNOWN_USERS = Check(
-    "known_users",
+    "propensity_precision",
     "warning",
-    "Log `user_id`: if users return often, intervals without it are too narrow.",
+    "Log propensities with all their digits, or give production's `logging_policy`.",
+    Bounds(most=0.01),
+    NEITHER,
 )
 WITHIN_RANGE = Check("within_range", "info", "The verdict is about the capped values.")
-LIGHT_TAIL = Check(
-    "light_tail",
-    "info",
-    "A cap in `logs.ranges`, chosen before you look at results, narrows the interval.",
-    Bounds(most=10),
-)
 SAMPLING_WEIGHTS = Fault("sampling_weights", "Give 1 over the chance that the row was kept.")
 
 
 def profile_log(
     logs: Table, metrics: Sequence[str], ranges: Mapping[str, Span], segments: Sequence[str]
 ) -> list[Observation]:
-    """Check a log's exploration, users, propensities and outliers. It must have no faults."""
+    """Check a log's exploration, propensities and outliers. It must have no faults."""
     return [
         *_exploration(logs),
-        *_missing_users(logs),
         propensity_calibration(logs, segments),
-        *(_outliers(logs, metric, ranges.get(metric)) for metric in metrics),
+        *(_capped(logs, metric, ranges[metric]) for metric in metrics if metric in ranges),
     ]
 
 
@@ -157,9 +151,8 @@ def _exploration(logs: Table) -> Iterator[Observation]:
         if rows > certain
         else f"{logs.title}: every propensity is 1, so production never explored.",
     )
-    # A few round values, such as 0.5 and 0.25, are more likely exact than rounded.
     values = rounded and logs.engine.value(f"SELECT count(DISTINCT propensity) FROM {logs.view}")
-    rounding_error = 0.0005 / least if values > 3 else 0.0
+    rounding_error = 0.0005 / least if values > _CHOSEN_VALUES else 0.0
     yield Observation(
         PROPENSITY_PRECISION,
         rounding_error,
@@ -170,29 +163,9 @@ def _exploration(logs: Table) -> Iterator[Observation]:
     )
 
 
-def _missing_users(logs: Table) -> Iterator[Observation]:
-    if logs.has("user_id"):
-        yield offending(KNOWN_USERS, logs, "user_id", "user_id IS NULL", "is empty")
-    else:
-        unit = "request" if logs.has("request_id") else "row"
-        statement = f"{logs.title} has no user_id, so each {unit} is taken as independent."
-        yield Observation(KNOWN_USERS, logs.count(), statement)
-
-
-def _outliers(logs: Table, metric: str, declared: tuple[float, float] | None) -> Observation:
-    """Count the values that were capped, or with no range compare the largest to the mean."""
-    column = sql.column(metric)
-    if declared:
-        outside = f"{column} NOT BETWEEN {sql.number(declared[0])} AND {sql.number(declared[1])}"
-        problem = f"was capped to its range, {declared[0]:g} to {declared[1]:g},"
-        return offending(WITHIN_RANGE, logs, metric, outside, problem)
-    most, typical, least = logs.engine.row(f"""
-        SELECT max(abs({column})), avg(abs({column})), min({column})
-        FROM {logs.view} WHERE {column} != 0""")
-    ratio = most / typical if typical else 1.0
-    statement = f"{logs.title}: the largest {metric} is {ratio:,.3g} times the mean that is not 0."
-    cap = float(f"{5 * (typical or 0):.2g}")
-    # A range from 0 would erase refunds, or any other negative reward.
-    floor = -cap if (least or 0) < 0 else 0
-    examples = [f"try `ranges: {{{metric}: [{floor:g}, {cap:g}]}}`"] if ratio > 5 else []
-    return Observation(LIGHT_TAIL, ratio, statement, tuple(examples))
+def _capped(logs: Table, metric: str, declared: Span) -> Observation:
+    """Count the values that lay outside their declared range."""
+    low, high = declared
+    outside = f"{sql.column(metric)} NOT BETWEEN {sql.number(low)} AND {sql.number(high)}"
+    problem = f"was capped to its range, {low:g} to {high:g},"
+    return offending(WITHIN_RANGE, logs, metric, outside, problem)

@@ -3,13 +3,15 @@
 A plain `Source` is a table of probabilities, or of a deterministic ranker's scores or ranks.
 """
 
+from collections.abc import Iterable
+from datetime import UTC, datetime, time, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
 from evaluation.data.schemas import LOGGED_ROW
 from evaluation.data.source import Source
-from evaluation.sections import Line, Moment, Name, Section
+from evaluation.sections import Line, Moment, Name, Section, must_be
 
 
 class Exploration(Section):
@@ -38,12 +40,31 @@ class ColumnPolicy(Section):
         return list(filter(None, (self.column, self.prefix_column, self.slate_column)))
 
 
+class Lag(Section):
+    """The midnight before the run's date, less `lag_days`. It suits a nightly model."""
+
+    lag_days: int = Field(ge=0, le=36_500)
+
+
+TrainedUntil = Annotated[
+    Literal["never"] | Lag | Moment,
+    must_be("a time such as 2026-03-01, `{lag_days: 1}` for a nightly model, or `never`"),
+]
+
+
+def training_end(stated: Iterable[TrainedUntil | None], as_of: datetime) -> datetime | None:
+    """The latest time that a model is stated to have learnt from, for a run at `as_of`."""
+    midnight = datetime.combine(as_of.astimezone(UTC), time(), UTC)
+    times = (midnight - timedelta(t.lag_days) if isinstance(t, Lag) else t for t in stated)
+    return max((each for each in times if isinstance(each, datetime)), default=None)
+
+
 class CallablePolicy(Exploration):
     """A function that scores the logged requests when the study runs."""
 
     callable: Line
     artifact: Line | None = None
-    trained_until: Moment | None = None
+    trained_until: TrainedUntil | None = None
 
     @property
     def output(self) -> Source:

@@ -98,6 +98,7 @@ class Logs(Source):
     features: list[Name] = Field(default_factory=list)
     segments: list[Name] = Field(default_factory=list)
     ranges: dict[Name, tuple[float, float]] = Field(default_factory=dict)
+    returning_users: bool = True
     window: Window | None = None
     propensities: Literal["logged", "estimated"] = "logged"
 

@@ -6,8 +6,14 @@ from typing import Literal
 from pydantic import Field
 
 from evaluation.data.source import Source
-from evaluation.policies.spec import CallablePolicy, ColumnPolicy, PolicySpec
-from evaluation.sections import Line, Moment, Name, Section
+from evaluation.policies.spec import (
+    CallablePolicy,
+    ColumnPolicy,
+    PolicySpec,
+    TrainedUntil,
+    training_end,
+)
+from evaluation.sections import Line, Name, Section
 from evaluation.settings.logs import Logs
 from evaluation.settings.offline import ListsSpec
 
@@ -42,12 +48,16 @@ class Candidate(Model):
     policy: PolicySpec | None = None
     predictions: Source | None = None
     fallback: Literal["production"] | None = None
-    trained_until: Moment | None = None
+    trained_until: TrainedUntil | None = None
 
     @property
-    def training_end(self) -> datetime | None:
+    def training_statements(self) -> list[TrainedUntil]:
         of_model = self.policy.trained_until if isinstance(self.policy, CallablePolicy) else None
-        return max(filter(None, (self.trained_until, of_model)), default=None)
+        return [each for each in (self.trained_until, of_model) if each]
+
+    def training_end(self, as_of: datetime) -> datetime | None:
+        """The log's rows up to then are left out, in a run at `as_of`."""
+        return training_end(self.training_statements, as_of)
 
     def check(self) -> None:
         if not (self.policy or self.recommendations or self.retrieved):

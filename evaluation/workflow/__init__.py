@@ -4,9 +4,7 @@
 # mypy: implicit-reexport
 
 from evaluation.checks.check import Thresholds
-from evaluation.checks.control import RANDOM_CONTROL
 from evaluation.checks.files import (
-    LINES_LEFT_OUT,
     accounted_for,
     bad_rows,
     cost_as_reward,
@@ -14,23 +12,15 @@ from evaluation.checks.files import (
     files_left_out,
     lines_left_out,
 )
-from evaluation.checks.leaks import (
-    LEAKED_PAIRS,
-    PLAUSIBLE_HITS,
-    SEEN_ITEMS,
-    SHORTENED_LISTS,
-    SOME_HITS,
-)
-from evaluation.checks.maturity import REWARDS_MATURED
 from evaluation.checks.observations import Observation, Profiles, all_usable, counted
-from evaluation.checks.ranking import USERS_SERVED
 from evaluation.checks.registry import profiles_from_json, profiles_to_json
-from evaluation.checks.repeats import REPEATS_KEEP_APPEAL
+from evaluation.checks.statements import log_statements, training_statement
 from evaluation.checks.summary import items_explored, summarise_log
 from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT, OF_COVERAGE
 from evaluation.data.column_guesses import COMMON_NAMES, as_ratings, guess_columns
 from evaluation.data.tables import Table, TableInput
 from evaluation.ope.weighing import Question
+from evaluation.policies.spec import training_end
 from evaluation.ranking.builtins import TITLES
 from evaluation.stats.intervals import Sums
 from evaluation.stats.minhash import MinHashSketch, minhash_sketch

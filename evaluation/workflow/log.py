@@ -40,7 +40,7 @@ class Log:
         self.setup, self.given, self.metrics = setup, setup.logs, metrics
         self.find_table, self.table = find_table, find_table("logs", setup.logs)
         self._required, self._max_bad_rows, self._share = required, max_bad_rows, share
-        self._as_of = as_of or datetime.now(UTC)
+        self.as_of = as_of or datetime.now(UTC)
         self._arm_column = [self.given.arms.column] if self.given.arms else []
         context = [*self.given.features, *setup.key_columns(), *self.given.where, *self._arm_column]
         schemas.refuse_outcomes(context, metrics, self.table.columns)
@@ -121,7 +121,7 @@ class Log:
         logs = self.matching
         if self.given.window is None or not logs.has("timestamp"):
             return logs
-        since, until = self.given.window.bounds(self._as_of)
+        since, until = self.given.window.bounds(self.as_of)
         inside, span = f"timestamp < {sql.moment(until)}", f"until {until:%Y-%m-%d %H:%M} UTC"
         if since:
             inside += f" AND timestamp >= {sql.moment(since)}"
@@ -135,7 +135,7 @@ class Log:
         if logs.missing or not self.events:
             return logs
         cut_off = min(
-            min(filter(None, (self._as_of, last_event(table)))) - given.events[metric].wait
+            min(filter(None, (self.as_of, last_event(table)))) - given.events[metric].wait
             for metric, table in self.events.items()
         )
         recent = f"coalesce(timestamp > {sql.moment(cut_off)}, false)"

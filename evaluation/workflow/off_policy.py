@@ -8,7 +8,7 @@ from functools import cached_property
 
 from evaluation.checks.arms import shared_days
 from evaluation.checks.check import Thresholds
-from evaluation.checks.control import unasked_log
+from evaluation.checks.control import random_control
 from evaluation.checks.estimated import as_estimated
 from evaluation.checks.observations import Profiles, all_usable, lacking, shape, usable
 from evaluation.checks.policy import profile_predictions
@@ -59,7 +59,7 @@ class OffPolicyTrial:
 
     @cached_property
     def logs(self) -> Table:
-        return after_training(self.production.logs, self._given.spec.training_end)
+        return after_training(self.production.logs, self._training_end)
 
     @cached_property
     def source(self) -> PolicySource | None:
@@ -83,7 +83,7 @@ class OffPolicyTrial:
         """The checks that say whether anything can be computed."""
         if not self._has_policy:
             return {"policy": [lacking(_UNJUDGED, NO_POLICY)]} if self.question.claims else {}
-        if self._given.spec.training_end and not usable(remaining := list(shape(self.logs))):
+        if self._training_end and not usable(remaining := list(shape(self.logs))):
             return {"policy": remaining}
         profiles: Profiles = {"policy": self.source.faults() if self.source else []}
         if self._predictions:
@@ -149,13 +149,17 @@ class OffPolicyTrial:
             return profiles
         is_unasked = not (self.control.parts or self.control.arm or self.production.control.logged)
         if is_unasked and any(not claim.absolute for claim in question.claims):
-            profiles["control"] = unasked_log(self.logs)
+            profiles["control"] = list(random_control(self.logs, self.production.given.segments))
         if question.claims and (lack := weighing.lack_of_weights(question.deciding)):
             profiles["coverage"] = [lacking(f"{question.deciding.label} cannot decide.", lack)]
         profiles |= {suite: checks.profile() for suite, checks in weight_checks.items()}
         if self.production.given.estimates_propensities:
             profiles = {suite: as_estimated(each) for suite, each in profiles.items()}
         return profiles | {"repeats": list(profile_repeats(weighing.comparison))}
+
+    @property
+    def _training_end(self) -> datetime | None:
+        return self._given.spec.training_end(self.production.log.as_of)
 
     @property
     def _has_policy(self) -> bool:

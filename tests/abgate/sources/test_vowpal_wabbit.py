@@ -48,7 +48,11 @@ def test_a_slate_has_one_cost_and_counts_actions_within_slots(work):
     (work.folder / "log.json").write_text(lines(*events))
     policy = pd.DataFrame({"position": [1, 2], "item_id": ["b", "z"]})
     candidate = work.judge(
-        "log.json", policy, gate={"estimator": "sips"}, ope={"estimators": ["rips"]}
+        {"path": "log.json", "returning_users": False},
+        policy,
+        baseline={"logged": True},
+        gate={"estimator": "sips"},
+        ope={"estimators": ["rips"]},
     )
     assert [candidate["ope"][name]["value"] for name in ("sips", "rips")] == [
         pytest.approx(0.75)

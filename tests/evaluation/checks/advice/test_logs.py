@@ -99,11 +99,12 @@ def test_explore_and_log_the_user(user):
 
 @follows("propensity_precision", "propensities_match")
 def test_log_propensities_unrounded(user):
-    production = np.array([9, 7, 5, 2]) / 23
-    log = shop.log(2000, production=production)
+    production = np.arange(1, 21) / 210
+    log = shop.log(4000).assign(item_id=np.random.default_rng(0).choice(20, 4000, p=production))
+    log["propensity"], uniform = production[log.item_id], np.full(20, 0.05)
     advice = {"propensity_precision": "all their digits", "propensities_match": "unrounded"}
-    user.meets(advice, log.round({"propensity": 2}), logging_policy=production)
-    assert user.lift(log, logging_policy=production) == approx(ips_lift(log))
+    user.meets(advice, log.round({"propensity": 3}), uniform, logging_policy=production)
+    assert user.lift(log, uniform, logging_policy=production) == approx(ips_lift(log, uniform))
 
 
 @follows("item_frequencies", "propensity_calibration", "mean_weight")
@@ -119,12 +120,12 @@ def test_log_the_chance_after_the_filter(user):
     assert user.lift(log, logging_policy=filtered) == approx(ips_lift(log, shop.BETTER))
 
 
-@follows("light_tail", "largest_row")
+@follows("range_stated", "largest_row")
 def test_cap_an_outlier_and_keep_the_refunds(user):
     log = LOG.assign(reward=LOG.reward - (LOG.index % 100 == 1))
     log.loc[log.item_id.idxmax(), "reward"] = 100
-    advice = dict.fromkeys(["light_tail", "largest_row"], "`logs.ranges`")
-    cap = setting_in(user.meets(advice, log)["examples"][0])
+    advice = {"range_stated": "Under `logs`, add", "largest_row": "`logs.ranges`"}
+    cap = setting_in(user.meets(advice, log)["fix"])
     capped = log.assign(reward=log.reward.clip(upper=cap["ranges"]["reward"][1]))
     assert user.lift({"path": log, **cap}, validation={"max_share": 0.15}) == approx(
         ips_lift(capped)
@@ -259,6 +260,14 @@ def test_give_events_their_position_and_the_log_s_clock(user):
 def scenario(user, made, **logs):
     path = user.work.save("log.parquet", made["logs"]["path"])
     return made | {"logs": {"path": path, **logs}}
+
+
+@follows("training_stated")
+def test_say_when_training_ended(user):
+    unstated = {"new": {"policy": shop.BETTER, "trained_until": shop.ABSENT}}
+    user.meets({"training_stated": "`trained_until: never`"}, candidates=unstated)
+    stated = {"new": {"policy": shop.BETTER, "trained_until": "never"}}
+    assert user.retries(candidates=stated)["verdict"] == "pass"
 
 
 @follows("rewards_matured")
