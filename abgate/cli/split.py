@@ -24,13 +24,14 @@ def write_split(path: Path, folder: Path) -> list[str]:
     source = load_study(path).ratings
     if not (isinstance(source, Ratings) and source.split):
         raise DataError(
-            f"{path} has no `ratings.split`. Add `split: {{at: 2026-03-01}}` or `{{last: 1}}`."
+            f"{path} has no `ratings.split`. Add `split: {{at: 2026-03-01}}`, `{{last: 1}}` or "
+            "`{random: 0.2}`."
         )
     training, users = folder / "train.parquet", folder / "users.parquet"
     for file in (file for file in (training, users) if file.exists() and not _is_ours(file)):
         raise DataError(f"{file} exists, and is left as it is. Name another folder with --output.")
     with DuckEngine() as engine:
-        files, _ = freeze_source(engine, source, path.parent, "ratings", named=source.segments)
+        files, _ = freeze_source(engine, source, path.parent, "ratings", named=source.own_columns())
         names = [file.name for file in files]
         stored = frozen_rows(engine, files, source.columns.get("timestamp", "timestamp"))
         table = TableInput(

@@ -131,7 +131,7 @@ def _named_columns(study: Study) -> list[str]:
         named += [logs.arms.column] if logs.arms else []
         named += [logs.eligible.column] if isinstance(logs.eligible, LogColumn) else []
     if isinstance(study.ratings, Ratings):
-        named += study.ratings.segments
+        named += study.ratings.own_columns()
     if items := study.items:
         named += filter(None, (*items.features, items.category))
     return named

@@ -1,10 +1,12 @@
 """Checks for leakage of held-out ratings into training, and for lists of seen items."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from evaluation.checks.arrival import profile_arrival
 from evaluation.checks.check import NO_FAIL, NO_PASS, Bounds, Check, Fault
 from evaluation.checks.observations import (
+    REQUIRED_COLUMNS,
     WINDOW_TIMES,
     Observation,
     bad_numbers,
@@ -21,7 +23,7 @@ from evaluation.ranking.builtins import builtin_lists, lists_of
 from evaluation.ranking.evaluate import Scorer
 from evaluation.ranking.ratings import with_places
 from evaluation.ranking.shards import Shard
-from evaluation.ranking.training import also_in, not_in, same_event
+from evaluation.ranking.training import also_in, not_in
 
 # From each share of the possible hits on, the most times the popular items' hits that is plausible.
 # docs/offline.md has the honest and leaked models that these were set by.
@@ -34,6 +36,10 @@ _ENOUGH_HITS = 30
 _HOLD_OUT = (
     "Train without the held-out rows, and give that training set. If users come back to the same "
     "items, give both tables a `timestamp`, so that a repeat is not taken for a copy."
+)
+_NO_TIMES = (
+    "Map the time with `columns: {timestamp: your_name}`. With no times, set "
+    "`split: {random: 0.2}`, or order the rows by a number, as in `split: {last: 1, by: visit}`."
 )
 SPLIT_PARTS = Fault("split_parts", "Choose a `split` that leaves rows on both sides.")
 HELD_OUT = Fault("held_out", _HOLD_OUT)
@@ -69,27 +75,40 @@ TRAINING_POPULARITY = Check(
 )
 
 
-def profile_times(ratings: Table) -> list[Observation]:
-    """Check that the ratings have the ids and times that a split by time needs."""
+def profile_order(ratings: Table, order: Sequence[str]) -> list[Observation]:
+    """Check that the ratings have the ids that a split needs, and the column that gives `order`."""
     if usable(profile := profile_arrival(ratings)):
         profile += [*empty_cells(ratings, PAIR), *bad_numbers(ratings, ["rating"])]
-        profile.append(unreadable_times(WINDOW_TIMES, ratings))
+        by_time = "timestamp" in order
+        profile += (
+            [unreadable_times(WINDOW_TIMES, ratings)] if by_time else bad_numbers(ratings, order)
+        )
+    elif ratings.missing.keys() == {"timestamp"}:
+        profile = [
+            replace(each, fix=_NO_TIMES) if each.check == REQUIRED_COLUMNS else each
+            for each in profile
+        ]
     return profile
 
 
-def profile_split(whole: Table, before: Table, after: Table) -> Observation:
+def profile_split(whole: Table, before: Table, after: Table, order: Sequence[str]) -> Observation:
     """Check that the split leaves rows on both sides."""
-    first, last = whole.engine.row(f"SELECT min(timestamp), max(timestamp) FROM {whole.view}")
     statement = (
-        f"{whole.title} runs from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC. The split "
-        f"leaves {counted(before.count(), 'row')} to train on, and holds out {after.count():,}."
+        f"The split leaves {counted(before.count(), 'row')} to train on, and holds out "
+        f"{after.count():,}."
     )
+    if "timestamp" in order:
+        first, last = whole.engine.row(f"SELECT min(timestamp), max(timestamp) FROM {whole.view}")
+        span = f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}"
+        statement = f"{whole.title} runs from {span} UTC. {statement}"
     empty = not (before.count() and after.count())
     return Observation(SPLIT_PARTS, empty, statement)
 
 
-def profile_training(training: Table, ratings: Table, is_baseline: bool) -> list[Observation]:
-    """Check the training set, and count the held-out ratings that are also in it.
+def profile_training(
+    training: Table, ratings: Table, event: Sequence[str], is_baseline: bool
+) -> list[Observation]:
+    """Check the training set, and count the held-out ratings whose `event` is also in it.
 
     It need share no item with the ratings, as in news, unless the baseline is made from it.
     """
@@ -100,7 +119,7 @@ def profile_training(training: Table, ratings: Table, is_baseline: bool) -> list
         profile.append(items if is_baseline or users.value else users)
     if not usable(profile):
         return profile
-    leaked, rows = also_in(ratings, training, same_event(ratings, training)), ratings.count()
+    leaked, rows = also_in(ratings, training, event), ratings.count()
     statement = (
         f"{leaked.count():,} of the {counted(rows, 'row')} in {ratings.title} are also in "
         f"{training.title}"

@@ -206,7 +206,8 @@ def empty_cells(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
 def bad_numbers(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
     """Count the values that are not finite numbers, in each column that the table has."""
     for column in filter(table.has, columns):
-        bad = not_finite(column)
+        # A score only orders items, so any size will do.
+        bad = "NOT coalesce(isfinite(score), false)" if column == "score" else not_finite(column)
         seen = offending(FINITE_NUMBERS, table, column, bad, "is empty or not a finite number")
         yield replace(seen, fix=_NUMBER_FIXES.get(column))
 

@@ -1,4 +1,4 @@
-"""Splits a table of ratings by time, as a study does."""
+"""Splits a table of ratings, as a study does."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -22,16 +22,20 @@ def split(
     *,
     at: str | date | None = None,
     last: int | None = None,
+    by: str | None = None,
+    random: float | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> tuple[Any, Any]:
-    """Split `ratings` by time into the rows to train on, and those held out to test on.
+    """Split `ratings` into the rows to train on, and those held out to test on.
 
     Both are the same kind of table as `ratings`, with all of its columns.
 
     Args:
-        ratings: A pandas, Polars or Arrow table of `user_id`, `item_id` and `timestamp`.
+        ratings: A pandas, Polars or Arrow table of `user_id`, `item_id` and usually `timestamp`.
         at: Hold out the rows from this time on, as in "2026-03-01". It is UTC unless it says not.
-        last: Or hold out each user's latest rows, this many. Ties go by item id.
+        last: Or hold out each user's latest rows, this many. Ties are drawn at random.
+        by: With `last`, a column of numbers to order the rows by, instead of `timestamp`.
+        random: Or hold out this share of the pairs of user and item, the same ones each time.
         columns: Our names mapped to yours, as in `{"timestamp": "rated_at"}`.
 
     Raises:
@@ -43,9 +47,8 @@ def split(
     >>> [list(part.item_id) for part in split(ratings, last=1)]
     [['a', 'b'], ['c']]
     """
-    how = parse_section(
-        RatingsSplit, {"at": None if at is None else str(at), "last": last}, "split"
-    )
+    settings = {"at": None if at is None else str(at), "last": last, "by": by, "random": random}
+    how = parse_section(RatingsSplit, settings, "split")
     frame = as_frame(ratings, "ratings")
     with DuckEngine() as engine:
         table = frame_input(engine, frame, "ratings", columns=renames(columns))

@@ -79,9 +79,8 @@ def depth_needed(metrics: Sequence[Metric]) -> int | None:
 
 
 def builtin_depth(metrics: Sequence[Metric]) -> int:
-    """How long a built-in list must be: k, or k + 100 for metrics that read past k."""
-    listed = [metric for metric in metrics if not isinstance(metric.kind, PairKind)]
-    return max((_depth(metric) or metric.k + 100 for metric in listed), default=10)
+    """How many of a built-in list's first items the metrics may read, rated or not."""
+    return max([10, *(metric.k for metric in metrics)])
 
 
 def _depth(metric: Metric) -> int:

@@ -12,6 +12,7 @@ from evaluation.data.top_k import top_k
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.errors import DataError
+from evaluation.ranking.builtins import is_builtin
 from evaluation.ranking.shards import ListName, Shard
 from evaluation.ranking.training import also_in
 
@@ -26,6 +27,8 @@ def with_places(lists: Table, depth: int | None = None, keys: Sequence[str] = ("
     rows, key = lists.view, sql.columns(keys)
     within_depth = f"place <= {depth}" if depth else "true"
     columns = sql.columns([*keys, "item_id", ROW, *filter(lists.has, ["score"])])
+    if is_builtin(lists):
+        return f"(FROM (SELECT {columns}, rank::BIGINT AS place FROM {rows}) WHERE {within_depth})"
     if best := top_k(replace(lists, keys=tuple(keys)), depth):
         return f"(SELECT {columns}, place FROM {best.view} WHERE {within_depth})"
     if keys and depth and depth <= _MOST_FOR_TOP_N and lists.engine.has_top_n:
@@ -45,6 +48,8 @@ def with_places(lists: Table, depth: int | None = None, keys: Sequence[str] = ("
 
 def _lengths(lists: Table, depth: int | None) -> str:
     """SQL for the `length` of each user's list."""
+    if is_builtin(lists):
+        return f"(SELECT DISTINCT user_id, length FROM {lists.view})"
     if best := top_k(replace(lists, keys=("user_id",)), depth):
         return f"(SELECT user_id, peers AS length FROM {best.by_key})"
     return f"(SELECT user_id, count(*) AS length FROM {lists.view} GROUP BY ALL)"

@@ -28,22 +28,40 @@ class Items(Source):
 
 
 class RatingsSplit(Section):
-    """Which ratings are held out: the rows from the moment `at` on, or each user's `last` few."""
+    """Which ratings are held out: those from the moment `at` on, each user's `last` few, or a
+    `random` share. The last are the latest, or those with the highest number in the column `by`.
+    """
 
     at: Moment | None = None
     last: (
         Annotated[int, Field(ge=1, le=1_000_000), must_be("a whole number from 1 to a million")]
         | None
     ) = None
+    by: Name | None = None
+    random: float | None = Field(None, gt=0, lt=1)
 
     def check(self) -> None:
-        if bool(self.at) == bool(self.last):
-            raise ValueError("Give either `at`, a time, or `last`, a number of rows for each user.")
+        if len([each for each in (self.at, self.last, self.random) if each]) != 1:
+            raise ValueError(
+                "Give either `at`, a time, `last`, a number of rows for each user, or `random`, "
+                "a share such as 0.2."
+            )
+        if self.by and not self.last:
+            raise ValueError("`by` says which rows are a user's `last`, so it needs `last`.")
+
+    @property
+    def order(self) -> list[str]:
+        """The column that puts the rows in order. A random split has none."""
+        return [] if self.random else [self.by or "timestamp"]
 
 
 class Ratings(Source):
     split: RatingsSplit | None = None
     segments: list[Name] = Field(default_factory=list)
+
+    def own_columns(self) -> list[str]:
+        """List the columns that the study names, beyond the standard ones."""
+        return [*self.segments, *([self.split.by] if self.split and self.split.by else [])]
 
 
 class LogRatings(Section):

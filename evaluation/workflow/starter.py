@@ -134,8 +134,12 @@ def training_queries(given: TableInput, split: RatingsSplit) -> tuple[str, str, 
 def _with_other_columns(table: Table) -> str:
     """Write a query for our columns under our names, and the rest as the user has them."""
     assert table.origin, "Ratings are read from files."
-    others = [header for header in table.ignored if header and header.lower() not in table.types]
+    standard = [column for column in table.types if column in RATINGS.columns]
+    own = [header for column, header in table.origin.headers.items() if column not in standard]
+    others = [
+        header for header in (*own, *table.ignored) if header and header.lower() not in standard
+    ]
     listed = "".join(f", {sql.identifier(header)}" for header in others)
     theirs = table.origin.stored.select(f"{ROW}{listed}")
-    ours = f"SELECT {ROW}, {sql.columns(table.types)} FROM {table.view}"
+    ours = f"SELECT {ROW}, {sql.columns(standard)} FROM {table.view}"
     return f"SELECT * EXCLUDE ({ROW}) FROM ({ours}) JOIN {theirs} USING ({ROW}) ORDER BY {ROW}"

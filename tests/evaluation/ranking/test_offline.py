@@ -58,6 +58,13 @@ def test_equal_scores_break_by_id_and_not_by_row_order():
     assert {value(ratings(("u", 9)), rows, "mrr@3") for rows in (tied, tied[::-1])} == {1}
 
 
+def test_scores_beyond_single_precision_keep_their_order():
+    huge = pd.DataFrame(
+        {"user_id": "u", "item_id": range(30), "score": 1e39 * np.arange(30, 0, -1)}
+    )
+    assert value(ratings(("u", 1)), huge, "mrr@3") == 1 / 2
+
+
 @pytest.mark.parametrize("unrated", ["zero", "exclude", "user_mean", {"fill": 2.5}, {"fill": 9}])
 def test_ndcg_never_exceeds_one(unrated):
     rng = np.random.default_rng(0)

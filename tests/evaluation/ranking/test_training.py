@@ -1,4 +1,4 @@
-"""A split by time, and the baselines and metrics that are made from the training set."""
+"""Splits, and the baselines and metrics that are made from the training set."""
 
 import numpy as np
 import pandas as pd
@@ -43,10 +43,33 @@ def test_a_split_keeps_every_row_and_column_whatever_their_order(how):
         pd.testing.assert_frame_equal(part.sort_index(), expected.assign(note="kept"))
 
 
-def test_rows_of_one_moment_are_split_by_item_and_not_by_their_order():
-    rated = ratings(("u", "b"), ("u", "c"), ("u", "a")).assign(timestamp="2026-03-01")
-    for rows in (rated, rated[::-1]):
-        assert list(evaluation.split(rows, last=1)[1].item_id) == ["c"]
+def test_rows_of_one_moment_are_split_by_neither_their_ids_nor_their_order():
+    user, item = np.indices((1000, 4)).reshape(2, -1)
+    rated = pd.DataFrame({"user_id": user, "item_id": item, "timestamp": "2026-03-01"})
+    test, backwards = (evaluation.split(rows, last=1)[1] for rows in (rated, rated[::-1]))
+    assert test.equals(backwards[::-1]) and list(test.user_id) == list(range(1000))
+    assert list(test.item_id.value_counts()) == approx([250] * 4, abs=50)
+
+
+@pytest.mark.parametrize("how", [{"last": 3}, {"random": 0.25}])
+def test_copies_of_a_row_do_not_change_a_split(how):
+    rated = tastes.ratings()
+    copied = evaluation.split(pd.concat([rated, rated[::3]]), **how)
+    for part, expected in zip(copied, evaluation.split(rated, **how), strict=True):
+        pd.testing.assert_frame_equal(part.drop_duplicates(), expected)
+
+
+def test_ratings_with_no_times_are_split_by_a_number_or_at_random():
+    rated = tastes.ratings()
+    # As text, 9 would come after 12.
+    rated = rated.assign(visit=rated.pop("timestamp").dt.day.astype(str))
+    assert list(evaluation.split(rated, last=3, by="visit")[1].index) == list(
+        tastes.parts()[1].index
+    )
+    test = evaluation.split(rated, random=0.25)[1]
+    assert (test.visit.value_counts() / tastes.USERS).between(0.15, 0.35).sum() == tastes.EACH
+    with pytest.raises(evaluation.DataError, match=r"no column 'timestamp'.*random: 0\.2"):
+        evaluation.split(rated, last=3)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +77,8 @@ def test_rows_of_one_moment_are_split_by_item_and_not_by_their_order():
     [
         ({}, {}, "either `at`"),
         ({}, {"last": 0}, "whole number"),
+        ({}, {"random": 0.2, "by": "visit"}, "needs `last`"),
+        ({"visit": "first"}, {"last": 1, "by": "visit"}, "row 1: visit is first"),
         ({}, {"at": "1 March"}, "must be a time"),
         ({}, {"at": "2027-01-01"}, "to 2026-03-12 00:00 UTC.* holds out 0"),
         ({}, {"last": 12}, "0 rows to train on"),
@@ -75,6 +100,26 @@ def test_popular_keeps_seen_items_where_users_come_back_to_them():
     training = TRAINING.assign(timestamp="2026-03-01")
     again = ratings(("u", "a"), ("v", "a"), ("w", "b")).assign(timestamp="2026-03-02")
     assert value(again, "popular", "hit_rate@2", training=training) == 1
+
+
+@pytest.mark.parametrize("unrated", ["zero", "exclude", "user_mean", {"fill": 2.5}])
+def test_popular_equals_the_same_model_as_a_table(unrated):
+    train, test = tastes.parts()
+    test = test.assign(rating=1 + (test.user_id + test.item_id) % 5)
+    counts = train.item_id.value_counts().rename("score").reset_index()
+    table = test[["user_id"]].drop_duplicates().merge(counts, how="cross")
+    metrics = ["ndcg@2", "map@10", "mrr@5", "bpref", "r_precision", "auc@5", "novelty@5"]
+    found = evaluation.offline(
+        test,
+        table,
+        baseline="popular",
+        training=train,
+        exclude_seen=True,
+        metrics=metrics,
+        relevant_from=3,
+        unrated=unrated,
+    ).to_frame()
+    assert list(found.baseline) == approx(list(found.value)) and found.value.all()
 
 
 def test_random_lists_are_full_unseen_and_as_good_as_chance():
