@@ -2,32 +2,32 @@
 
     python -m benchmarks.tries [--trials 20000]
 
-Each try is a normal test statistic, and its share of alpha is the gate's own. Windows that overlap
-are statistics that are correlated.
+Each try is a normal test statistic, and its share of alpha is the gate's own, which does not depend
+on the version. Windows that overlap are statistics that are correlated.
 """
 
 from collections.abc import Sequence
+from itertools import product
 from statistics import NormalDist
 
 import numpy as np
 
+from abgate.study.gate import Gate
 from benchmarks.trials import read_options
 from benchmarks.world import Array
-from evaluation.stats.looks import Attempt, shares
+from evaluation.stats.looks import next_share
 
-ALPHA, PLANNED = 0.05, 14
-# In standard errors. One test at alpha finds it 83% of the time.
-GAIN = 2.6
+ALPHA, LOOKS = Gate().alpha, Gate().looks
 _z = NormalDist().inv_cdf
+# In standard errors. One test at alpha finds it 85% of the time.
+GAIN = _z(1 - ALPHA) + _z(0.85)
 
 
-def passes(statistics: Array, planned: int | None, retrained: bool = True) -> list[bool]:
-    attempts: list[Attempt] = []
-    for night, statistic in enumerate(statistics):
-        version = str(night if retrained else 0)
-        *_, share = shares([*attempts, Attempt(version)], planned)
-        attempts.append(Attempt(version, statistic > _z(1 - ALPHA * share)))
-    return [each.passed for each in attempts]
+def passes(statistics: Array, sequential: bool) -> list[bool]:
+    passed: list[bool] = []
+    for statistic in statistics.tolist():
+        passed.append(statistic > _z(1 - ALPHA * next_share(passed, LOOKS, sequential)))
+    return passed
 
 
 def nights(rng: np.random.Generator, gains: Sequence[float], window: int) -> Array:
@@ -36,28 +36,36 @@ def nights(rng: np.random.Generator, gains: Sequence[float], window: int) -> Arr
     return np.asarray(np.convolve(days, np.ones(window), "valid") / np.sqrt(window) + gains)
 
 
+# Each try's true gain, and the tries among which a pass counts.
+CASES = {
+    "None is better: any pass in tries 1 to 10": ([0.0] * 10, slice(None)),
+    "None is better: any pass in tries 1 to 20": ([0.0] * 20, slice(None)),
+    "None is better: any pass in tries 1 to 30": ([0.0] * 30, slice(None)),
+    "None is better: any pass in tries 281 to 300": ([0.0] * 300, slice(280, None)),
+    "14 are better: any pass in the next 20, which are not": (
+        [GAIN] * 14 + [0.0] * 20,
+        slice(14, None),
+    ),
+    **{f"All are better: try {n}": ([GAIN] * n, slice(-1, None)) for n in (1, 10, 30, 300)},
+    **{
+        f"Only try {n} is better: that one": ([0.0] * (n - 1) + [GAIN], slice(-1, None))
+        for n in (10, 30, 300)
+    },
+}
+
+
 def main() -> None:
     trials, rng = read_options(__doc__, trials=20_000).trials, np.random.default_rng(0)
-    cases = {
-        "14 versions, none better": [0.0] * 14,
-        "60 versions, none better": [0.0] * 60,
-        "14 versions, all better": [GAIN] * 14,
-        "60 versions, all better": [GAIN] * 60,
-        "14 better, then 14 not": [GAIN] * 14 + [0.0] * 14,
-        "14 not better, then 14 better": [0.0] * 14 + [GAIN] * 14,
-    }
-    print("| Versions | Window | Any wrong pass | Better ones that pass |\n|---|---:|---:|---:|")
-    for name, gains in cases.items():
-        better = np.array(gains) > 0
-        for window in (1, 14):
-            passed = np.array([passes(nights(rng, gains, window), PLANNED) for _ in range(trials)])
-            wrong = f"{passed[:, ~better].any(axis=1).mean():.1%}" if not better.all() else ""
-            power = f"{passed[:, better].mean():.1%}" if better.any() else ""
-            print(f"| {name} | {window} | {wrong} | {power} |", flush=True)
-    growing = rng.normal(size=(trials, 14)).cumsum(axis=1) / np.sqrt(np.arange(1, 15))
-    for name, runs in (("growing windows", growing), ("new rows", rng.normal(size=(trials, 14)))):
-        wrong_passes = np.mean([any(passes(each, None, retrained=False)) for each in runs])
-        print(f"No schedule, 14 runs on {name}: {wrong_passes:.1%} ever pass.")
+    print("| Passes | Schedule, new rows | 14-day window | No schedule, new rows | 14-day window |")
+    print("|---|---:|---:|---:|---:|")
+    for name, (gains, counted) in CASES.items():
+        rates = (
+            np.mean(
+                [any(passes(nights(rng, gains, days), scheduled)[counted]) for _ in range(trials)]
+            )
+            for scheduled, days in product((True, False), (1, 14))
+        )
+        print(f"| {name} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
 
 
 if __name__ == "__main__":

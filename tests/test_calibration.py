@@ -2,7 +2,7 @@
 
 A whole study costs too much to count errors on, so the promise is tested in two halves. Intervals
 err at most alpha of the time, over hundreds of trials. And a study's verdicts are those of the
-same intervals, at shares that add up to no more than alpha.
+same intervals, at shares that add up to what is promised.
 """
 
 from collections import Counter
@@ -120,9 +120,11 @@ def test_a_study_decides_by_those_intervals_and_spends_no_more_than_it_promises(
             assert (decided.lift.lower, decided.lift.upper) == pytest.approx(ends)
             assert decided.verdict == verdict_of(*ends, 0)
             spent.append(alpha)
-    promised = 1.5 * ALPHA if "no schedule" in name else ALPHA
+    # Twenty tries in a row share alpha, and with no schedule the first three have more.
+    first = [] if "daily looks" in name else [1, 1 / 4, 1 / 12]
+    promised = ALPHA * sum([*first, *[1 / 20] * 20][: len(studies)])
     assert len(spent) == scenarios()[name].tries
-    assert 0.85 * promised < sum(spent) <= promised + 1e-12
+    assert sum(spent) == pytest.approx(promised)
 
 
 def test_the_error_of_an_estimated_curve_is_allowed_for():

@@ -41,7 +41,11 @@ def restored(stored, home):
 @pytest.mark.parametrize("stored", sorted(FORMATS.iterdir()), ids=lambda f: f.name)
 def test_a_stored_home_opens(stored, home, capsys):
     run = restored(stored, home)
-    assert load_study(stored / "study.yaml") == run.study
+    # A run keeps the defaults of its day, and that of `looks` has changed.
+    then = {"gate": {"looks"}}
+    assert load_study(stored / "study.yaml").model_dump(exclude=then) == run.study.model_dump(
+        exclude=then
+    )
     assert main(["decisions", "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == [run.decision.read().to_dict()]
     [status] = find_statuses()

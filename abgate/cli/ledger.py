@@ -72,6 +72,8 @@ def outcome(decision: str, candidate: str, withdraw: bool, note: str, **given: s
         f"{interval(recorded.predicted, flip=recorded.lower_is_better)}, and the test showed "
         f"{interval(change)}: {recorded.judgement}."
     )
+    if recorded.status.loss:
+        print("This version is not cleared again, unless the entry is corrected or withdrawn.")
 
 
 @click.command(cls=Command)

@@ -85,7 +85,8 @@ class Versus(BaseModel):
 class CandidateDecision(BaseModel):
     """The last of `reasons` is the next step. `rules` has the goal first.
 
-    `alpha` is the share of the study's that this verdict used.
+    `alpha` is the share of the study's that this verdict used. With `lacks_statement`, only a fact
+    that the study must state stood in the way of a pass.
     """
 
     verdict: Verdict
@@ -108,6 +109,7 @@ class CandidateDecision(BaseModel):
     control: Control | None = None
     versus: Versus | None = None
     offline_slices: list[MetricSlice] = Field(default_factory=list)
+    lacks_statement: bool = False
 
     @property
     def grounds(self) -> list[str]:

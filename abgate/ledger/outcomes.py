@@ -8,7 +8,7 @@ from typing import Literal
 from abgate.ledger.decisions import record_of
 from abgate.ledger.events import Event, append_event
 from abgate.ledger.status import CandidateStatus
-from abgate.ledger.verdicts import find_status, find_statuses
+from abgate.ledger.verdicts import find_status, find_statuses, observed_in
 from evaluation.errors import DataError, choices
 from evaluation.results import Estimate
 
@@ -86,11 +86,8 @@ def _outcomes_of(status: CandidateStatus) -> list[Outcome]:
 
 
 def _outcome(event: Event, status: CandidateStatus) -> Outcome:
-    goal, detail = record_of(status.decision_id).request.study.goal(), event.detail
-    ends = [detail["lift"], detail["lower"], detail["upper"]]
-    if lower_is_better := goal is not None and not goal.higher_is_better:
-        ends = [end and -end for end in (ends[0], ends[2], ends[1])]
-    return Outcome(status, Estimate(*ends), detail["threshold"], detail["note"], lower_is_better)
+    observed, flipped = observed_in(event)
+    return Outcome(status, observed, event.detail["threshold"], event.detail["note"], flipped)
 
 
 def _status(decision_id: str, candidate: str) -> CandidateStatus:

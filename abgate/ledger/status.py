@@ -30,7 +30,7 @@ class CandidateStatus:
 
     `latest` is false once a decision with a later run date covers the candidate, so a backfill of
     old logs cannot replace a newer decision. `veto` is a reviewer's rejection of this version, in
-    any decision, that nobody has lifted.
+    any decision, that nobody has lifted. `loss` is the entry by which it lost its A/B test.
     """
 
     study: str
@@ -51,6 +51,7 @@ class CandidateStatus:
     mean_weight: float | None
     latest: bool
     veto: Event | None = None
+    loss: Event | None = None
     events: list[Event] = field(default_factory=list)
 
     def last(self, *kinds: Kind) -> Event | None:
@@ -136,6 +137,8 @@ class CandidateStatus:
         """Why the verdict or its review does not clear it, ignoring expiry and later decisions."""
         if self.verdict == "blocked":
             return "its verdict is blocked"
+        if self.loss:
+            return f"this version lost its A/B test, as recorded on {format_time(self.loss.at)}"
         if review := self.last("review"):
             if review.detail["approved"]:
                 return None

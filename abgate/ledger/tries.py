@@ -9,21 +9,21 @@ from pydantic import BaseModel, ValidationError
 
 from abgate import home, mirror
 from abgate.files import write_atomically
-from abgate.gate.decision import Verdict
+from abgate.gate.decision import Decision, Verdict
 from abgate.ledger.database import ledger_exists, transaction
 from abgate.ledger.schema import topic_statuses, verdicts
 from abgate.ledger.topic_status import record_status
 from evaluation.errors import DataError
 from evaluation.settings import MinHashSketch
 
-_TOPIC = "look at "
+_TOPIC, _LACKING = "look at ", "statement for "
 
 
 class Try(BaseModel):
     """One version of a candidate, judged on one set of rows.
 
     `data` is a hash of the rows and their values, and `sample` their MinHash sketch. A run that
-    has not ended has no `verdict`.
+    has not ended has no `verdict`. `at` is the date of a recorded run.
     """
 
     format: int = 1
@@ -33,7 +33,9 @@ class Try(BaseModel):
     version: str
     data: str
     sample: tuple[int, ...] = ()
+    at: datetime | None = None
     verdict: Verdict | None = None
+    lacks_statement: bool = False
 
     def overlaps(self, other: "Try") -> bool:
         return MinHashSketch(sample=self.sample).overlaps(MinHashSketch(sample=other.sample))
@@ -43,6 +45,13 @@ def record_try(tried: Try, at: datetime) -> None:
     """Add a try to the ledger before its verdict, so that concurrent runs count each other."""
     state, detail = json.dumps([tried.version, tried.data]), {"sample": tried.sample}
     record_status(tried.run, tried.study, _TOPIC + tried.candidate, at, state, detail)
+
+
+def note_lacking_statements(decision: Decision) -> None:
+    """Mark the tries whose pass was withheld only for want of a statement."""
+    for name, candidate in decision.candidates.items():
+        if candidate.lacks_statement:
+            record_status(decision.id, decision.study, _LACKING + name, decision.as_of, "missing")
 
 
 def recorded_tries() -> list[Try]:
@@ -57,14 +66,18 @@ def recorded_tries() -> list[Try]:
         .outerjoin(verdicts, own)
         .order_by(topic_statuses.c.number)
     )
+    notes = sa.select(topic_statuses).where(topic_statuses.c.topic.startswith(_LACKING))
     with transaction() as connection:
+        lacking = {(n.run_id, n.topic.removeprefix(_LACKING)) for n in connection.execute(notes)}
         rows = connection.execute(query.where(topic_statuses.c.topic.startswith(_TOPIC))).all()
     return [
         Try(
             run=row.run_id,
             study=row.study,
-            candidate=row.topic.removeprefix(_TOPIC),
+            candidate=(name := row.topic.removeprefix(_TOPIC)),
+            at=row.at,
             verdict=row.verdict,
+            lacks_statement=(row.run_id, name) in lacking,
             **dict(zip(("version", "data"), json.loads(row.state), strict=True)),
             **row.detail,
         )

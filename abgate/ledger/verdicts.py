@@ -6,9 +6,11 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from abgate.ledger.database import transaction
-from abgate.ledger.events import EVENT_COLUMNS, Event, events_of
+from abgate.ledger.decisions import record_of
+from abgate.ledger.events import EVENT_COLUMNS, Event, Kind, events_of
 from abgate.ledger.schema import decisions, events, topic_statuses, verdicts
 from abgate.ledger.status import CandidateStatus
+from evaluation.results import Estimate
 
 
 def study_dags() -> dict[str, set[str]]:
@@ -46,16 +48,21 @@ def find_statuses(
     newest_first = ranked.c.as_of.desc(), ranked.c.number.desc(), ranked.c.candidate
     with transaction() as connection:
         rows = connection.execute(query.order_by(*newest_first)).mappings().all()
-    history, vetoes = defaultdict(list), _vetoes()
+    versions = [(row["study"], row["candidate"], row["version"]) for row in rows]
+    vetoes = {k: e for k, e in _last_entries("review").items() if not e.detail["approved"]}
+    outcomes = _last_entries("outcome", "outcome withdrawn")
+    losses = {key: entry for key, entry in outcomes.items() if key in versions and _is_loss(entry)}
+    history = defaultdict(list)
     for event in events_of(query.with_only_columns(ranked.c.decision_id)):
         history[event.decision_id, event.candidate].append(event)
     return [
         CandidateStatus(
             **row,
-            veto=vetoes.get((row["study"], row["candidate"], row["version"])),
+            veto=vetoes.get(key),
+            loss=losses.get(key),
             events=history[row["decision_id"], row["candidate"]],
         )
-        for row in rows
+        for row, key in zip(rows, versions, strict=True)
     ]
 
 
@@ -65,8 +72,8 @@ def find_status(decision_id: str, candidate: str) -> CandidateStatus:
     return status
 
 
-def _vetoes() -> dict[tuple[str, str, str], Event]:
-    """Find the versions whose last review by a person was a rejection."""
+def _last_entries(*kinds: Kind) -> dict[tuple[str, str, str], Event]:
+    """Find the last event of these kinds that a person entered for each version."""
     same = (
         verdicts.c.decision_id == events.c.decision_id,
         verdicts.c.candidate == events.c.candidate,
@@ -75,9 +82,26 @@ def _vetoes() -> dict[tuple[str, str, str], Event]:
         sa.select(decisions.c.study, verdicts.c.version)
         .add_columns(*EVENT_COLUMNS)
         .select_from(events.join(decisions).join(verdicts, sa.and_(*same)))
-        .where(events.c.kind == "review", events.c.actor.is_not(None))
+        .where(events.c.kind.in_(kinds), events.c.actor.is_not(None))
         .order_by(events.c.number)
     )
     with transaction() as connection:
-        last = {(r.study, r.candidate, r.version): Event(*r[2:]) for r in connection.execute(query)}
-    return {key: answer for key, answer in last.items() if not answer.detail["approved"]}
+        return {(r.study, r.candidate, r.version): Event(*r[2:]) for r in connection.execute(query)}
+
+
+def observed_in(outcome: Event) -> tuple[Estimate, bool]:
+    """Return an A/B test's lift, where positive is better, and whether its sign was flipped."""
+    goal, detail = record_of(outcome.decision_id).request.study.goal(), outcome.detail
+    ends = [detail["lift"], detail["lower"], detail["upper"]]
+    if lower_is_better := goal is not None and not goal.higher_is_better:
+        ends = [end and -end for end in (ends[0], ends[2], ends[1])]
+    return Estimate(*ends), lower_is_better
+
+
+def _is_loss(entry: Event) -> bool:
+    """Whether an A/B test showed that the goal is not met: by its interval, or else its lift."""
+    if entry.kind != "outcome":
+        return False
+    observed, _ = observed_in(entry)
+    best = observed.value if observed.upper is None else observed.upper
+    return best is not None and best <= entry.detail["threshold"]

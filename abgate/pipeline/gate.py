@@ -8,7 +8,7 @@ from abgate.pipeline.tracking import step
 from abgate.report.caveats import caveats_of
 from abgate.report.reasons import explain
 from evaluation.results import Estimate
-from evaluation.workflow import OF_COVERAGE
+from evaluation.workflow import OF_COVERAGE, Statement, all_checks
 
 
 def gate(run: Run, index: int) -> Verdict:
@@ -60,6 +60,13 @@ def gate(run: Run, index: int) -> Verdict:
             plan=explanation.plan,
             findings=checks.findings,
             control=off_policy.control,
+            lacks_statement=verdict == "inconclusive" and _lacks_statement(case),
         )
         candidate.verdict.write(decision)
         return verdict
+
+
+def _lacks_statement(case: Case) -> bool:
+    """Whether the intervals show a pass, and only missing statements withhold it."""
+    stated = {isinstance(all_checks()[each.check], Statement) for each in case.withholding("pass")}
+    return case.shown == "pass" and stated == {True}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from itertools import takewhile
 
@@ -11,9 +11,12 @@ from abgate.gate.evidence import Sketches
 from abgate.ledger.tries import Try, record_try, recorded_tries, remember_trial, trial_tries
 from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.run import Run
+from abgate.study.model import Study
 from abgate.study.request import Request
-from evaluation.settings import Attempt, LogRatings, shares
+from evaluation.settings import LogRatings, next_share
 from evaluation.workflow import MinHashSketch, after_training, minhash_sketch
+
+_LAPSE = timedelta(days=30)
 
 
 def count_looks(run: Run) -> list[Look]:
@@ -30,9 +33,9 @@ def count_looks(run: Run) -> list[Look]:
     recorded = [each for each in recorded_tries() if each.run != request.id]
     trials = trial_tries() + ([] if request.dag_id else present)
     return [
-        _look(
-            tried, _earlier_tries(tried, request, recorded), request.study.planned_looks
-        ).model_copy(update={"rivals": _rivals(tried, present, request, recorded, trials)})
+        _look(tried, _earlier_tries(tried, request, recorded), request.study).model_copy(
+            update={"rivals": _rivals(tried, present, request, recorded, trials)}
+        )
         for tried in present
     ]
 
@@ -42,7 +45,7 @@ def remember_trials(run: Run) -> None:
     for tried, shown in zip(_tries_of(run), run.decision.read().candidates.values(), strict=True):
         figures = [shown.lift.value, *(metric.value for metric in shown.offline.values())]
         if any(figure is not None for figure in figures):
-            remember_trial(tried)
+            remember_trial(tried.model_copy(update={"lacks_statement": shown.lacks_statement}))
 
 
 def _tries_of(run: Run) -> list[Try]:
@@ -87,11 +90,8 @@ def _sketches(run: Run) -> list[MinHashSketch]:
 
 
 def _earlier_tries(tried: Try, request: Request, recorded: Sequence[Try]) -> list[Try]:
-    """Return the study's tries of this candidate, after those that it replaced on the same rows.
-
-    A blocked try could not have passed, so it spends nothing.
-    """
-    ours = [each for each in recorded if each.study == tried.study and each.verdict != "blocked"]
+    """Return the study's tries of this candidate, after those that it replaced on the same rows."""
+    ours = _that_count([each for each in recorded if each.study == tried.study], tried, request)
     own = [each for each in ours if each.candidate == tried.candidate]
     if request.split:
         # Whichever candidate won the tuning, it was the study's try.
@@ -103,17 +103,35 @@ def _earlier_tries(tried: Try, request: Request, recorded: Sequence[Try]) -> lis
     return [*replaced.values(), *own]
 
 
-def _look(tried: Try, earlier: Sequence[Try], planned: int | None) -> Look:
+def _that_count(earlier: Sequence[Try], tried: Try, request: Request) -> list[Try]:
+    """Leave out the tries that spend nothing.
+
+    A blocked one could not have passed. One that only lacked a statement gives its place to the
+    next try of its version. And an old one lapses, once its rows are no longer judged.
+    """
+    last = {each.version: each for each in (*earlier, tried)}
+    return [
+        each
+        for each in earlier
+        if each.verdict != "blocked"
+        and not (each.lacks_statement and each is not last[each.version])
+        and not (each.at and each.at < request.as_of - _LAPSE and not tried.overlaps(each))
+    ]
+
+
+def _look(tried: Try, earlier: Sequence[Try], study: Study) -> Look:
     """Number a try and find its share of alpha. The same version on the same data is one try."""
-    passed: dict[tuple[str, str], bool] = {}
+    tries: dict[tuple[str, str], bool] = {}
     for each in (*earlier, tried):
         key = each.version, each.data
-        passed[key] = passed.get(key, False) or each.verdict == "pass"
-    attempts = [Attempt(version, outcome) for (version, _), outcome in passed.items()]
-    place = list(passed).index((tried.version, tried.data))
-    found = list(shares([*attempts, Attempt(tried.version)], planned))
-    number = sum(each.version == tried.version for each in attempts[: place + 1])
-    return Look(number=number, tries=len(attempts), share=found[place], next_share=found[-1])
+        tries[key] = tries.get(key, False) or each.verdict == "pass"
+    place, passed = list(tries).index((tried.version, tried.data)), list(tries.values())
+    return Look(
+        number=sum(version == tried.version for version, _ in list(tries)[: place + 1]),
+        tries=len(tries),
+        share=next_share(passed[:place], study.gate.looks, study.is_sequential),
+        next_share=next_share(passed, study.gate.looks, study.is_sequential),
+    )
 
 
 def _rivals(
@@ -138,8 +156,11 @@ def _rivals(
         for each in runs
         if each.study != tried.study and each.version not in known | versions
     }
-    # The evaluation that led to the run is no extra try, but each earlier window was.
-    windows = {(e.version, e.data) for e in trials if e.version == tried.version} - paid
+    own = [e for e in trials if e.version == tried.version and (e.version, e.data) not in paid]
+    windows = {each.data: each.lacks_statement for each in own}
+    # The evaluation that led to the run is no extra try, but each earlier window was. Adding a
+    # statement may have changed its rows.
+    excused = windows.pop(tried.data, None) is None or any(windows.values())
     widest = max(Counter(each.run for each in ours).values(), default=0)
     dropped = max(widest - len(request.contenders), 0)
-    return len(versions) - len(idle) + len(elsewhere) + max(len(windows) - 1, 0) + dropped
+    return len(versions) - len(idle) + len(elsewhere) + max(len(windows) - excused, 0) + dropped

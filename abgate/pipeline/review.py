@@ -86,7 +86,7 @@ def cancel_review(decision_id: str, candidate: str) -> None:
 
 
 def _reviewable(status: CandidateStatus, reviewers: Sequence[str]) -> bool:
-    if status.verdict == "blocked" or not (status.latest and status.wants_review):
+    if status.verdict == "blocked" or status.loss or not (status.latest and status.wants_review):
         return False
     return status.verdict == "pass" or bool(reviewers)
 

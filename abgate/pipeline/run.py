@@ -21,7 +21,7 @@ from abgate.gate.evidence import (
 from abgate.study.methods import Methods
 from abgate.study.model import Study
 from abgate.study.request import Request
-from evaluation.settings import STORED, Candidate, look_share
+from evaluation.settings import STORED, Candidate
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -108,9 +108,9 @@ class CandidateRun:
 
     @property
     def alpha(self) -> float:
-        look, planned = self.look, self._run.study.planned_looks
-        # A stored look with no share is of a release that spent alpha on planned looks alone.
-        return self._alpha(look.share or (look_share(look.number, planned) if planned else 1.0))
+        # The first release stored no share.
+        least = 1 / self._run.study.gate.looks if self._run.study.is_sequential else 1.0
+        return self._alpha(self.look.share or least)
 
     @property
     def next_alpha(self) -> float:

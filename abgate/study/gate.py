@@ -103,4 +103,4 @@ class Gate(Section):
     guardrails: list[Guardrail] = Field(default_factory=list)
     segments: SegmentRule | None = None
     sequential: bool | None = None
-    looks: int = Field(14, ge=1, le=10_000)
+    looks: int = Field(20, ge=1, le=10_000)

@@ -162,10 +162,6 @@ class Study(Setup):
         return self.schedule is not None if self.gate.sequential is None else self.gate.sequential
 
     @property
-    def planned_looks(self) -> int | None:
-        return self.gate.looks if self.is_sequential else None
-
-    @property
     def knows_logger(self) -> bool:
         return bool(self.logging_policies())
 

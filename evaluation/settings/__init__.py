@@ -58,5 +58,5 @@ from evaluation.settings.offline import (
     RatingsSpec,
     RatingsSplit,
 )
-from evaluation.stats.looks import Attempt, look_share, shares
+from evaluation.stats.looks import next_share
 from evaluation.stats.minhash import MinHashSketch

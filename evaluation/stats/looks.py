@@ -1,48 +1,24 @@
-"""Spends alpha over repeated tries, so that trying again and again does not pass by luck.
+"""Spends alpha over repeated tries, so that trying again is neither free nor hopeless.
 
-This is alpha-investing (Foster and Stine, 2008): each try spends from the alpha wealth, and a pass
-adds to it. Until the first pass the shares add up to no more than the initial wealth, and a sum of
-error rates holds however the tries' data overlap.
+Every try has at least 1 / `looks` of alpha, so the test never goes blind, and `looks` tries in a
+row add up to alpha. A sum of error rates holds however the tries' data overlap (Bonferroni).
+
+A fresh start adds to that: its tries have all of alpha, a quarter, a twelfth, and so on down to the
+least share. A pass gives a fresh start, as in a fixed-sequence test, and so does the first try of
+a study that is not sequential.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
-
-_KEPT_FOR_LATER = 0.1
-_UNPLANNED_WEALTH = 0.5
-_MAX_WEALTH = 2.0
+from collections.abc import Sequence
 
 
-class Attempt(NamedTuple):
-    version: str
-    passed: bool = False
+def next_share(passed: Sequence[bool], looks: int, sequential: bool) -> float:
+    """Return the share of alpha for the try that follows those that `passed` or did not.
 
-
-def shares(attempts: Sequence[Attempt], planned: int | None) -> Iterator[float]:
-    """Yield each attempt's share of alpha. With no `planned` looks, the first gets 1 for free."""
-    wealth, since_pass, rewarded = 1.0 if planned else _UNPLANNED_WEALTH, 0, set()
-    unchanged = True
-    for number, (version, passed) in enumerate(attempts, start=1):
-        unchanged &= version == attempts[0].version
-        if number == 1 and not planned:
-            share = 1.0
-        else:
-            as_planned = planned is not None and unchanged
-            since_pass += not as_planned
-            share = look_share(number, planned or 0) if as_planned else wealth / (since_pass + 1)
-            wealth -= share
-        yield share
-        # Passing again shows nothing new of a version, so it earns nothing.
-        if passed and version not in rewarded:
-            wealth, since_pass = min(wealth + 1, _MAX_WEALTH), 0
-            rewarded.add(version)
-
-
-def look_share(look: int, planned: int) -> float:
-    """Return a look's share of alpha, for one version on a schedule.
-
-    The planned looks share nine tenths evenly, and later ones take ever less of the rest.
+    >>> [next_share([False] * earlier, 20, sequential=False) for earlier in (0, 1, 9)]
+    [1.0, 0.25, 0.05]
     """
-    if look <= planned:
-        return (1 - _KEPT_FOR_LATER) / planned
-    return _KEPT_FOR_LATER * planned / (look * (look - 1))
+    history = [not sequential, *passed]
+    if not any(history):
+        return 1 / looks
+    misses = history[::-1].index(True)
+    return max(1 / (2 * misses * (misses + 1)), 1 / looks) if misses else 1.0

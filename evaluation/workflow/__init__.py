@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
-from evaluation.checks.check import Thresholds
+from evaluation.checks.check import Statement, Thresholds
 from evaluation.checks.files import (
     accounted_for,
     bad_rows,
@@ -13,7 +13,7 @@ from evaluation.checks.files import (
     lines_left_out,
 )
 from evaluation.checks.observations import Observation, Profiles, all_usable, counted
-from evaluation.checks.registry import profiles_from_json, profiles_to_json
+from evaluation.checks.registry import all_checks, profiles_from_json, profiles_to_json
 from evaluation.checks.statements import log_statements, training_statement
 from evaluation.checks.summary import items_explored, summarise_log
 from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT, OF_COVERAGE

@@ -2,7 +2,8 @@ import pytest
 
 from abgate import DataError
 from abgate.cli import main
-from abgate.ledger.outcomes import find_outcomes, record_outcome
+from abgate.ledger.outcomes import find_outcomes, record_outcome, withdraw_outcome
+from abgate.pipeline.launch import launch
 from abgate.study.fractions import parse_fraction
 from evaluation.results import Estimate
 from tests import shop
@@ -26,6 +27,27 @@ def test_where_lower_is_better_a_drop_confirms_a_pass(work, capsys):
     told = ["--lift", "-20%", "--lower", "-30%", "--upper", "-0.1"]
     assert main(["outcome", run.request.id, "new", *told]) == 0
     assert capsys.readouterr().out.endswith("the test showed -20% (-30% to -10%): right.\n")
+    assert main(["check", "shop", "new"]) == 0
+    assert main(["outcome", run.request.id, "new", "--lift", "20%"]) == 0
+    assert main(["check", "shop", "new"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("result", "code"),
+    [(Estimate(-0.05), 3), (Estimate(-0.05, -0.08, -0.02), 3), (Estimate(0.01, -0.02, 0.04), 0)],
+)
+def test_a_lost_test_ends_the_clearance_until_it_is_withdrawn(work, result, code):
+    launch(run := recorded_run(work.study()), 0)
+    record_outcome(run.request.id, "new", result, "")
+    assert main(["check", "shop", "new"]) == code
+    withdraw_outcome(run.request.id, "new", "")
+    assert main(["check", "shop", "new"]) == 0
+
+
+def test_a_loss_holds_for_later_passes_of_that_version_alone(work):
+    record_outcome(recorded_run(study := work.study()).request.id, "new", Estimate(-0.05), "")
+    assert "lost its A/B test" in launch(recorded_run(study), 0).reason
+    assert launch(recorded_run(work.study(candidate=shop.BETTER[[1, 0, 2, 3]])), 0)["version"]
 
 
 def test_a_test_counts_once_and_can_be_withdrawn(work):

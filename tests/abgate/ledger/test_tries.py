@@ -8,9 +8,10 @@ import pytest
 from scipy import stats
 
 import abgate
+from abgate.ledger.tries import record_try, recorded_tries
 from abgate.pipeline.reproduce import differences
 from benchmarks import tries
-from evaluation.stats.looks import Attempt, shares
+from evaluation.stats.looks import next_share
 from tests import shop
 from tests.pipeline import recorded_run
 
@@ -31,20 +32,20 @@ def test_planned_looks_share_alpha_and_an_evaluation_foretells_the_run(work):
         assert (trial.look, trial.alpha) == (run.snapshot.looks[0], run.candidate(0).alpha)
         return trial.look.number, trial.look.tries, round(trial.alpha, 6)
 
-    assert [look(0), look(0), look(1), look(2)] == [
-        (1, 1, 0.0225),
-        (1, 1, 0.0225),
-        (2, 2, 0.0225),
-        (3, 3, 0.001667),
+    assert [look(0, shop.WORSE), look(0, shop.WORSE), look(1, shop.WORSE), look(1)] == [
+        (1, 1, 0.025),
+        (1, 1, 0.025),
+        (2, 2, 0.025),
+        (1, 3, 0.025),
     ]
-    # Half of the alpha wealth, which the first version's pass refilled.
-    assert look(2, shop.WORSE) == (1, 4, 0.026667)
+    # The last one passed, which gives a fresh start.
+    assert [look(2, shop.WORSE), look(3)] == [(3, 4, 0.05), (2, 5, 0.025)]
 
 
 def test_without_a_schedule_the_first_run_has_all_of_alpha_and_later_ones_less(work):
-    found = [spent(work.study(shop.log(seed=seed), LIKE_PRODUCTION)) for seed in range(3)]
-    assert found == [0.05, 0.0125, 0.004167]
-    assert "Of 4 tries" in work.judge(shop.log(seed=3), LIKE_PRODUCTION)["text"]
+    found = [spent(work.study(shop.log(seed=seed), LIKE_PRODUCTION)) for seed in range(5)]
+    assert found == [0.05, 0.0125, 0.004167, 0.0025, 0.0025]
+    assert "Of 6 tries" in work.judge(shop.log(seed=5), LIKE_PRODUCTION)["text"]
 
 
 def test_the_same_rows_are_one_look_under_a_growing_window_and_in_any_file(work):
@@ -115,17 +116,74 @@ def test_a_damaged_record_of_a_try_is_named(work, home):
         work.decide()
 
 
-@pytest.mark.parametrize(("planned", "most"), [(None, 1.5), (1, 1), (14, 1)])
-@pytest.mark.parametrize("new_every", [1, 3, 20, 1000])
-def test_until_a_pass_the_shares_stay_within_the_promise(planned, most, new_every):
-    found = list(shares([Attempt(str(n // new_every)) for n in range(500)], planned))
-    assert min(found) > 0 and 0.9 * most < sum(found) <= most
+def nightly(night, rows=600):
+    log = shop.log(rows, seed=night)
+    return log.assign(timestamp=log["timestamp"] + pd.Timedelta(days=night))
+
+
+@pytest.mark.parametrize("schedule", [shop.ABSENT, "@daily"], ids=["unscheduled", "scheduled"])
+@pytest.mark.parametrize("retrained", [False, True])
+def test_after_300_nights_a_recorded_run_has_the_share_that_is_benchmarked(
+    work, schedule, retrained
+):
+    start, sequential = datetime.now(UTC) - timedelta(days=300), schedule == "@daily"
+    run = recorded_run(work.study(nightly(0), shop.WORSE, schedule=schedule), as_of=start)
+    assert run.candidate(0).alpha == tries.ALPHA * next_share([], tries.LOOKS, sequential)
+    [first] = recorded_tries()
+    for night in range(1, 299):
+        version = str(night) if retrained else first.version
+        later = first.model_copy(update={"run": str(night), "data": str(night), "version": version})
+        record_try(later, start + timedelta(days=night))
+    share = next_share([False] * 299, tries.LOOKS, sequential)
+    found = spent(work.study(nightly(299), shop.WORSE, schedule=schedule))
+    assert found == pytest.approx(tries.ALPHA * share)
+    assert stats.norm.cdf(tries.GAIN - stats.norm.isf(found)) >= 0.85 / 2
+
+
+@pytest.mark.parametrize(
+    ("days", "night", "alpha"), [(29, 1, 0.0125), (31, 1, 0.05), (31, 0, 0.0125)]
+)
+def test_a_try_lapses_after_30_days_unless_its_rows_are_judged_again(work, days, night, alpha):
+    recorded_run(work.study(nightly(0), shop.WORSE), as_of=datetime.now(UTC) - timedelta(days))
+    assert spent(work.study(nightly(night), OTHER)) == alpha
+
+
+def trained(work, until, policy=shop.BETTER, **sections):
+    return work.study(candidates={"new": {"policy": policy, "trained_until": until}}, **sections)
+
+
+@pytest.mark.parametrize(("schedule", "alpha"), [(shop.ABSENT, 0.05), ("@daily", 0.0025)])
+def test_a_pass_that_only_lacked_a_statement_costs_nothing(work, schedule, alpha):
+    for until, verdict in ((shop.ABSENT, "inconclusive"), ("2026-03-03", "pass")):
+        study = trained(work, until, schedule=schedule)
+        abgate.evaluate(study)
+        found = recorded_run(study).decision.read().candidates["new"]
+        assert (found.verdict, found.look.tries) == (verdict, 1)
+        assert found.alpha == pytest.approx(alpha)
+
+
+def test_nor_does_an_evaluation_that_only_lacked_a_statement(work):
+    abgate.evaluate(trained(work, shop.ABSENT))
+    abgate.evaluate(study := trained(work, "2026-03-03"))
+    assert spent(study) == 0.05
+
+
+@pytest.mark.parametrize(("first", "second"), [(shop.WORSE, shop.WORSE), (shop.BETTER, OTHER)])
+def test_a_missing_statement_does_not_excuse_a_miss_or_another_version(work, first, second):
+    recorded_run(trained(work, shop.ABSENT, first))
+    assert spent(trained(work, "2026-03-03", second)) == 0.0125
+
+
+@pytest.mark.parametrize("looks", [1, 20, 30])
+def test_until_a_pass_any_tries_in_a_row_share_alpha(looks):
+    found = [next_share([False] * earlier, looks, sequential=True) for earlier in range(300)]
+    assert np.convolve(found, np.ones(looks), "valid") == pytest.approx(1)
 
 
 def test_a_nightly_model_keeps_both_the_promise_and_most_of_its_power():
     rng = np.random.default_rng(0)
     null, better = (
-        np.array([tries.passes(tries.nights(rng, [gain] * 14, 1), 14) for _ in range(1000)])
+        np.array([tries.passes(tries.nights(rng, [gain] * 20, 1), True) for _ in range(1000)])
         for gain in (0.0, tries.GAIN)
     )
     assert null.any(axis=1).sum() <= stats.binom.ppf(0.999, 1000, 0.05)

@@ -11,7 +11,6 @@ from evaluation.ope.estimators import FORMULAS
 from evaluation.ope.reward_model import predict
 from evaluation.policies.policy import Policy, of_table
 from evaluation.stats import clusters
-from evaluation.stats.looks import look_share
 from evaluation.workflow.frames import frame_input
 from tests import shop
 
@@ -221,10 +220,6 @@ def test_slope_shrinks_until_the_bias_shows(name):
     assert small[name].upper - small[name].lower < 0.8 * (small["ips"].upper - small["ips"].lower)
     assert large[name].value == pytest.approx(large["ips"].value, rel=0.06)
     assert "SLOPE chose" in large[name].note
-
-
-def test_the_shares_of_all_looks_sum_to_one():
-    assert 0.9999 < sum(look_share(look, 14) for look in range(1, 100_000)) < 1
 
 
 @pytest.mark.parametrize(("values", "repeats"), [("n", False), ("n % 4999", True), ("7", True)])
