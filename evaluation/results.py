@@ -98,6 +98,17 @@ class RuleResult(Interval):
     claim: Claim
     outcome: Outcome
 
+    @property
+    def margin(self) -> float:
+        """By what share the metric could be off before its interval reaches the threshold.
+
+        For an interval that already holds the threshold, it is that of the estimate.
+        """
+        ends = (self.value,) if self.outcome == "unsettled" else (self.lower, self.upper)
+        limit = self.claim.threshold
+        gap = min((abs(end - limit) for end in ends if end is not None), default=0.0)
+        return gap and gap / (abs(limit) + (gap if self.claim.absolute else 1))
+
 
 @dataclass(frozen=True)
 class Coverage:

@@ -9,7 +9,8 @@ from evaluation.checks.check import Severity, Withheld
 class Finding:
     """A check that passed or did not. A critical one that did not blocks the candidate.
 
-    A warning turns the verdicts that it `withholds` into `inconclusive`.
+    A warning turns the verdicts that it `withholds` into `inconclusive`. One that has a
+    `reach`, which is how far it could move a lift, spares a verdict with a wider margin.
     """
 
     suite: str
@@ -22,6 +23,7 @@ class Finding:
     examples: tuple[str, ...] = ()
     fix: str | None = None
     withholds: Withheld = ()
+    reach: float | None = None
 
     @property
     def blocks(self) -> bool:

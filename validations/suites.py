@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from evaluation.checks.check import NONE_ALLOWED, Thresholds
+from evaluation.checks.check import NONE_ALLOWED, Leftover, Thresholds
 from evaluation.checks.observations import Observation, Profiles
 from validations.findings import Finding
 from validations.library import great_expectations, own_context
@@ -97,4 +97,5 @@ def _finding(part: str, seen: Observation, limits: Thresholds, result: Any) -> F
         examples=() if passed else seen.examples,
         fix=None if passed else seen.fix or seen.check.fix,
         withholds=() if passed else seen.check.withholds,
+        reach=seen.value if isinstance(seen.check, Leftover) else None,
     )

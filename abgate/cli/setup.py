@@ -53,6 +53,8 @@ def init(logs: str, output: Path, **reading: str | None) -> None:
         print(f"Lists have {shape.slots} positions. The study shows how to credit an item in any.")
     if starter.is_ratings:
         print("These are ratings, so the study is offline. Name your model's lists in it.")
+    else:
+        print("No candidate can pass until you answer the questions that are marked TO STATE.")
     step = "split" if starter.is_ratings and starter.split else "validate"
     print(
         f"Wrote {output}. Check those guesses, then run: abgate {step} {shlex.quote(str(output))}"

@@ -46,7 +46,16 @@ class Case:
 
     def withholding(self, verdict: Verdict) -> list[Finding]:
         """The warnings that stand in the way of a verdict."""
-        return [finding for finding in self.findings if verdict in finding.withholds]
+        found = [finding for finding in self.findings if verdict in finding.withholds]
+        if sum(finding.reach or 0 for finding in found) < self._margin(verdict):
+            return [finding for finding in found if finding.reach is None]
+        return found
+
+    def _margin(self, verdict: Verdict) -> float:
+        """A pass needs every rule to stay met, and a fail only one to stay missed."""
+        if verdict == "fail":
+            return max((rule.margin for rule in self.rules if rule.outcome == "missed"), default=0)
+        return min((rule.margin for rule in self.rules), default=0)
 
 
 def verdict_of(case: Case) -> Verdict:

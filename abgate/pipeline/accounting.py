@@ -2,12 +2,14 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict
 
 from abgate.files import publish, scratch_file
 from abgate.gate.decision import Baseline
 from abgate.home import address
 from abgate.pipeline.run import Run
+from abgate.sources.frozen import LineKind
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW, ROW_BITS
 from evaluation.settings import NUMBERING
@@ -17,6 +19,7 @@ from evaluation.workflow import (
     Production,
     bad_rows,
     duplicate_files,
+    lines_left_out,
     summarise_log,
 )
 
@@ -65,4 +68,13 @@ def set_aside_bad_rows(run: Run, log: Log) -> list[Observation]:
                 named = dict(zip(columns, values, strict=True))
                 print(json.dumps(kept | {"values": named}, ensure_ascii=False), file=lines)
         publish(scratch, target)
-    return [bad_rows(logs.title, logs.count() - log.without_bad_rows.count(), address(target))]
+    bad = logs.where(f"{log.row_fault} IS NOT NULL")
+    return [bad_rows(log.without_bad_rows, bad, log.metrics, address(target))]
+
+
+def unusable_lines(run: Run, log: Log) -> Iterator[Observation]:
+    """Report the lines of a decision log that may have been events."""
+    files = run.snapshot.files["logs"]
+    for reason in (LineKind.NO_EVENT, LineKind.NO_LABEL):
+        if by_file := {file.name: file.lines[reason] for file in files if reason in file.lines}:
+            yield lines_left_out(log.matching, reason, by_file)

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from abgate.pipeline.run import Document, Run
 from abgate.sources.dsjson import COST
-from abgate.sources.frozen import FrozenFile, LineKind
+from abgate.sources.frozen import FrozenFile
 from abgate.sources.snapshot import LeftOut
 from evaluation.settings import plain
 from evaluation.workflow import (
@@ -16,7 +16,6 @@ from evaluation.workflow import (
     cost_as_reward,
     counted,
     files_left_out,
-    lines_left_out,
 )
 
 
@@ -58,9 +57,6 @@ def _account(title: str, files: Sequence[FrozenFile], left_out: LeftOut) -> Iter
     yield accounted_for(title, len(files), unread, dict(lines.most_common()), rows)
     if left_out.doubtful:
         yield files_left_out(title, left_out.doubtful)
-    for reason in (LineKind.NO_EVENT, LineKind.NO_LABEL):
-        if by_file := {file.name: file.lines[reason] for file in files if reason in file.lines}:
-            yield lines_left_out(title, reason, by_file)
 
 
 def cost_direction(run: Run) -> Iterator[Observation]:

@@ -5,7 +5,12 @@ from dataclasses import replace
 from abgate.files import write_atomically
 from abgate.gate.decision import Baseline
 from abgate.gate.evidence import Checked, SharedChecks
-from abgate.pipeline.accounting import describe_log, identical_files, set_aside_bad_rows
+from abgate.pipeline.accounting import (
+    describe_log,
+    identical_files,
+    set_aside_bad_rows,
+    unusable_lines,
+)
 from abgate.pipeline.file_accounts import cost_direction, file_accounts
 from abgate.pipeline.inputs import Inputs, inputs_of, offline_question
 from abgate.pipeline.run import CandidateRun, Run
@@ -40,6 +45,7 @@ def validate_data(run: Run) -> None:
             if "log" in of_log:
                 of_log["log"] += [
                     identical_files(run, production.log),
+                    *unusable_lines(run, production.log),
                     *cost_direction(run),
                     *set_aside_bad_rows(run, production.log),
                 ]

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from evaluation.checks.advice import NAME_THE_COLUMNS, headers_are_values
-from evaluation.checks.check import Check, Fault
+from evaluation.checks.check import Check, Fault, Leftover
+from evaluation.checks.leftovers import reach
 from evaluation.checks.observations import EXAMPLES, Observation, counted, first_rows, shape, usable
 from evaluation.data.schemas import APPRENTICE, IDS, LABEL_STATE, UNLABELLED
 from evaluation.data.tables import Origin, Table
@@ -34,10 +35,10 @@ LABELLED_EVENTS = Fault(
     "labelled_events",
     "Give the log that the rewards were joined to, or name them in `logs.events`.",
 )
-UNLABELLED_EVENTS = Check(
+UNLABELLED_EVENTS = Leftover(
     "unlabelled_events",
-    "warning",
-    "If their rewards are still to come, end `logs.window` before them.",
+    "If their rewards are still to come, end `logs.window` before them. If they earned nothing, "
+    "give them a cost of 0.",
 )
 
 
@@ -132,4 +133,7 @@ def _reward_labels(table: Table) -> Iterator[Observation]:
             yield Observation(LABELLED_EVENTS, count, statement)
         else:
             statement = f"{table.title}: {counted(count, 'row')} with no label count as no reward."
-            yield Observation(UNLABELLED_EVENTS, count, statement)
+            # Some services write a label only where there is a reward.
+            has_zeros = table.count(f"{LABEL_STATE} != '{UNLABELLED}' AND reward = 0")
+            share = count / (table.count() - count) if has_zeros else 0
+            yield Observation(UNLABELLED_EVENTS, reach(table, share), statement)

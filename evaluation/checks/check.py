@@ -65,6 +65,16 @@ class Fault(Check):
         super().__init__(id, "critical", fix)
 
 
+class Leftover(Check):
+    """Rows or events that were lost or doubled. Its value is how far they could move a lift.
+
+    It withholds only a verdict whose margin is smaller than that.
+    """
+
+    def __init__(self, id: str, fix: str) -> None:
+        super().__init__(id, "warning", fix, withholds=NEITHER)
+
+
 class Statement(Check):
     """A fact that no data could tell. Until the study states it, there is no pass."""
 

@@ -1,12 +1,14 @@
 """Checks a table of events, such as clicks or purchases, that is joined to the log."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from evaluation.checks.advice import setting
 from evaluation.checks.arrival import profile_arrival
-from evaluation.checks.check import Bounds, Check, Fault
+from evaluation.checks.check import Check, Fault, Leftover
+from evaluation.checks.leftovers import labels_in, loosely, reach
 from evaluation.checks.observations import (
     DUPLICATE_ROWS,
     EXAMPLES,
@@ -14,17 +16,21 @@ from evaluation.checks.observations import (
     WINDOW_TIMES,
     Observation,
     bad_numbers,
+    counted,
     duplicates,
     empty_cells,
-    offending,
+    first_rows,
+    unreadable_times,
     usable,
 )
 from evaluation.checks.policy import key_columns, shared_ids
 from evaluation.data import casts
-from evaluation.data.attribution import matching_columns
+from evaluation.data.attribution import main_key, matching_columns
 from evaluation.data.schemas import plain
 from evaluation.data.tables import Table
 from evaluation.engines import sql
+from evaluation.engines.sql import ROW
+from evaluation.settings.logs import Events
 
 _REPEATS_FIX = (
     "Remove the rows that were delivered twice. If they are separate purchases, add them up into "
@@ -36,12 +42,28 @@ AMBIGUOUS_EVENTS = Fault(
     "Give the events the request_id, and the item_id or position, that they were on. Remove "
     "rows of the log only if they are copies.",
 )
-EVENTS_MATCHED = Check(
-    "events_matched",
-    "warning",
-    "Check that both tables use the same ids and clock.",
-    Bounds(least=0.5),
+EVENTS_MATCHED = Leftover("events_matched", "Give both tables the same ids and clock.")
+REPEATED_EVENTS = Leftover("repeated_events", "Keep the first row of each, and remove the others.")
+ROWS_WITH_EVENTS = Leftover(
+    "rows_with_events",
+    "Export the events for all of the log, or begin `logs.window` where they do. Remove rows that "
+    "have no id to match by.",
 )
+_FATES = {
+    "credited": "credited",
+    "outside": "for rows or times that are not judged",
+    "organic": "organic",
+    "late": "later than `within_hours`",
+    "early": "before their impression",
+    "unknown": "with ids that no impression has",
+    "misspelt": "with ids that the log spells in another way",
+}
+_ORDER_ID = re.compile(
+    "(order|transaction|txn|event|purchase|conversion|checkout|receipt|invoice)(id|no|number|key)"
+    "|^(id|uuid|order|transaction)$"
+)
+# Chance does not leave so many events in a row out.
+_UNMISSABLE = 10
 _AMOUNT = re.compile(
     "revenue|amount|gmv|sales|spen[dt]|price|profit|margin|value|income|turnover|cost|quantity"
     "|duration|dwell|watchtime|seconds|minutes"
@@ -64,47 +86,134 @@ def profile_events(logs: Table, events: Table, metric: str) -> list[Observation]
     profile.append(Observation(REQUIRED_COLUMNS, not matched, statement))
     if not usable(profile):
         return profile
-    columns = matching_columns(events)
+    columns, key = matching_columns(events), main_key(events)
+    keyed = events.where(f"{key} IS NOT NULL")
     profile += [
-        *empty_cells(events, columns),
-        *bad_numbers(events, ["value"]),
-        offending(WINDOW_TIMES, events, "timestamp", "timestamp IS NULL", "is not a time"),
+        *empty_cells(keyed, [column for column in columns if column not in (key, "user_id")]),
+        *bad_numbers(keyed, ["value"]),
+        unreadable_times(WINDOW_TIMES, events),
         *(shared_ids(events, logs, column) for column in columns),
     ]
     if events.has("value"):
-        twice = duplicates(DUPLICATE_ROWS, events, [*columns, "timestamp", "value"])
+        twice = duplicates(DUPLICATE_ROWS, keyed, [*columns, "timestamp", "value"])
         profile.append(replace(twice, fix=_REPEATS_FIX))
     profile += _unmapped_amounts(events, metric)
     if usable(profile):
         # Two impressions at one instant, as in a list, leave no way to tell which earned the event.
-        profile.append(
-            duplicates(
-                AMBIGUOUS_EVENTS,
-                logs,
-                [*columns, "timestamp"],
-                having="timestamp IS NOT NULL AND "
-                + " AND ".join(f"{sql.column(c)} IS NOT NULL" for c in columns),
-            )
-        )
-        share = _share_before_any_impression(logs, events, columns)
-        statement = f"{share:.1%} of the rows in {events.title} follow no matching impression."
-        profile.append(Observation(EVENTS_MATCHED, 1 - share, statement))
+        known = f"timestamp IS NOT NULL AND {key} IS NOT NULL"
+        profile.append(duplicates(AMBIGUOUS_EVENTS, logs, [*columns, "timestamp"], having=known))
     return profile
 
 
-def _share_before_any_impression(logs: Table, events: Table, columns: list[str]) -> float:
-    """The share of events that come before the first impression that matches them.
+def reconcile(whole: Table, judged: Table, events: Table, given: Events) -> list[Observation]:
+    """Account for the `matched` events, and for the `judged` rows that could have earned none."""
+    events = _by_fate(whole, judged, events, given.wait)
+    credited = events.where("fate = 'credited'")
+    return [
+        _unmatched_events(judged, events, given.ignore),
+        *_repeated_events(judged, credited),
+        *_rows_without_events(judged, events, credited.count(), given.wait),
+    ]
 
-    Pairing each with every impression would square the rows of a shared guest id.
-    """
-    firsts = f"""
-        SELECT {sql.columns(columns)}, min(timestamp) AS opened FROM {logs.view} GROUP BY ALL"""
-    on = sql.join_on(columns, ("e", events), ("l", logs))
-    return float(
-        events.engine.value(f"""
-            SELECT avg(coalesce(l.opened > e.timestamp, true)::DOUBLE)
-            FROM {events.view} e LEFT JOIN ({firsts}) l ON {on}""")
+
+def _by_fate(whole: Table, judged: Table, events: Table, wait: timedelta) -> Table:
+    """Tell apart the events whose id is `misspelt`, and those `outside` what is judged."""
+    key, times = main_key(events), "SELECT min(timestamp), max(timestamp) FROM"
+    (opened, closed), (first, last) = (t.engine.row(f"{times} {t.view}") for t in (whole, judged))
+    # Until `wait` has passed, an event may belong to an impression from before the log.
+    since, until = max(opened + wait, first), min(closed, last + wait)
+    misspelt = f"""
+        SELECT e.{ROW} AS unknown_row FROM (SELECT * FROM {events.view} WHERE fate = 'unknown') e
+        JOIN {whole.distinct(key)} l ON {loosely(f"e.{key}")} = {loosely(f"l.{key}")}
+        GROUP BY e.{ROW} HAVING bool_and(e.{key}::VARCHAR != l.{key}::VARCHAR)"""
+    query = f"""
+        SELECT e.* EXCLUDE (fate), CASE WHEN m.unknown_row IS NOT NULL THEN 'misspelt'
+            WHEN e.fate = 'organic' OR l.{ROW} IS NOT NULL THEN e.fate
+            WHEN e.fate = 'unknown'
+                AND e.timestamp BETWEEN {sql.moment(since)} AND {sql.moment(until)} THEN e.fate
+            ELSE 'outside' END AS fate
+        FROM {events.view} e LEFT JOIN {judged.view} l ON l.{ROW} = e.partner
+        LEFT JOIN ({misspelt}) m ON m.unknown_row = e.{ROW}"""
+    return replace(events, view=events.engine.store(query))
+
+
+def _unmatched_events(logs: Table, events: Table, ignored: Sequence[str]) -> Observation:
+    key = main_key(events)
+    counts = dict(events.engine.rows(f"SELECT fate, count(*) FROM {events.view} GROUP BY fate"))
+    # A user does much that no impression led to. An event that names a request is that request's.
+    is_strict = key == "request_id" or "credited" not in counts
+    suspects = ("late", "early", "unknown", "misspelt") if is_strict else ("early", "misspelt")
+    doubtful = [fate for fate in suspects if fate in counts and fate not in ignored]
+    listed = ", ".join(f"{counts[fate]:,} {why}" for fate, why in _FATES.items() if fate in counts)
+    statement = f"{events.title} has {counted(events.count(), 'event')}: {listed}."
+    if "credited" not in counts:
+        statement += " None was credited."
+    elif not doubtful:
+        return Observation(EVENTS_MATCHED, 0, statement)
+    among = f"fate IN ({', '.join(map(sql.literal, doubtful or counts))})"
+    fix = EVENTS_MATCHED.fix + (" Or raise `within_hours`." if "late" in doubtful else "")
+    if stated := [fate for fate in doubtful if fate != "misspelt"]:
+        fix += (
+            " If those events are rightly left out, add beside their `path`: "
+            f"`ignore: [{', '.join([*ignored, *stated])}]`."
+        )
+    return Observation(
+        EVENTS_MATCHED,
+        reach(logs, _share(events.where(among), events.where("fate = 'credited'"))),
+        statement,
+        tuple(
+            f"{place}: {key} {value} at {time}, {_FATES[fate]}"
+            for place, value, time, fate in first_rows(events, f"{key}, timestamp, fate", among)
+        ),
+        fix=fix,
     )
+
+
+def _share(some: Table, credited: Table) -> float:
+    """What some events are worth, as a share of those that were credited."""
+    worth = f"abs({sql.column('value')})" if some.has("value") else "1"
+    part, total = (t.engine.value(f"SELECT sum({worth}) FROM {t.view}") for t in (some, credited))
+    return float(part or 0) / float(total) if total else 1.0
+
+
+def _repeated_events(logs: Table, credited: Table) -> Iterator[Observation]:
+    """Find amounts that were sent again under one order's id, as when a page is reloaded."""
+    if not credited.has("value"):
+        return
+    alike = sql.columns(filter(credited.has, ["item_id", "value"]))
+    ids = (h for h in credited.ignored if h in credited.headers and _ORDER_ID.search(plain(h)))
+    for header in ids:
+        # The lines of one order may be alike too, but they have one time.
+        numbered = f"""
+            SELECT *, min(timestamp) OVER (PARTITION BY label, {alike}) AS first_sent
+            FROM {credited.view} JOIN {labels_in(credited, header)} USING ({ROW})
+            WHERE label IS NOT NULL"""
+        again = credited.derived(numbered, credited.types).where("timestamp > first_sent")
+        if count := again.count():
+            yield Observation(
+                REPEATED_EVENTS,
+                reach(logs, _share(again, credited)),
+                f"{credited.title} has {counted(count, 'row')} with the {header} and the value of "
+                "an earlier one, so an order counts more than once.",
+                tuple(f"{at}: {header} {each}" for at, each in first_rows(again, "label", "true")),
+            )
+            return
+
+
+def _rows_without_events(
+    logs: Table, events: Table, credited: int, wait: timedelta
+) -> Iterator[Observation]:
+    """Find impressions that have no request_id, or are from well before the events begin."""
+    first = events.engine.value(f"SELECT min(timestamp) FROM {events.view}")
+    tests = {f"from before {events.title} begins": f"timestamp < {sql.moment(first - wait)}"}
+    if main_key(events) == "request_id":
+        tests["with no request_id"] = "request_id IS NULL"
+    for why, test in tests.items():
+        share = (rows := logs.count(test)) / max(logs.count() - rows, 1)
+        if share * credited > _UNMISSABLE:
+            statement = f"{logs.title} has {counted(rows, 'row')} {why}, which can earn no event."
+            examples = tuple(place for place, _ in first_rows(logs, "timestamp", test))
+            yield Observation(ROWS_WITH_EVENTS, reach(logs, share), statement, examples)
 
 
 def _unmapped_amounts(events: Table, metric: str) -> Iterator[Observation]:

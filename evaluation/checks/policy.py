@@ -7,6 +7,7 @@ from evaluation.checks.advice import fix_for_list_cells
 from evaluation.checks.arrival import profile_arrival
 from evaluation.checks.check import Check, Fault
 from evaluation.checks.grouped import SUM_TOLERANCE, Proven, prove
+from evaluation.checks.leftovers import misspelt_items, unused_keys
 from evaluation.checks.observations import (
     EXAMPLES,
     REQUIRED_COLUMNS,
@@ -149,6 +150,7 @@ def profile_keyed(logs: Table, table: Table, proven: bool = False) -> list[Obser
         columns = [*table.keys, "item_id"]
         profile += empty_cells(table, columns)
         profile.append(duplicates(DUPLICATE_ITEMS, table, columns, proven=proven))
+        profile += [*unused_keys(logs, table), *misspelt_items(logs, table)]
     return profile
 
 

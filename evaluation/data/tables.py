@@ -44,6 +44,7 @@ class Table:
     headers: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
+    has_stated_keys: bool = False
     # Whether the user's `where` is still to be applied, and how many rows it left out.
     has_where: bool = False
     unmatched: int = 0
@@ -121,12 +122,14 @@ class Table:
     def keyed(self, logs: "Table", keys: Sequence[str] | None, segments: Sequence[str]) -> Self:
         """Choose the columns that join this table to `logs`: `keys`, or else the ids it has."""
         present = [column for column in (*KEYS, *segments) if self.has(column)]
+        stated = keys is not None
         if keys is None:
             # A request has one user, so the log need not name both.
             implied = "request_id" in present and not logs.has("user_id")
             keys = [column for column in present if not (implied and column == "user_id")]
         unused = [column for column in present if column not in keys]
-        return replace(self, keys=tuple(dict.fromkeys(keys)), ignored=(*self.ignored, *unused))
+        keys, ignored = tuple(dict.fromkeys(keys)), (*self.ignored, *unused)
+        return replace(self, keys=keys, has_stated_keys=stated, ignored=ignored)
 
 
 def row_weight(logs: Table) -> str:

@@ -38,9 +38,13 @@ class Window(Section):
 
 
 class Events(Source):
-    """Clicks or purchases, credited to an impression up to `within_hours` before them."""
+    """Clicks or purchases, credited to an impression up to `within_hours` before them.
+
+    `ignore` states which events that no impression earned are rightly left out.
+    """
 
     within_hours: float = Field(gt=0, le=24 * 365)
+    ignore: list[Literal["late", "early", "unknown"]] = Field(default_factory=list)
 
     @property
     def wait(self) -> timedelta:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 
-from evaluation.checks.events import profile_events
+from evaluation.checks.events import profile_events, reconcile
 from evaluation.checks.log import fault_of_row
-from evaluation.checks.observations import Profiles, usable
+from evaluation.checks.observations import Observation, Profiles, usable
 from evaluation.data import schemas
-from evaluation.data.attribution import attribute, last_event
+from evaluation.data.attribution import attribute, last_event, matched
 from evaluation.data.positions import first_position, over_request
 from evaluation.data.tables import Table, typed_table
 from evaluation.engines import sql
@@ -101,6 +101,13 @@ class Log:
     def event_profiles(self) -> Profiles:
         return {name: profile_events(self.whole, each, name) for name, each in self.events.items()}
 
+    def _matched(self, metric: str) -> Table:
+        return matched(self.whole, self.events[metric], self.given.events[metric].wait)
+
+    def reconciled(self, metric: str) -> list[Observation]:
+        """Account for what the join with a metric's events left over. The log has no faults."""
+        return reconcile(self.whole, self.matured, self._matched(metric), self.given.events[metric])
+
     @cached_property
     def matching(self) -> Table:
         """The rows that match `where`, with their events attributed.
@@ -111,7 +118,7 @@ class Log:
         for metric, profile in self.event_profiles.items():
             if not usable(profile):
                 return replace(logs.matching(), missing={metric: metric})
-            logs = attribute(logs, self.events[metric], metric, self.given.events[metric].wait)
+            logs = attribute(logs, self._matched(metric), metric)
         logs = logs.matching()
         return replace(logs, first_position=first_position(logs)) if logs.has("position") else logs
 

@@ -118,6 +118,8 @@ class Production:
         profiles, given = {suite: list(each) for suite, each in self.faults.items()}, self.given
         if not all_usable(profiles):
             return profiles
+        for metric in given.events:
+            profiles[f"{metric} events"] += self.log.reconciled(metric)
         # A mixture's propensities hold over all arms together, and an arm's own within it.
         by_arm = [self.arms.column] if self.arms and not self.logger else []
         profiles["log"] += profile_log(

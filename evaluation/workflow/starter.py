@@ -1,11 +1,14 @@
 """What `abgate init` and `abgate split` find out from a table before any candidate exists."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC
 
+from evaluation.checks.check import Thresholds
+from evaluation.checks.control import random_control
 from evaluation.checks.log import log_faults
 from evaluation.checks.observations import all_usable, refuse_faults, usable
+from evaluation.checks.statements import KNOWN_USERS, log_statements
 from evaluation.data.column_guesses import header_words
 from evaluation.data.positions import count_slots, has_lists
 from evaluation.data.schemas import LOGS, RATINGS
@@ -14,7 +17,7 @@ from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.policies.arms import CERTAIN, MAX_ARMS
 from evaluation.policies.controls import FAVOURITE, favourites_in
-from evaluation.settings import RatingsSplit
+from evaluation.settings import Logs, RatingsSplit
 from evaluation.workflow.held_out import HeldOut
 from evaluation.workflow.inputs import HoldoutInput
 
@@ -28,7 +31,8 @@ class Shape:
     `explores` is the share of rows that depart from a ranker, if the log has one. `arms` is a
     column that tells fixed traffic from traffic that explores, and `bucket` one that is only named
     like it. `uniform_over` lists the items, if the log can judge showing them equally often.
-    `conditional` says that a slot's propensity is given the slots before it.
+    `conditional` says that a slot's propensity is given the slots before it. `unstated` are the ids
+    of the statements that this log needs.
     """
 
     slots: int = 1
@@ -37,6 +41,7 @@ class Shape:
     bucket: str | None = None
     uniform_over: Sequence[str] = ()
     conditional: bool = False
+    unstated: Collection[str] = ()
 
 
 def survey_log(given: TableInput, others: Mapping[str, str], min_ess: float) -> Shape:
@@ -45,7 +50,11 @@ def survey_log(given: TableInput, others: Mapping[str, str], min_ess: float) -> 
     `others` maps a name in `given.columns` to the header of each column with no known use.
     """
     logs = given.read(LOGS.plus(others))
-    return _shape_of(logs, others, min_ess) if usable(log_faults(logs)) else Shape()
+    if not usable(log_faults(logs)):
+        return Shape(unstated=() if logs.has("user_id") else [KNOWN_USERS.id])
+    asked = [*log_statements(logs, Logs(path=logs.title), ["reward"]), *random_control(logs, ())]
+    unstated = [seen.check.id for seen in asked if not seen.holds(Thresholds())]
+    return replace(_shape_of(logs, others, min_ess), unstated=unstated)
 
 
 def _shape_of(logs: Table, others: Mapping[str, str], min_ess: float) -> Shape:

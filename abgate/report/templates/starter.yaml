@@ -18,6 +18,15 @@ logs:
   # With `gate.estimator: item_position`, an item counts in whichever position it was shown:
   # position_bias: estimated
 {% endif %}
+{% if "known_users" in shape.unstated %}
+  # TO STATE: who made each row? Map a user, device or session id as `user_id` above. Only if
+  # those without an id seldom come twice:
+  # returning_users: false
+{% endif %}
+{% if "range_stated" in shape.unstated %}
+  # TO STATE: where is the reward capped? The verdict is on the capped amount.
+  # ranges: {reward: [LEAST, MOST]}
+{% endif %}
   # segments: [device]      # the lift is also reported for each value
   # window: {days: 14}      # the last whole days, in UTC
 {% if shape.explores is not none and not shape.arms %}
@@ -26,12 +35,20 @@ logs:
 # With its scores and its own epsilon, a worse candidate can be shown to fail, and sooner:
 # logging_policy: {path: production_scores.parquet, epsilon: 0.05}
 {% endif %}
+{% if "random_control" in shape.unstated %}
+
+# TO STATE: this log is uniformly random, so what must a candidate beat? Give production's scores,
+# or `{logged: true}` if you do mean random.
+# baseline: {policy: production_scores.parquet}
+{% endif %}
 
 candidates:
 {% if shape.uniform_over %}
   # This one shows every logged item equally often.
   uniform:
     policy: {{ quote(policy) }}
+    # TO STATE: did it learn from these users in the log's window? If not:
+    # trained_until: never
 {% else %}
   # Production against itself, which runs every check and shows no lift.
   production:
@@ -39,7 +56,8 @@ candidates:
 {% endif %}
   # Replace it with your model: item_id and a score or a probability, for each request_id or
   # user_id if it is personalised.
-  # my-model: {policy: my_scores.parquet}
+  # TO STATE: when did the data behind your model and its features end?
+  # my-model: {policy: my_scores.parquet, trained_until: YYYY-MM-DD}
 
 gate:
 {% if shape.conditional %}

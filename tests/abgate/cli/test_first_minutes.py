@@ -1,6 +1,7 @@
 import json
 
 import jsonschema
+import numpy as np
 import pytest
 import yaml
 
@@ -24,9 +25,30 @@ def test_from_a_log_to_a_first_verdict(work, monkeypatch, capsys):
     study = yaml.safe_load((work.folder / "studies/first.yaml").read_text())
     assert theirs.items() <= study["logs"]["columns"].items()
     jsonschema.validate(study, json.loads((work.folder / "studies/study.schema.json").read_text()))
-    assert [main([verb, "studies/first.yaml"]) for verb in ("validate", "evaluate")] == [0, 0]
+    assert [main([verb, "studies/first.yaml"]) for verb in ("validate", "evaluate")] == [0, 3]
+    file = work.folder / "studies/first.yaml"
+    file.write_text(file.read_text().replace("# trained_until: never", "trained_until: never"))
+    assert main(["evaluate", "studies/first.yaml"]) == 0
     assert "6,000 read, 6,000 used" in capsys.readouterr().out
     assert main(["init", "my log.csv", "--output", "studies/first.yaml"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("log", "asked"),
+    [
+        (shop.log(), set()),
+        (shop.log().drop(columns="user_id"), {"returning_users"}),
+        (shop.log().assign(reward=lambda log: log.reward * log.user_id), {"ranges"}),
+        (shop.log(production=np.full(4, 0.25)), {"baseline"}),
+    ],
+)
+def test_init_asks_for_the_statements_that_a_log_needs(work, monkeypatch, log, asked):
+    monkeypatch.chdir(work.folder)
+    assert main(["init", work.save("log.csv", log)]) == 0
+    text = (work.folder / "study.yaml").read_text()
+    keys = {"trained_until", "returning_users", "ranges", "baseline"}
+    assert {key for key in keys if f"# {key}:" in text} == {"trained_until", *asked}
+    assert not [key for key in keys if key in str(yaml.safe_load(text))]
 
 
 def test_a_log_without_propensities_is_told_what_to_do(work, monkeypatch, capsys):

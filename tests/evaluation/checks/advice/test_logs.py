@@ -249,12 +249,15 @@ def test_give_events_their_position_and_the_log_s_clock(user):
     clicks = pd.concat([log[log.reward == 1], log[:1].assign(timestamp=pd.Timestamp("2026-04-01"))])
     clicks = clicks.assign(timestamp=clicks.timestamp - pd.Timedelta(hours=8))
     log = log.drop(columns="reward")
-    advice = {"ambiguous_events": "item_id or position", "events_matched": "clock"}
-    user.meets(advice, with_events(log, reward={"path": clicks[["request_id", "timestamp"]]}))
+    for advice, keys in (
+        ({"ambiguous_events": "item_id or position"}, ["request_id"]),
+        ({"events_matched": "clock"}, ["request_id", "position"]),
+    ):
+        user.meets(advice, with_events(log, reward={"path": clicks[[*keys, "timestamp"]]}))
     clicks = clicks[["request_id", "position"]].assign(
         timestamp=clicks.timestamp.astype(str) + "-08"
     )
-    assert user.lift(with_events(log, reward={"path": clicks})) == RIGHT
+    assert user.lift(with_events(log, reward={"path": clicks, "ignore": ["late"]})) == RIGHT
 
 
 def scenario(user, made, **logs):
