@@ -12,7 +12,7 @@ from tests.fixtures import ROOT
 def test_every_declared_check_is_registered_under_an_id_of_its_own():
     files = [file for top in ("evaluation", "abgate") for file in (ROOT / top).rglob("*.py")]
     source = "".join(file.read_text() for file in files)
-    declared = re.findall(r'\b(?:Check|Fault|Statement)\(\s*"(\w+)"', source)
+    declared = re.findall(r'\b(?:Check|Fault|Leftover|Statement)\(\s*"(\w+)"', source)
     assert sorted(declared) == sorted(all_checks())
 
 

@@ -27,6 +27,18 @@ def test_a_log_its_events_and_a_column_of_lists(work):
     assert failed(spark) == {"unused_amounts", "exact_ids"}
 
 
+def test_what_the_joins_leave_over(work):
+    log = LOG.assign(device=LOG.index % 2, request_id=LOG.request_id.map("{:04}".format))
+    orders = log[["request_id", "timestamp"]].assign(order_id=log.index, value=1)[100::2]
+    again = orders[:5].assign(timestamp=orders.timestamp + pd.Timedelta(minutes=1))
+    orders = pd.concat([orders, again, orders[5:7].assign(request_id=["110", None])])
+    policy = pd.DataFrame({"device": [0, 1], "item_id": ["01", "2"], "score": [1, 2]})
+    logs = {"path": log, "events": {"reward": {"path": orders, "within_hours": 1}}}
+    _, spark = on_both(work, logs, policy)
+    left = {"events_matched", "repeated_events", "rows_with_events", "ids_spelt_alike"}
+    assert failed(spark) >= {*left, "unused_key"}
+
+
 def test_ratings_and_lists(work):
     ratings = pd.DataFrame({"user_id": ["u1", "u2", "u3"], "item_id": "a", "rating": [1, 1, 0]})
     lists = ratings.assign(user_id=["u1", "U2", "u3"], score=[1, 1, -np.inf], rank=1)
