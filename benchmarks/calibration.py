@@ -48,7 +48,7 @@ def run_trial(name: str, trial: int) -> set[str]:
     for decision in decisions_on(studies):
         happened |= {candidate.verdict for candidate in decision.candidates.values()}
     if scenario.has_peers:
-        happened |= _peers(scenario, studies[0]["logs"]["path"], decision)
+        happened |= _peers(scenario, studies[0]["logs"]["path"])
     return happened
 
 
@@ -91,11 +91,12 @@ def run_study_trial(name: str, trial: int) -> set[str]:
     return {decision_on(study).candidates["new"].verdict}
 
 
-def _peers(scenario: Scenario, log: pd.DataFrame, decision: Decision) -> set[str]:
+def _peers(scenario: Scenario, log: pd.DataFrame) -> set[str]:
     """The usual rules, each with a one-sided 5% bound held against the logged mean."""
     theirs = scenario.candidates[0][log["segment"], log["item_id"]]
-    [candidate] = decision.candidates.values()
-    bounds = candidate.ope["ips"].lower, cressie_read(log["propensity"], log["reward"], theirs)[0]
+    earned = theirs / log["propensity"] * log["reward"]
+    usual = earned.mean() - 1.645 * earned.std() / len(earned) ** 0.5
+    bounds = usual, cressie_read(log["propensity"], log["reward"], theirs)[0]
     mean = log["reward"].mean()
     return {peer for peer, lower in zip(_PEERS, bounds, strict=True) if (lower or 0) > mean}
 

@@ -120,7 +120,10 @@ class ClickWorld:
         )
         return {
             "logs": logs | {"path": rows},
-            "ratings": {"from": "logs"},
+            "ratings": {
+                "from": "logs",
+                "min_propensity": float(rows["propensity"].min() * CURVE.min()),
+            },
             "baseline": theirs,
             "candidates": {"new": ours},
             "offline": {"metrics": ["ips_dcg@3"]},

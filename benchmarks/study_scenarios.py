@@ -1,6 +1,6 @@
 """Cases for the other rules that can decide: on lists, on categories and on offline metrics.
 
-Each study's goal is its candidate's true lift.
+Each study's goal is its candidate's true lift, unless its name says that it is better or worse.
 """
 
 from collections.abc import Iterator
@@ -10,17 +10,17 @@ from functools import cache
 import numpy as np
 
 from benchmarks import lists
-from benchmarks.holdouts import ErrorWorld, RankWorld
+from benchmarks.holdouts import ErrorWorld, RankWorld, StarWorld
 from benchmarks.lists import APPEAL, CatalogueWorld, ClickWorld, ListWorld
 from benchmarks.world import normalised
 
-StudyWorld = ListWorld | ClickWorld | CatalogueWorld | RankWorld | ErrorWorld
+StudyWorld = ListWorld | ClickWorld | CatalogueWorld | RankWorld | ErrorWorld | StarWorld
 Named = Iterator[tuple[str, StudyWorld]]
 
 
 @cache
 def study_scenarios() -> dict[str, StudyWorld]:
-    return dict([*_lists(), *_categories(), *_offline()])
+    return dict([*_lists(), *_categories(), *_offline(), *_unrated()])
 
 
 def _lists() -> Named:
@@ -77,13 +77,39 @@ def _offline() -> Named:
     yield "`ndcg@10`, most users gain a little and 2% lose all", RankWorld("ndcg@10", skewed, 200)
     rare = np.array([[0.98, 20, 20, 1], [0.01, 1, 20, 1], [0.01, 20, 1, 1]])
     yield "`hit_rate@10`, ten hits each", RankWorld("hit_rate@10", rare)
-    for chance in (0.05, 0.005):
-        niche = np.array([[0.6, 1, 1, 0.5], [0.2, 20, 1, 0.5], [0.2, 1, 20, chance]])
-        yield (
-            f"`ips_recall@10`, it loses on items rated {chance:.1%} of the time",
-            RankWorld("ips_recall@10", niche),
-        )
+    for chance in (0.05, 0.015, 0.005):
+        kinds = np.array([[0.6, 1, 1, 0.5], [0.2, 20, 1, 0.5], [0.2, 1, 20, chance]])
+        name = f"`ips_recall@10`, it loses on items rated {chance:.1%} of the time"
+        yield name, (niche := RankWorld("ips_recall@10", kinds))
+    yield f"{name}, no `min_propensity`", replace(niche, states_least=False)
+    kinds = np.array([[0.3, 1, 1, 0.5], [0.17, 20, 1, 0.5], [0.1, 1, 20, 0.2], [0.43, 20, 20, 0.2]])
+    yield "`ips_recall@10`, better by 18%", RankWorld("ips_recall@10", kinds, 2000, min_lift=0)
     outliers = np.array([[0.99, 0.5, 0.42, 1], [0.01, 0.5, 2.8, 1]])
     yield "`rmse`, 1% of its errors are large", ErrorWorld("rmse", outliers, 300)
     hidden = np.array([[0.8, 0.8, 0.5, 0.5], [0.2, 0.8, 1.5, 0.02]])
     yield "`ips_rmse`, it errs on items rated 2% of the time", ErrorWorld("ips_rmse", hidden)
+
+
+def _unrated() -> Named:
+    """A model that favours the often rated items gains hits, and loses a little in truth."""
+    plain, biased = (0.3, 0.0), (0.3, 0.5)
+    worse = StarWorld("ndcg@10", plain, biased)
+    zero = {"offline": {"unrated": "zero"}}
+    yield "Stars, worse but often rated", worse
+    yield "Stars, worse but often rated, `unrated: zero`", replace(worse, sections=zero)
+    yield "Stars, worse but a little more often rated", replace(worse, candidate=(0.3, 0.1))
+    yield (
+        "Stars, worse but often rated, `recall@10` of top tens",
+        replace(worse, metric="recall@10", length=10),
+    )
+    yield "Stars, better but seldom rated", StarWorld("ndcg@10", biased, (0.4, 0.0))
+    better = StarWorld("ndcg@10", plain, (0.45, 0.0))
+    yield "Stars, better", better
+    yield "Stars, better, `unrated: zero`", replace(better, sections=zero)
+    short = replace(better, metric="recall@10", length=10)
+    yield "Stars, better, `recall@10` of top tens", short
+    yield "Stars, better, `recall@10` of top tens, `unrated: zero`", replace(short, sections=zero)
+    yield "Clicks, better", replace(short, clicks_only=True)
+    drawn = {"ratings": {"randomly_assigned": True}}
+    yield "Stars, `randomly_assigned`, better", replace(better, exposure=1, sections=drawn)
+    yield "Stars, falsely `randomly_assigned`, worse", replace(worse, sections=drawn)

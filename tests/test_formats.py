@@ -1,6 +1,7 @@
 """What a release stored opens whole. Each folder in formats/ is frozen: add one, never edit one."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -41,8 +42,8 @@ def restored(stored, home):
 @pytest.mark.parametrize("stored", sorted(FORMATS.iterdir()), ids=lambda f: f.name)
 def test_a_stored_home_opens(stored, home, capsys):
     run = restored(stored, home)
-    # A run keeps the defaults of its day, and that of `looks` has changed.
-    then = {"gate": {"looks"}}
+    # A run keeps the defaults of its day, and those of `looks` and `unrated` have changed.
+    then = {"gate": {"looks"}, "offline": {"unrated"}}
     assert load_study(stored / "study.yaml").model_dump(exclude=then) == run.study.model_dump(
         exclude=then
     )
@@ -57,6 +58,8 @@ def test_a_stored_home_opens(stored, home, capsys):
     # These releases passed a model whose training was not stated.
     assert main(["reproduce", run.request.id]) == 3
     *differences, releases = capsys.readouterr().out.splitlines()
+    # Nor did they give each estimator's interval pseudo-observations.
+    differences = [each for each in differences if not re.search(r"ope\.\w+\.(lower|upper)", each)]
     assert differences == ["candidates.new.verdict was pass, and is now inconclusive"]
     assert f"abgate {run.decision.read().abgate_version} made this decision" in releases
 

@@ -86,6 +86,7 @@ def _finding(part: str, seen: Observation, limits: Thresholds, result: Any) -> F
     if "observed_value" not in result.result:
         raise RuntimeError(f"The check {seen.check.id} crashed: {result.exception_info}")
     passed = bool(result.success)
+    withholds = seen.check.withholds if seen.withholds is None else seen.withholds
     return Finding(
         suite=part,
         check=seen.check.id,
@@ -96,6 +97,6 @@ def _finding(part: str, seen: Observation, limits: Thresholds, result: Any) -> F
         message=seen.statement,
         examples=() if passed else seen.examples,
         fix=None if passed else seen.fix or seen.check.fix,
-        withholds=() if passed else seen.check.withholds,
+        withholds=() if passed else withholds,
         reach=seen.value if isinstance(seen.check, Leftover) else None,
     )

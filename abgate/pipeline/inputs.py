@@ -87,6 +87,8 @@ class Inputs:
             segments=own.segments if own else (),
             share=self._share,
             depth=builtin_depth(list(self._run.methods.metrics.values())),
+            min_propensity=source.min_propensity,
+            randomly_assigned=study.rates_at_random,
         )
         return Holdout(holdout, self.items, self.production)
 
@@ -176,9 +178,11 @@ def off_policy_question(run: Run, candidate: CandidateRun) -> Question:
 
 def offline_question(run: Run, candidate: CandidateRun) -> OfflineQuestion:
     study = run.study
+    # Where every item had the same chance of a rating, counting the rest as 0 favours no model.
+    unrated = study.offline.unrated or ("zero" if study.rates_at_random else None)
     return OfflineQuestion(
         list(run.methods.metrics.values()),
-        parse_unrated(study.offline.unrated),
+        parse_unrated(unrated),
         candidate.alpha,
         [claim for claim in study.claims() if study.is_offline(claim.metric)],
         diagnosed=True,

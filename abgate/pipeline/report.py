@@ -13,7 +13,7 @@ from abgate.pipeline.run import CandidateRun, Run
 from abgate.pipeline.tracking import step
 from abgate.report.render import render_report
 from evaluation.engines.base import as_arrays
-from evaluation.results import Claim
+from evaluation.results import Claim, Estimate
 from evaluation.workflow import Sums, adjusted, paired_lift
 
 
@@ -68,6 +68,10 @@ def _versus(run: Run, name: str, other: str) -> Versus:
         reason = "It needs a goal on a column of the log, or one that is a mean over users."
         return Versus(candidate=other, reason=reason)
     lift = paired_lift(goal, ours, theirs, both[0].alpha)
+    rules = [each.verdict.read().rules[0] for each in both]
+    if run.study.is_offline(goal.metric) and any(rule.note or rule.reason for rule in rules):
+        # Users' values are under one reading of the ratings, and the goal's interval covers more.
+        lift = Estimate(lift.value, reason="It depends on how the ratings are read.")
     return Versus(
         candidate=other, value=lift.value, lower=lift.lower, upper=lift.upper, reason=lift.reason
     )
@@ -81,7 +85,10 @@ def _totals(run: Run, candidate: CandidateRun, goal: Claim) -> Sums | None:
     if (values := pd.read_parquet(candidate.per_user).get(goal.metric)) is None:
         return None
     counts = values.notna().to_numpy(float)
-    return {"rows": counts, "n": counts, "earned": values.fillna(0).to_numpy()}
+    earned = values.fillna(0).to_numpy()
+    totals = {"rows": counts, "n": counts, "earned": earned, "unlogged": 0 * counts}
+    # Most metrics run from 0 to 1, whatever these users happened to get.
+    return totals | {"least": earned.clip(max=0), "most": earned.clip(min=1), "row n": counts}
 
 
 def _alike(one: Control, other: Control) -> bool:

@@ -16,7 +16,7 @@ from abgate.pipeline.inputs import Inputs, inputs_of, offline_question
 from abgate.pipeline.run import CandidateRun, Run
 from abgate.pipeline.team_suite import validate_by_team
 from abgate.pipeline.tracking import step
-from evaluation.settings import LogRatings
+from evaluation.settings import LogRatings, Metric
 from evaluation.workflow import (
     BESIDE,
     CURVE_SUITE,
@@ -54,7 +54,7 @@ def validate_data(run: Run) -> None:
             baseline = describe_log(run, production, all_usable(of_log))
         of_items, of_ratings = inputs.items.profiles(), {}
         if inputs.holdout:
-            of_ratings = inputs.holdout.profiles(list(run.methods.metrics.values()))
+            of_ratings = inputs.holdout.profiles(list(run.methods.metrics.values()), _ruled(run))
         others = of_items | {"files": file_accounts(run)}
         findings = _judge(run, "shared", of_log, of_ratings, others)
         if run.study.validation.suite and production and all_usable(of_log):
@@ -83,7 +83,9 @@ def validate_candidate(run: Run, index: int) -> None:
     with step(run, f"Validating {candidate.name}"), inputs_of(run) as inputs:
         shared, question = run.checks.read(), offline_question(run, candidate)
         holdout, lists = inputs.holdout if shared.offline else None, inputs.lists(candidate)
-        of_lists = profile_lists(lists, holdout.ratings if holdout else None, question.metrics)
+        of_lists = profile_lists(
+            lists, holdout.ratings if holdout else None, question.metrics, _ruled(run)
+        )
         sound_lists, of_policy = all_usable(of_lists), {}
         if holdout and sound_lists:
             of_lists["offline rules"] = holdout.profile_rules(lists, question)
@@ -109,7 +111,7 @@ def thresholds_of(run: Run) -> Thresholds:
 def _training(run: Run, candidate: CandidateRun, inputs: Inputs) -> list[Observation]:
     """Check the candidate's `trained_until`, if any rule is judged on the log."""
     study, spec, production = run.study, candidate.spec, inputs.production
-    rates_by_log = isinstance(study.ratings, LogRatings) and _has_offline_rule(run)
+    rates_by_log = isinstance(study.ratings, LogRatings) and _ruled(run)
     if not (production and (rates_by_log or study.ruled_columns())):
         return []
     rated = production.logs if rates_by_log else None
@@ -126,12 +128,15 @@ def _judge(
         if part.startswith(BESIDE) or (not _decides_by_curve(run) if part == CURVE_SUITE else idle):
             advisory.append(part)
     findings = _kept(run, name, validate(name, profiles, thresholds_of(run), advisory))
-    harmless = advisory if _has_offline_rule(run) else [*advisory, *offline]
+    # With no goal, the offline metrics rank the models.
+    harmless = advisory if _ruled(run) or not run.study.goal() else [*advisory, *offline]
     return [replace(each, withholds=()) if each.suite in harmless else each for each in findings]
 
 
-def _has_offline_rule(run: Run) -> bool:
-    return any(run.study.is_offline(claim.metric) for claim in run.study.claims())
+def _ruled(run: Run) -> list[Metric]:
+    """The offline metrics that a rule is on."""
+    labels = (claim.metric for claim in run.study.claims())
+    return [run.methods.metrics[label] for label in labels if run.study.is_offline(label)]
 
 
 def _kept(run: Run, name: str, validated: Validated) -> list[Finding]:

@@ -34,7 +34,9 @@ def tries_of(given: Circumstances) -> list[str]:
 
 def _held_out(case: Case, given: Circumstances) -> list[str]:
     if case.study.logs is None:
-        return ["the candidate was not trained on these ratings."]
+        unchecked = ["the lists hold no item that production would drop as already seen."]
+        known = case.study.has_training
+        return ["the candidate was not trained on these ratings.", *([] if known else unchecked)]
     if until := given.candidate.training_end(given.request.as_of):
         return [f"the candidate learnt from nothing after {until:%Y-%m-%d %H:%M} UTC, as stated."]
     stated = given.candidate.training_statements

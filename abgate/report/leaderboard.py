@@ -32,7 +32,7 @@ def placings(decision: Decision) -> list[Placing]:
 
 def lead_of(board: Sequence[Placing]) -> str | None:
     """Say in a sentence whether the first candidate is shown to be ahead of the others."""
-    paired = [each for each in board[1:] if each.versus.upper is not None]
+    paired = [each for each in board[1:] if each.versus.value is not None]
     if not paired:
         return None
     level = [each.candidate for each in paired if (each.versus.upper or 0) >= 0]
@@ -85,10 +85,12 @@ def explained(decision: Decision) -> dict[str, list[str]]:
 def warnings_of(decision: Decision) -> list[str]:
     """List each warning once, with the candidates that it is about unless that is all of them."""
     owners: dict[str, list[str]] = defaultdict(list)
-    told = explained(decision)
+    told = {name: " ".join(lines) for name, lines in explained(decision).items()}
     for name, candidate in decision.candidates.items():
         for finding in decision.findings + candidate.findings:
-            is_told = finding in decision.withholding(name) and name in told
+            is_told = finding in decision.withholding(name) and finding.message in told.get(
+                name, ""
+            )
             if finding.severity == "warning" and not (finding.passed or is_told):
                 owners[f"{finding.message} {finding.fix}"].append(name)
     return [

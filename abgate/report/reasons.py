@@ -11,7 +11,7 @@ from abgate.report.caveats import tries_of
 from abgate.report.next_step import Plan
 from abgate.study.model import Study
 from evaluation.results import SAME_POLICY, RuleResult
-from evaluation.settings import BuiltinLists
+from evaluation.settings import BuiltinLists, Metric
 from evaluation.workflow import (
     EFFECTIVE_SAMPLE_SIZE,
     MEAN_WEIGHT,
@@ -22,18 +22,6 @@ from validations.findings import Finding
 _ESTIMATED = (
     "The propensities are estimated, not logged, so the error rate is unknown and the verdict "
     "is at best inconclusive."
-)
-_EXPOSURE_BIASED = (
-    "This pass is exposure-biased: production chose which items were rated, so offline metrics "
-    "favour what resembles it."
-)
-_PARTLY_CORRECTED = (
-    " Its weights correct that only as far as the propensities are right, and not for items that "
-    "are almost never rated."
-)
-_SEEN_UNKNOWN = (
-    "Do its lists hold items that users already have? Those are sure misses, and with the "
-    "`training` set the study checks for them."
 )
 
 
@@ -57,8 +45,8 @@ def explain(verdict: Verdict, case: Case, given: Circumstances) -> Explanation:
     reasons = [*explanation.reasons, *_control(case)]
     if verdict != "blocked":
         reasons += [*dict.fromkeys(rule.note for rule in case.rules if rule.note), *tries_of(given)]
-    offline = case.goal is None or any(study.is_offline(rule.claim.metric) for rule in case.rules)
-    if case.diagnosis and offline and verdict != "blocked":
+    # A rule's interval has allowed for them. A leaderboard has no interval.
+    if case.diagnosis and case.goal is None and verdict != "blocked":
         reasons = [*reasons, *case.diagnosis.warnings]
     if study.estimates_propensities:
         reasons = [*reasons, _ESTIMATED] if verdict == "blocked" else [_ESTIMATED, *reasons]
@@ -91,23 +79,33 @@ def _failed(case: Case) -> Explanation:
     # When the whole is worse, that its parts are too is no news.
     harms = [] if case.goal and case.goal.outcome == "missed" else _harms(case)
     reasons = [*_rules(case, "missed"), *harms, *_rules(case, "unsettled", "met")]
-    if case.diagnosis and not (case.study.logs or case.study.has_training):
-        reasons.append(_SEEN_UNKNOWN)
     return Explanation(reasons, f"Do not test it as it is: {'; '.join(gaps)}.")
 
 
 def _passed(case: Case, given: Circumstances) -> Explanation:
     goal, reasons = case.rules[0], [*_rules(case, "met"), *_harms(case)]
     if metric := case.methods.metrics.get(goal.claim.metric):
-        reasons.append(_EXPOSURE_BIASED + (_PARTLY_CORRECTED if metric.kind.weighted else ""))
+        reasons += _offline_scope(metric, case.study)
     if given.request.is_tuning:
         return Explanation(reasons, "Confirm it with `abgate run`. A pass here may be luck.")
     return Explanation(reasons, *next_step.after_pass(goal, given))
 
 
+def _offline_scope(metric: Metric, study: Study) -> list[str]:
+    """Say which items an offline pass is a claim about."""
+    if not metric.kind.uses_ratings:
+        return []
+    if study.rates_at_random:
+        return ["This pass is about all items, since those rated were assigned at random."]
+    if metric.kind.weighted and study.ratings:
+        least = wording.percent(study.ratings.min_propensity or 0, signed=False)
+        return [f"This pass is about the items with a propensity of {least} or more."]
+    return ["This pass is about the items that users came to rate: an exposure-biased sample."]
+
+
 def _inconclusive(case: Case, given: Circumstances) -> Explanation:
     """A warning that withholds the verdict comes first, since no amount of data would lift it."""
-    warnings = case.withholding("fail" if case.shown == "fail" else "pass") if case.goal else []
+    warnings = case.withholding("fail" if case.shown == "fail" else "pass")
     messages, fixes = [f.message for f in warnings], dict.fromkeys(str(f.fix) for f in warnings)
     if warnings and case.shown != "inconclusive":
         first, *others = messages

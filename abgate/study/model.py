@@ -152,6 +152,10 @@ class Study(Setup):
         return bool(self.training or (isinstance(self.ratings, Ratings) and self.ratings.split))
 
     @property
+    def rates_at_random(self) -> bool:
+        return isinstance(self.ratings, Ratings) and self.ratings.randomly_assigned
+
+    @property
     def only_rates_by_log(self) -> bool:
         """Whether the log is used only as ratings, so that it need not cover a candidate."""
         offline = all(self.is_offline(claim.metric) for claim in self.claims())

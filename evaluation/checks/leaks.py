@@ -28,8 +28,10 @@ from evaluation.ranking.training import also_in, not_in
 # From each share of the possible hits on, the most times the popular items' hits that is plausible.
 # docs/offline.md has the honest and leaked models that these were set by.
 _PLAUSIBLE = {0.25: 3, 0.5: 2}
+# A model with up to this many times the baseline's hits is an ordinary step forward.
+_ORDINARY_GAIN = 1.5
 # The share of slots that may go to seen items, or of lists that may fall short, without a word.
-TOLERATED = 0.05
+_TOLERATED = 0.05
 # With fewer hits than this at stake, luck could explain any rate.
 _ENOUGH_HITS = 30
 
@@ -43,32 +45,35 @@ _NO_TIMES = (
 )
 SPLIT_PARTS = Fault("split_parts", "Choose a `split` that leaves rows on both sides.")
 HELD_OUT = Fault("held_out", _HOLD_OUT)
-LEAKED_PAIRS = Check("leaked_pairs", "warning", _HOLD_OUT, withholds=NO_PASS)
+# The rows that leaked are left out, so the verdict is on those that did not.
+LEAKED_PAIRS = Check("leaked_pairs", "warning", _HOLD_OUT)
+_RULE_OUT = "Once you are sure of that, add under `offline`: `leaks_ruled_out: true`."
 PLAUSIBLE_HITS = Check(
     "plausible_hits",
     "warning",
-    "Check that the model, its features and its tuning never saw the held-out rows: train it "
-    "on what `abgate split` writes. If they did, the verdict is void.",
+    "The model, its features and its tuning must never see the held-out rows: train it on what "
+    f"`abgate split` writes. {_RULE_OUT}",
     withholds=NO_PASS,
 )
 SOME_HITS = Check(
     "some_hits",
     "warning",
-    "If the model leaves out seen items, let it see only the training set: it may have taken "
-    "the held-out items for seen.",
+    "The model may have taken the held-out items for seen. If it leaves out seen items, let it "
+    f"see only the training set. {_RULE_OUT}",
     withholds=NO_FAIL,
 )
 SEEN_ITEMS = Check(
     "seen_items",
     "warning",
-    "If production would drop them, set `offline.exclude_seen: true` and give longer lists.",
-    Bounds(most=TOLERATED),
+    "If production would drop them, set `offline.exclude_seen: true` and give longer lists. If it "
+    "would show them, set that to `false`.",
+    Bounds(most=_TOLERATED),
 )
 SHORTENED_LISTS = Check(
     "shortened_lists",
     "warning",
     "An empty slot is a miss. Give longer lists, or have the model leave out seen items.",
-    Bounds(most=TOLERATED),
+    Bounds(most=_TOLERATED),
 )
 TRAINING_POPULARITY = Check(
     "training_popularity", "warning", "Give the study `training`, or `ratings.split`."
@@ -132,16 +137,21 @@ def profile_training(
 
 
 def seen_items(lists: Table, ratings: Table, training: Table, k: int) -> Observation:
-    """Measure the share of the top k that users have seen, beyond their own repeat rate."""
+    """Measure the share of the top k that users have seen, beyond those items' share of the hits.
+
+    Where users come back to their items, seen ones earn their slots.
+    """
     top = lists.derived(f"FROM {with_places(lists, k)}", lists.types_of(PAIR))
     top = also_in(top, ratings, ["user_id"])
-    seen = also_in(top, training).count() / max(top.count(), 1)
-    repeats = also_in(ratings, training).count() / ratings.count()
+    seen, earned = (
+        also_in(rows, training).count() / max(rows.count(), 1)
+        for rows in (top, also_in(top, ratings))
+    )
     statement = (
         f"{lists.title}: {seen:.0%} of the top {k} are items that the user already has in the "
-        f"training set, against {repeats:.0%} of the held-out ratings."
+        f"training set, and they make {earned:.0%} of its hits."
     )
-    return Observation(SEEN_ITEMS, max(seen - repeats, 0), statement)
+    return Observation(SEEN_ITEMS, max(seen - earned, 0), statement)
 
 
 def shortened_lists(lists: Table, training: Table, k: int) -> Observation:
@@ -169,7 +179,7 @@ def plausible_hits(scorer: Scorer, training: Table | None, k: int) -> Iterator[O
     statement = f"{lists.title} has {hits:,} of the {possible:,} hits that its top {k} could have."
     # Ratings of what production showed are easy to hit, and the baseline's hits tell how easy.
     has_baseline = "baseline" in scorer.tables("recommendations")
-    matched = has_baseline and hits <= _hits(scorer, k, "baseline")[0]
+    matched = has_baseline and hits <= _ORDINARY_GAIN * _hits(scorer, k, "baseline")[0]
     if hits and (matched or hits < min(_PLAUSIBLE) * possible):
         yield Observation(PLAUSIBLE_HITS, 0, statement)
         return

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evaluation.checks.advice import fix_for_missing_columns, likely_columns
-from evaluation.checks.check import Bounds, Check, Fault, Thresholds
+from evaluation.checks.check import Bounds, Check, Fault, Thresholds, Withheld
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
@@ -62,7 +62,7 @@ class Observation:
     """The value that a check measured, with a `statement` of it in words.
 
     `noise` is how far sampling alone could move the value. `fix` replaces the check's usual advice,
-    where the cause is known better.
+    where the cause is known better, and `withholds` the verdicts that it usually casts doubt on.
     """
 
     check: Check
@@ -71,6 +71,7 @@ class Observation:
     examples: tuple[str, ...] = ()
     noise: float = 0.0
     fix: str | None = None
+    withholds: Withheld | None = None
 
     def bounds(self, thresholds: Thresholds) -> Bounds:
         """The values that pass the check."""

@@ -1,11 +1,14 @@
 """Checks held-out ratings, and a model's recommendations."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+from scipy import special
 
 from evaluation.checks.advice import fix_for_list_cells, setting
 from evaluation.checks.arrival import profile_arrival
-from evaluation.checks.check import Bounds, Check, Fault
+from evaluation.checks.check import NEITHER, NO_FAIL, NO_PASS, Bounds, Check, Fault, Statement
 from evaluation.checks.observations import (
     REQUIRED_COLUMNS,
     Observation,
@@ -37,13 +40,26 @@ CONFLICTING_RATINGS = Fault(
 IMPLICIT_RATINGS = Check(
     "implicit_ratings",
     "warning",
-    "If one of them is the rating, map it with `columns: {rating: your_name}`.",
+    "If one of them is the rating, map it with `columns: {rating: your_name}`. If none is, "
+    "remove them.",
+)
+MIN_PROPENSITY_STATED = Statement(
+    "min_propensity_stated",
+    "Take the least propensity of any pair, rated or not, from what exposed the items. The least "
+    "among the ratings is not it. Under `ratings`, add `min_propensity: P`.",
+)
+RANDOM_ASSIGNMENT = Check(
+    "random_assignment",
+    "warning",
+    "Remove `randomly_assigned`, or keep only the ratings of items that were drawn with equal "
+    "chances. For known, unequal chances, give `propensity` and use an `ips_` metric.",
+    withholds=NEITHER,
 )
 TIES = Check("ties", "info", "Give a `rank` with no ties to choose the order yourself.")
 CONSTANT_SCORES = Check(
     "constant_scores",
     "warning",
-    "Check the export: these lists are ordered by id alone.",
+    "Check the export: these lists are ordered by id alone. If that is meant, give a `rank`.",
     Bounds(most=0.01),
 )
 USERS_SERVED = Check(
@@ -62,9 +78,20 @@ UNSCORED_PAIRS = Check(
 SCORE_SCALE = Check(
     "score_scale", "warning", "For rmse and mae, give predicted ratings as the scores."
 )
+_LIKE_A_RATING = re.compile(
+    r"(rating|star|score|grade|relevance|overall|label|liked?|click(ed)?)s?(:\w+)?$", re.IGNORECASE
+)
+# Items' shares of the ratings may differ by this much of their mean, as skipped answers make them.
+_UNEVEN, _BY_CHANCE = 0.25, 0.001
 _MOST_COLUMNS, _MOST_MODELS = 20, 50
 
 ONE_MODEL = Fault("one_model", "Choose one model's lists with `where`.")
+
+
+def against(role: str, decides: bool, seen: Observation) -> Observation:
+    """A flaw makes a model look worse, so it withholds the verdict that goes against that model."""
+    verdict = NO_PASS if role == "baseline" else NO_FAIL
+    return replace(seen, withholds=verdict if decides else ())
 
 
 def profile_ratings(ratings: Table) -> list[Observation]:
@@ -78,8 +105,41 @@ def profile_ratings(ratings: Table) -> list[Observation]:
         others = ", ".join(header for header in ratings.ignored if header)
         statement = f"{ratings.title} has no rating column, so every row counts as relevant."
         unused = (f"columns not used: {others}",) if others else ()
-        profile.append(Observation(IMPLICIT_RATINGS, len(unused), statement, unused))
+        seen = Observation(IMPLICIT_RATINGS, len(unused), statement, unused)
+        if likely := ", ".join(filter(_LIKE_A_RATING.search, ratings.ignored)):
+            statement += f" Columns that may be the rating: {likely}."
+            seen = replace(seen, statement=statement, withholds=NEITHER)
+        profile.append(seen)
     return profile
+
+
+def min_propensity_stated(stated: float | None, least_seen: float | None) -> Observation:
+    """Check that the study states the least propensity, and that no rating has a smaller one."""
+    if stated is None:
+        statement = (
+            "The study does not say how seldom an item can be rated. A loss or a gain on items "
+            "that almost never are leaves no rating to weigh."
+        )
+        return Observation(MIN_PROPENSITY_STATED, 1, statement, withholds=NEITHER)
+    # The study may have rounded it.
+    is_false = least_seen is not None and least_seen < 0.99 * stated
+    statement = f"The study says that every pair had a propensity of {stated:g} or more."
+    statement += f" A rating has {least_seen:.3g}." if is_false else ""
+    return Observation(MIN_PROPENSITY_STATED, is_false, statement, withholds=NEITHER)
+
+
+def random_assignment(ratings: Table) -> Observation:
+    """Test that items are rated equally often, as those drawn at random are (chi-square)."""
+    items, mean, variance = ratings.engine.row(f"""
+        SELECT count(*), avg(raters), var_pop(raters)
+        FROM (SELECT count(DISTINCT user_id) AS raters FROM {ratings.view} GROUP BY item_id)""")
+    spread = max(variance - mean, 0) ** 0.5 / mean
+    uneven = spread > _UNEVEN and special.chdtrc(items - 1, items * variance / mean) < _BY_CHANCE
+    statement = (
+        f"{ratings.title} is said to rate items drawn at random. Beyond chance, their numbers of "
+        f"ratings differ by {spread:.0%} of the mean."
+    )
+    return Observation(RANDOM_ASSIGNMENT, bool(uneven), statement)
 
 
 def profile_recommendations(lists: Table) -> list[Observation]:
@@ -107,11 +167,8 @@ def _several_models(lists: Table, twice: Observation) -> Observation | None:
     return _model_column(firsts, ["user_id"]) if firsts.count() >= 1.5 * users else None
 
 
-def profile_overlap(lists: Table, ratings: Table, as_ratings: bool) -> list[Observation]:
-    """Measure the share of rated users who have a list.
-
-    With `as_ratings`, also check that the scores are on the scale of the ratings.
-    """
+def users_served(lists: Table, ratings: Table) -> Observation:
+    """Measure the share of rated users who have a list. A rule's interval allows for the rest."""
     best = top_k(replace(lists, keys=("user_id",)))
     listed = replace(lists, view=best.by_key) if best else lists
     unserved, unrated = _users_beyond(ratings, listed), _users_beyond(listed, ratings)
@@ -125,10 +182,7 @@ def profile_overlap(lists: Table, ratings: Table, as_ratings: bool) -> list[Obse
     )
     if examples and served < MIN_SERVED * users:
         statement += f" For example, {', and '.join(examples)}."
-    profile = [Observation(USERS_SERVED, served / users, statement, examples)]
-    if as_ratings and lists.has("score") and ratings.has("rating"):
-        profile.append(_score_scale(lists, ratings))
-    return profile
+    return Observation(USERS_SERVED, served / users, statement, examples)
 
 
 def _users_beyond(table: Table, other: Table) -> Table:
@@ -181,7 +235,7 @@ def users_left_out(ratings: Table, relevant_from: float) -> Observation:
     return Observation(NOTHING_RELEVANT, none, statement, fix=fix)
 
 
-def ties_in(lists: Table) -> Iterator[Observation]:
+def ties_in(lists: Table) -> tuple[Observation, Observation]:
     """Count tied scores or ranks, and the users for whom all are tied."""
     order = "rank" if lists.has("rank") else "score"
     ties, constant, users = lists.engine.row(f"""
@@ -189,12 +243,13 @@ def ties_in(lists: Table) -> Iterator[Observation]:
         FROM (SELECT count(*) AS items, count(DISTINCT {order}) AS values
             FROM {lists.view} GROUP BY user_id)""")
     statement = f"{lists.title} has {counted(ties, 'tie')} in {order}, broken by item id."
-    yield Observation(TIES, ties, statement)
+    tied = Observation(TIES, ties, statement)
     statement = f"{lists.title}: every {order} is equal for {constant:,} of {users:,} users."
-    yield Observation(CONSTANT_SCORES, constant / users, statement)
+    return tied, Observation(CONSTANT_SCORES, constant / users, statement)
 
 
-def _score_scale(lists: Table, ratings: Table) -> Observation:
+def score_scale(lists: Table, ratings: Table) -> Observation:
+    """Check that the scores are on the scale of the ratings."""
     low, high, mean = lists.engine.row(
         f"SELECT min(score), max(score), avg(score) FROM {lists.view}"
     )

@@ -96,7 +96,7 @@ def offline(
     settings = {
         "relevant_from": relevant_from,
         "popularity_power": popularity_power,
-        "exclude_seen": exclude_seen,
+        "exclude_seen": exclude_seen or None,
     }
     options = parse_section(Offline, settings, "offline")
     with DuckEngine() as engine:

@@ -12,13 +12,14 @@ import numpy as np
 from scipy import special
 
 from evaluation.data.groupings import NO_TIME, by_period
+from evaluation.data.positions import count_slots
 from evaluation.errors import Unavailable
 from evaluation.ope.aggregates import Aggregates, ModelSums, groupings_of
 from evaluation.ope.comparison import ROLES
 from evaluation.ope.estimators import IPS, Estimator, slope
 from evaluation.ope.inference import Rule, rule_for
 from evaluation.ope.summaries import Group
-from evaluation.results import Claim, Estimate, Interval, Slice, finite
+from evaluation.results import Claim, Estimate, Interval, Slice, Span, finite
 from evaluation.stats import planning
 from evaluation.stats.intervals import (
     NO_SAMPLING_ERROR,
@@ -98,12 +99,13 @@ def bound_estimator(aggregates: Aggregates, estimator: Estimator) -> Estimate:
 
     tried = {each: jackknife(aggregates.by_model[model], each) for each in estimator.variants}
     chosen = slope(tried)
-    found, notes = tried[chosen].estimate(weighing.question.alpha), []
+    pulls = _pulls(aggregates, estimator)
+    found, notes = tried[chosen].estimate(weighing.question.alpha, pulls), []
     if found.value is None:
         return Estimate(reason="The candidate agrees with no logged row.")
     if replicates := aggregates.replicates[model]:
         again = [
-            jackknife(each, chosen).estimate(NO_SAMPLING_ERROR) if each else Estimate()
+            jackknife(each, chosen).estimate(NO_SAMPLING_ERROR, pulls) if each else Estimate()
             for each in replicates
         ]
         found = with_replicates(found, again, weighing.question.alpha)
@@ -120,6 +122,16 @@ def bound_estimator(aggregates: Aggregates, estimator: Estimator) -> Estimate:
     elif not low - 1e-9 * (high - low) <= tried[chosen].value <= high + 1e-9 * (high - low):
         notes.append(f"Outside the reward's range, {low:g} to {high:g}.")
     return replace(within(found, (low, high)), note=" ".join(notes) or None)
+
+
+def _pulls(aggregates: Aggregates, estimator: Estimator) -> Span:
+    """How far one more row of the largest weight could lower and raise the mean reward."""
+    evidence, gaps = aggregates.evidence("reward"), aggregates.by_model[estimator.click_model].gaps
+    weight = max(1, *(w * arm for w, arm, *_ in gaps.extremes)) * max(evidence.sampling)
+    slots = count_slots(aggregates.weighing.logs) if estimator.formula.per_request else 1
+    (low, high), size = evidence.values, evidence.sums["n"].sum()
+    mean, share = evidence.sums["r"].sum() / size, weight * slots / size
+    return share * (mean - low), share * (high - mean)
 
 
 def _rule(

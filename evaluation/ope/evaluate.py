@@ -34,7 +34,7 @@ from evaluation.results import (
     Slice,
     finite,
 )
-from evaluation.stats.intervals import Jackknife, Sums, decide
+from evaluation.stats.intervals import NO_SAMPLING_ERROR, Jackknife, Sums, decide
 
 
 @dataclass(frozen=True)
@@ -102,11 +102,21 @@ def _decide(aggregates: Aggregates, claim: Claim, found: Interval | Unavailable)
 
 
 def _totals(aggregates: Aggregates, claim: Claim) -> Sums:
-    """What the candidate earned in each cluster, and what that is divided by."""
-    earned = []
+    """The candidate's sums in each cluster, as `paired_lift` takes them."""
+    earned, rows = [], []
     for evidence in map(aggregates.evidence, claim.columns):
         own = sums_of_policy("candidate", evidence.sums)
-        variate = own.get("baseline", 0) if evidence.uses_variate("candidate") else 0
-        earned.append(own["earned"] + variate)
-    divisor = earned[1] if claim.ratio else own["n"]
-    return {"rows": evidence.sums["n"], "n": divisor, "earned": earned[0]}
+        row = sums_of_policy("candidate", Rule(claim, evidence, NO_SAMPLING_ERROR).possible_rows)
+        centred = evidence.uses_variate("candidate")
+        earned.append(own["earned"] + centred * own.get("baseline", 0))
+        rows.append(row["earned"] + centred * row.get("baseline", 0))
+    level = 0 if centred or claim.ratio else evidence.sums["r"].sum() / evidence.sums["n"].sum()
+    return {
+        "rows": evidence.sums["n"],
+        "n": earned[1] if claim.ratio else own["n"],
+        "earned": earned[0],
+        "unlogged": level * (own["n"] - own["mass"]),
+        "least": rows[0].min(),
+        "most": rows[0].max(),
+        "row n": rows[1].max() if claim.ratio else 1.0,
+    }

@@ -127,7 +127,8 @@ class Rule:
         # Mass that is missing by chance is part of the error. Only what is beyond chance stays.
         missing = Jackknife.of(lambda sums: self.centre(sums) - deciding(sums), self.sums)
         lasting = missing.value if missing.value > BEYOND_CHANCE * missing.error else 0.0
-        parts = found.error, max(found.value - adverse, 0), self._shift(ours, theirs) + lasting
+        error = np.hypot(found.error, self._unseen_error() * abs(self.control))
+        parts = error, max(found.value - adverse, 0), self._shift(ours, theirs) + lasting
         level = 1.0 if self.claim.absolute else abs(self.control)
         return Spread(*(float(part / level) for part in parts))
 
@@ -256,6 +257,22 @@ class Rule:
             return value + (self._neutral - b) * sums[MISSING_FROM_BOTH] / sums["n"]
 
         return mean
+
+    def _unseen_error(self) -> float:
+        """The relative error that the rewards would add which the candidate lacks to be level.
+
+        A candidate whose rows happened to earn little seems to have little variance. A plan is for
+        one that is at least as good as its control.
+        """
+        rule, sums = Rule(self.claim, self.evidence, self.alpha), self.evidence.sums
+        level, ours = rule.control, Jackknife.of(rule.value("candidate"), sums).value
+        excess, rewards = (sums["candidate mass"] - sums["control mass"]).clip(0), abs(sums["r"])
+        if self.evidence.uses_variate("candidate") or not (ours < level > 0 and excess.any()):
+            return 0.0
+        # What one reward adds to the candidate's lead. A cluster's sums may overstate it.
+        typical = excess @ excess / excess.sum() * (rewards @ rewards) / rewards.sum()
+        most = (rule.possible_rows["candidate earned"] - rule.possible_rows["control earned"]).max()
+        return float(np.sqrt((level - ours) * max(min(typical, most), 0) / sums["n"].sum()) / level)
 
     def _end_of_range(self, role: Role, direction: int) -> float:
         """What a policy's unlogged items earn at best (1) or at worst (-1)."""

@@ -42,6 +42,23 @@ class Catalogue:
     def size(self) -> int:
         return int(self._engine.value(f"SELECT count(*) FROM {self._known}"))
 
+    def unknown(self, lists: Table, k: int) -> tuple[float, str | None]:
+        """The share of the top k whose item is in no other table, and one such item.
+
+        The ratings alone lack too many items to tell, so with no other table the share is 0.
+        """
+        if not (others := list(filter(None, (self.items, self.training)))):
+            return 0.0, None
+        known = " UNION ".join(
+            f"SELECT item_id::VARCHAR AS item FROM {table.distinct('item_id')}"
+            for table in (self.ratings.whole, *others)
+        )
+        absent, slots, example = self._engine.row(f"""
+            SELECT count(*) FILTER (item IS NULL), count(*), min(listed) FILTER (item IS NULL)
+            FROM (SELECT item_id::VARCHAR AS listed FROM {with_places(lists, k)})
+            LEFT JOIN ({known}) ON item = listed""")
+        return absent / max(slots, 1), example
+
     def distribution(
         self, kind: CatalogueKind, tables: Mapping[str, Table], k: int
     ) -> Census | Unavailable:

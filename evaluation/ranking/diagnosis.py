@@ -11,6 +11,7 @@ from evaluation.ranking.kinds import RankingKind
 from evaluation.ranking.lists import Array, Unrated
 from evaluation.ranking.names import Metric
 from evaluation.ranking.scores import Scores
+from evaluation.ranking.sensitivity import suited_treatments
 from evaluation.ranking.shards import Shard
 
 _CUTOFFS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
@@ -21,7 +22,9 @@ _LARGE_SHARE = 0.2
 Counts = dict[str, list[Array]]
 
 
-def diagnose(scorer: Scorer, metrics: Sequence[Metric], unrated: Unrated) -> Diagnosis | None:
+def diagnose(
+    scorer: Scorer, metrics: Sequence[Metric], unrated: Unrated | None
+) -> Diagnosis | None:
     """Diagnose the ranking metrics that have a cut-off. None if none can be computed."""
     ranking = {
         m: m.kind
@@ -96,7 +99,7 @@ def _losses(shard: Shard, role: str, k: int) -> list[Array]:
 
 
 def _unrated_effect(
-    scorer: Scorer, metric: Metric, kind: RankingKind, chosen: Unrated
+    scorer: Scorer, metric: Metric, kind: RankingKind, chosen: Unrated | None
 ) -> UnratedEffect:
     """Measure a metric under each treatment of unrated items, and at both extremes."""
     best = scorer.ratings.most
@@ -124,9 +127,11 @@ def _unrated_effect(
         return [((x.found.rank <= metric.k).sum(), x.length.clip(0, metric.k).sum()) for x in lists]
 
     slots = zip(roles, np.sum(scorer.on_shards(rated_and_shown), axis=0), strict=True)
+    suited = [chosen, *suited_treatments(scorer, metric)]
     return UnratedEffect(
         {role: float(rated / shown) if shown else None for role, (rated, shown) in slots},
         {name: {role: each.value(role) for role in roles} for name, each in scores.items()},
         extreme(np.minimum),
         extreme(np.maximum),
+        [name for name, treatment in named.items() if treatment not in suited],
     )

@@ -25,6 +25,7 @@ from evaluation.ranking.names import Metric
 from evaluation.ranking.ratings import Ratings
 from evaluation.ranking.scores import Census, Scores, finite_span
 from evaluation.ranking.shards import Shard
+from evaluation.ranking.training import also_in
 from evaluation.results import Claim, Interval, MetricResult, RuleResult
 
 # A model's tables by stage: "recommendations", "retrieved" or both.
@@ -49,11 +50,21 @@ class Scorer:
     ) -> None:
         self.ratings, self.models = ratings, {"candidate": candidate, "baseline": baseline}
         self._items, self._depth, self._training = items, depth, training
+        self._in_common: dict[str, Scorer] = {}
 
     def among(self, rated: Table, depth: int | None) -> "Scorer":
         """Return a scorer of the same lists against only these of the ratings."""
         ours, theirs = self.models.values()
         return Scorer(self.ratings.among(rated), ours, theirs, self._items, depth, self._training)
+
+    def in_common(self, metric: Metric, columns: Sequence[str]) -> "Scorer | None":
+        """Return a scorer of the rated users, or pairs, that all of a metric's lists have."""
+        rated = self.ratings.table
+        for lists in self.compared(metric).values():
+            rated = also_in(rated, lists, columns)
+        if not rated.count():
+            return None
+        return self._in_common.setdefault(rated.view, self.among(rated, self._depth))
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -105,7 +116,8 @@ class Scorer:
             self.ratings.relevance_threshold()
         return None
 
-    def measure(self, metric: Metric, unrated: Unrated) -> Measured:
+    def measure(self, metric: Metric, unrated: Unrated | None) -> Measured:
+        """With no treatment named, an unrated item counts as zero."""
         if missing := self.missing_input(metric):
             return missing
         match kind := metric.kind:
@@ -118,7 +130,7 @@ class Scorer:
             case AucKind():
                 return pairs.auc(self.ratings, self.compared(metric))
             case RankingKind():
-                treatment = "zero" if kind.rated_only else unrated
+                treatment = "zero" if kind.rated_only or unrated is None else unrated
                 return self.ranking(metric, kind, lambda lists: lists.treated(treatment))
         raise TypeError(f"{metric.label} is of no known kind.")
 

@@ -7,17 +7,23 @@ ByRole = dict[str, float | None]
 
 @dataclass(frozen=True)
 class UnratedEffect:
-    """One metric for each model, under each treatment of unrated items and at the extremes."""
+    """One metric for each model, under each treatment of unrated items and at the extremes.
+
+    The `unsuited` treatments cannot tell models apart on these ratings and lists.
+    """
 
     rated_share: ByRole
     treatments: dict[str, ByRole]
     worst: ByRole
     best: ByRole
+    unsuited: list[str] = field(default_factory=list)
 
     def winners(self) -> dict[str, list[str]]:
-        """The treatments under which each model is ahead."""
+        """The suited treatments under which each model is ahead."""
         found: dict[str, list[str]] = {}
         for treatment, values in self.treatments.items():
+            if treatment in self.unsuited:
+                continue
             ours, theirs = values.get("candidate"), values.get("baseline")
             if ours is not None and theirs is not None and abs(ours - theirs) > 1e-12:
                 found.setdefault("candidate" if ours > theirs else "baseline", []).append(treatment)

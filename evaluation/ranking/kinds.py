@@ -26,6 +26,11 @@ class Kind:
     pooled: bool = False
     counts_items: bool = False
 
+    @property
+    def uses_ratings(self) -> bool:
+        """Whether it judges a model by the ratings, and not by what its lists show."""
+        return isinstance(self, RankingKind | PairKind)
+
 
 @dataclass(frozen=True)
 class RankingKind(Kind):

@@ -88,9 +88,9 @@ def _depth(metric: Metric) -> int:
     return 0 if metric.reranked or reads_past_k else metric.k
 
 
-def parse_unrated(spec: object) -> Unrated:
+def parse_unrated(spec: object) -> Unrated | None:
     match spec:
-        case "zero" | "exclude" | "user_mean":
+        case "zero" | "exclude" | "user_mean" | None:
             return spec
         case {"fill": int() | float() as fill, **rest} if not rest and math.isfinite(fill):
             return float(fill)

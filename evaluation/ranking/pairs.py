@@ -23,7 +23,7 @@ def errors(ratings: Ratings, kind: ErrorKind, models: Mapping[str, Table]) -> Sc
         f", sum({weight} * pow({error}, {kind.power})) AS {role}" for role, error in each.items()
     )
     found = ratings.table.engine.arrays(f"""
-        SELECT user_number, sum({weight}) AS total, max({weight}) AS heaviest,
+        SELECT user_number, sum({weight}) AS total,
             max(greatest(0, {", ".join(each.values())})) AS worst{sums}
         FROM {_scored(ratings, models)} GROUP BY user_number ORDER BY user_number""")
     if not len(users := found["user_number"]):
@@ -34,7 +34,7 @@ def errors(ratings: Ratings, kind: ErrorKind, models: Mapping[str, Table]) -> Sc
         {role: (found[role], found["total"]) for role in models},
         span=(0.0, float(worst**kind.power)),
         power=kind.power,
-        heaviest=float(found["heaviest"].max()),
+        heaviest=ratings.heaviest if kind.weighted else 1.0,
         pooled=kind.pooled,
     )
 

@@ -58,18 +58,19 @@ def _lengths(lists: Table, depth: int | None) -> str:
 class Ratings:
     """Held-out ratings with one row for each pair, a user number, and a weight.
 
-    The weight is 1 / propensity. With a `popularity_power`, the propensity is the item's count to
-    that power.
+    The weight is 1 / propensity. With a `popularity_power`, the propensity is the item's count over
+    the largest, to that power. `heaviest` is the largest weight that any pair could have had.
     """
 
     def __init__(
-        self, table: Table, relevant_from: float | None, popularity_power: float | None = None
+        self,
+        table: Table,
+        relevant_from: float | None,
+        popularity_power: float | None = None,
+        min_propensity: float | None = None,
     ) -> None:
         rating = "rating" if table.has("rating") else "1::DOUBLE"
         propensity = "propensity" if table.has("propensity") else "1::DOUBLE"
-        weight = "1 / propensity"
-        if popularity_power is not None:
-            weight = f"pow(count(*) OVER (PARTITION BY item_id), {sql.number(-popularity_power)})"
         engine = table.engine
         users = engine.store(f"""
             SELECT user_id, row_number() OVER (ORDER BY user_id::VARCHAR) - 1 AS user_number
@@ -81,16 +82,23 @@ class Ratings:
             pairs = f"""
                 SELECT user_id, item_id, max(rating) AS rating, avg(propensity) AS propensity
                 FROM ({pairs}) GROUP BY ALL"""
+        weight = "1 / propensity"
+        if popularity_power is not None:
+            counts = f"SELECT count(*) AS raters FROM ({pairs}) GROUP BY item_id"
+            most = sql.number(engine.value(f"SELECT max(raters) FROM ({counts})"))
+            rarity = f"{most} / (count(*) OVER (PARTITION BY item_id))"
+            weight = f"pow({rarity}, {sql.number(popularity_power)})"
         numbered = engine.store(
             f"SELECT *, {weight} AS weight FROM ({pairs}) JOIN {users} USING (user_id)"
         )
         self.table = replace(table, view=numbered)
         self.is_weighted = table.has("propensity") or popularity_power is not None
-        self._relevant_from, self._whole = relevant_from, numbered
+        self._relevant_from, self.whole = relevant_from, self.table
         self.user_ids = engine.arrays(f"FROM {users} ORDER BY user_number")["user_id"]
-        self.least, self.most, self.heaviest = engine.row(
+        self.least, self.most, heaviest = engine.row(
             f"SELECT min(rating), max(rating), max(weight) FROM {numbered}"
         )
+        self.heaviest = max(heaviest, 1 / min_propensity) if min_propensity else heaviest
 
     def among(self, pairs: Table) -> Self:
         """Keep only these pairs, with the same user numbers, weights and scale."""
@@ -102,7 +110,7 @@ class Ratings:
         """The least rating that is relevant. Of two values it is the higher, if that is above 0."""
         if self._relevant_from is not None:
             return self._relevant_from
-        count = self.table.engine.value(f"SELECT count(DISTINCT rating) FROM {self._whole}")
+        count = self.table.engine.value(f"SELECT count(DISTINCT rating) FROM {self.whole.view}")
         if count > 2:
             raise DataError(
                 f"{self.table.title} has {count:,} different ratings, from {self.least:g} to "

@@ -76,6 +76,13 @@ class Scores:
     def per_user(self) -> Any:
         return self.mean("candidate")(self.sums)
 
+    @property
+    def all_tie(self) -> bool:
+        """Whether there are two models, and no user tells them apart."""
+        return "baseline" in self.sums and bool(
+            (abs(self._differences()) <= significance.TIE).all()
+        )
+
     def result(self, metric: Metric, alpha: float) -> MetricResult:
         value, baseline, users = self.value("candidate"), self.value("baseline"), len(self.users)
         counts = self._counts() if metric.kind.counts_items else None
@@ -95,7 +102,7 @@ class Scores:
             users,
             reason="Too few users count for a test." if p_value is None else None,
             randomisation_p_value=significance.randomisation(differences),
-            difference=significance.bootstrap(difference, self.sums, alpha),
+            difference=significance.bootstrap(difference, self.sums, self._possible_users(), alpha),
             wins=int((differences > significance.TIE).sum()),
             ties=int((abs(differences) <= significance.TIE).sum()),
             losses=int((differences < -significance.TIE).sum()),
@@ -110,9 +117,7 @@ class Scores:
         if self.value("candidate") is None or not (paired or claim.absolute):
             return RuleResult(claim, "no evidence", reason=self._lack())
         statistic = surplus(claim, self.mean("candidate"), self.mean("baseline"))
-        ours, theirs = self.heaviest * np.array(list(itertools.product(self.span, repeat=2))).T
-        possible = {key: np.full(4, self.heaviest) for key in self.sums}
-        possible |= {"candidate": ours, "baseline": theirs}
+        possible = self._possible_users()
         lower, upper = (adverse_bound(statistic, self.sums, possible, alpha, s) for s in (-1, 1))
         baseline = Jackknife.of(self.mean("baseline"), self.sums) if paired else None
         centre = Jackknife.of(statistic, self.sums)
@@ -121,6 +126,12 @@ class Scores:
         span = (0.0 if self.span[0] >= 0 else -np.inf), np.inf
         found = within(found, possible_range(claim, span, found.baseline))
         return decide(claim, with_replicates(found, replicates, alpha) if replicates else found)
+
+    def _possible_users(self) -> dict[str, Array]:
+        """The sums of a heaviest user at each corner of the span."""
+        ours, theirs = self.heaviest * np.array(list(itertools.product(self.span, repeat=2))).T
+        possible = {key: np.full(4, self.heaviest) for key in self.sums}
+        return possible | {"candidate": ours, "baseline": theirs}
 
     def _lack(self) -> str:
         alone = "baseline" not in self.sums and self.value("candidate") is not None

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.ranking.evaluate import Scorer
-from evaluation.ranking.kinds import PairKind, RankingKind
 from evaluation.ranking.lists import Unrated
 from evaluation.ranking.names import Metric, depth_needed
 from evaluation.ranking.scores import Scores
+from evaluation.ranking.sensitivity import with_alternatives
 from evaluation.ranking.training import also_in, not_in
 from evaluation.results import Claim, MetricSlice
 
@@ -39,15 +39,20 @@ def parts_of(ratings: Table, segments: Sequence[str], training: Table | None) ->
 
 
 def slices_of(
-    scorer: Scorer, parts: Parts, metrics: Sequence[Metric], unrated: Unrated, alpha: float
+    scorer: Scorer, parts: Parts, metrics: Sequence[Metric], unrated: Unrated | None, alpha: float
 ) -> Iterator[MetricSlice]:
-    """Measure each part on the metrics that use ratings. The figures decide nothing."""
-    rated = [metric for metric in metrics if isinstance(metric.kind, RankingKind | PairKind)]
+    """Measure each part on the metrics that use ratings. The figures decide nothing.
+
+    The parts share alpha, and each interval is widened as that of a rule is.
+    """
+    rated = [metric for metric in metrics if metric.kind.uses_ratings]
+    share = alpha / max(len(parts), 1)
     for (by, value), part in parts.items():
-        within = scorer.among(part, None if unrated == "exclude" else depth_needed(rated))
+        within = scorer.among(part, None if unrated in (None, "exclude") else depth_needed(rated))
         for metric in rated:
             if isinstance(scores := within.measure(metric, unrated), Scores):
-                lift = scores.compare(Claim(metric.label, not metric.kind.lower_is_better), alpha)
+                lift = scores.compare(Claim(metric.label, not metric.kind.lower_is_better), share)
+                lift = with_alternatives(lift, within, metric, unrated, share)
                 ours, theirs = map(scores.value, ("candidate", "baseline"))
                 users = len(scores.users)
                 yield MetricSlice(by, value, metric.label, users, ours, theirs, lift.estimate)

@@ -10,13 +10,18 @@ from evaluation.sections import Moment, Name, Section, must_be
 
 
 class Offline(Section):
-    """Which offline metrics to compute, and how ratings count in them."""
+    """Which offline metrics to compute, and how ratings count in them.
+
+    With no `unrated`, a verdict must hold under each treatment that suits the data. With no
+    `exclude_seen`, seen items stay in the lists, and withhold a verdict that they could explain.
+    """
 
     metrics: list[Name] | None = None
-    unrated: str | dict[str, float] = "zero"
+    unrated: str | dict[str, float] | None = None
     relevant_from: float | None = None
     popularity_power: float | None = Field(None, gt=0, le=2)
-    exclude_seen: bool = False
+    exclude_seen: bool | None = None
+    leaks_ruled_out: bool = False
 
     def check(self) -> None:
         parse_unrated(self.unrated)
@@ -58,6 +63,8 @@ class RatingsSplit(Section):
 class Ratings(Source):
     split: RatingsSplit | None = None
     segments: list[Name] = Field(default_factory=list)
+    min_propensity: float | None = Field(None, gt=0, le=1)
+    randomly_assigned: bool = False
 
     def own_columns(self) -> list[str]:
         """List the columns that the study names, beyond the standard ones."""
@@ -68,6 +75,7 @@ class LogRatings(Section):
     """Use the log's own rewards as ratings."""
 
     origin: Literal["logs"] = Field(alias="from")
+    min_propensity: float | None = Field(None, gt=0, le=1)
 
 
 class BuiltinLists(Section):

@@ -48,9 +48,16 @@ class Jackknife:
         """The distance from the value to a one-sided bound that is wrong `alpha` of the time."""
         return _half_width(self.degrees, self.error, alpha)
 
-    def estimate(self, alpha: float) -> Estimate:
-        reach = self.reach(alpha)
-        lower, upper = finite(self.value - reach), finite(self.value + reach)
+    def estimate(self, alpha: float, pulls: Span = (0.0, 0.0)) -> Estimate:
+        """`pulls` are how far one adverse pseudo-observation would lower and raise the value."""
+        below, above = (
+            PSEUDO_OBSERVATIONS * pull
+            + _half_width(
+                self.degrees, np.hypot(self.error, pull * PSEUDO_OBSERVATIONS**0.5), alpha
+            )
+            for pull in pulls
+        )
+        lower, upper = finite(self.value - below), finite(self.value + above)
         reason = "Too few users or rows carry weight for an interval." if lower is None else None
         return Estimate(finite(self.value), lower, upper, reason)
 
@@ -74,10 +81,8 @@ def _half_width(degrees: float, error: float, alpha: float) -> float:
     return 0.0 if alpha == NO_SAMPLING_ERROR else critical_value(degrees, alpha) * error
 
 
-def adverse_bound(
-    statistic: Statistic, clusters: Sums, possible_rows: Sums, alpha: float, side: int
-) -> float:
-    """The lower (side -1) or upper (side 1) bound, after adding adverse pseudo-observations.
+def with_adverse_rows(statistic: Statistic, clusters: Sums, possible_rows: Sums, side: int) -> Sums:
+    """Add the pseudo-observations that most lower (side -1) or raise (side 1) a statistic.
 
     A rare, costly outcome that the sample happened to miss leaves no trace in its variance. The
     most adverse of the `possible_rows` stands in for it.
@@ -87,13 +92,17 @@ def adverse_bound(
     }
     with np.errstate(all="ignore"):
         adverse = int(np.argmax(side * statistic(totals)))
-    found = Jackknife.of(
-        statistic,
-        {
-            key: np.append(sums, [possible_rows[key][adverse]] * PSEUDO_OBSERVATIONS)
-            for key, sums in clusters.items()
-        },
-    )
+    return {
+        key: np.append(sums, [possible_rows[key][adverse]] * PSEUDO_OBSERVATIONS)
+        for key, sums in clusters.items()
+    }
+
+
+def adverse_bound(
+    statistic: Statistic, clusters: Sums, possible_rows: Sums, alpha: float, side: int
+) -> float:
+    """The lower (side -1) or upper (side 1) bound, after adding adverse pseudo-observations."""
+    found = Jackknife.of(statistic, with_adverse_rows(statistic, clusters, possible_rows, side))
     bound = found.value + side * _half_width(_degrees(clusters), found.error, alpha)
     return side * np.inf if np.isnan(bound) else bound
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from evaluation.results import Estimate, MetricResult, finite
-from evaluation.stats.intervals import Array, Statistic, Sums
+from evaluation.stats.intervals import Array, Statistic, Sums, with_adverse_rows
 
 TIE = 1e-12
 RESAMPLES = 10_000
@@ -35,16 +35,25 @@ def randomisation(differences: Array) -> float:
     return float((1 + as_far.sum()) / (1 + RESAMPLES))
 
 
-def bootstrap(statistic: Statistic, sums: Sums, alpha: float) -> Estimate:
-    """The percentile interval over users, each end wrong about `alpha` of the time."""
-    grouped = {key: _grouped(values) for key, values in sums.items()}
-    times = _bootstrap_counts(len(grouped["n"]))
-    resampled = statistic({key: times @ values for key, values in grouped.items()})
-    value = finite(statistic({key: values.sum() for key, values in grouped.items()}))
-    if len(grouped["n"]) < 2:
-        return Estimate(value, reason="One user is too few for an interval.")
-    lower, upper = np.nanquantile(resampled, [alpha, 1 - alpha])
-    return Estimate(value, finite(lower), finite(upper))
+def bootstrap(statistic: Statistic, sums: Sums, possible_users: Sums, alpha: float) -> Estimate:
+    """The percentile interval over users, each end wrong about `alpha` of the time.
+
+    Each end is resampled with adverse pseudo-observations, or users who all agree would leave no
+    interval at all.
+    """
+    value = float(statistic({key: values.sum() for key, values in sums.items()}))
+    if len(sums["n"]) < 2:
+        return Estimate(finite(value), reason="One user is too few for an interval.")
+
+    def end(side: int, quantile: float) -> float:
+        padded = with_adverse_rows(statistic, sums, possible_users, side)
+        grouped = {key: _grouped(values) for key, values in padded.items()}
+        times = _bootstrap_counts(len(grouped["n"]))
+        resampled = statistic({key: times @ values for key, values in grouped.items()})
+        return float(np.nanquantile(resampled, quantile))
+
+    lower, upper = min(end(-1, alpha), value), max(end(1, 1 - alpha), value)
+    return Estimate(finite(value), finite(lower), finite(upper))
 
 
 def exact_test(first: tuple[int, int], second: tuple[int, int]) -> float:

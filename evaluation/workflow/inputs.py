@@ -37,3 +37,5 @@ class HoldoutInput:
     segments: Sequence[str] = ()
     share: Share | None = None
     depth: int = 10
+    min_propensity: float | None = None
+    randomly_assigned: bool = False

@@ -1,6 +1,6 @@
 # Run `python train.py` first: it writes the tables and prints each model's true recall.
 name: two-stage
-ratings: holdout.parquet
+ratings: {path: holdout.parquet, min_propensity: 0.04}   # no item is seen less often
 items: {path: items.parquet, features: [genre]}
 baseline: {retrieved: popular_retrieved.parquet, recommendations: popular_shown.parquet}
 candidates:

@@ -83,20 +83,20 @@ def test_a_study_with_no_goal_shows_a_leaderboard_and_counts_as_a_try(work, caps
 
 
 @pytest.mark.parametrize("split", [True, False], ids=["with a training set", "without"])
-def test_a_pass_of_a_model_that_saw_the_test_rows_says_so(work, split):
+def test_a_model_that_saw_the_test_rows_does_not_pass(work, split):
     alone = {"ratings": TEST, "baseline": {"recommendations": tastes.lists()}}
     lists = tastes.lists(boosted=TEST, hidden=TRAIN)
     candidate = work.judge(**offline_study(lists, **({} if split else alone)))
-    assert candidate["verdict"] == "pass" and "But: " in candidate["text"]
+    assert candidate["verdict"] == "inconclusive" and "It would pass" in candidate["text"]
     assert "has 600 of the 600 hits" in candidate["text"]
 
 
-def test_hits_that_the_baseline_matches_raise_no_doubt(work):
-    shown = tastes.lists(boosted=TEST, hidden=TRAIN)
-    fewer = tastes.lists(boosted=TEST[::2], hidden=TRAIN)
-    beside_production = work.judge(**offline_study(fewer, baseline={"recommendations": shown}))
-    assert "plausible_hits" not in beside_production["failed"]
-    assert "plausible_hits" in work.judge(**offline_study(fewer))["failed"]
+def test_hits_that_the_baseline_nearly_matches_raise_no_doubt(work):
+    more, served = (tastes.lists(boosted=TEST[:rows], hidden=TRAIN) for rows in (600, 450))
+    assert (
+        work.judge(**offline_study(more, baseline={"recommendations": served}))["verdict"] == "pass"
+    )
+    assert "plausible_hits" in work.judge(**offline_study(served))["failed"]
 
 
 def test_the_doubt_is_where_a_reader_looks_first(work):
@@ -105,12 +105,27 @@ def test_the_doubt_is_where_a_reader_looks_first(work):
     assert "600 of the 600 hits" in verdicts and "600 of the 600 hits" in repr(decision)
 
 
-def test_a_fail_of_lists_that_are_full_of_seen_items_says_so(work):
-    lists, honest = tastes.lists(boosted=TRAIN), {"recommendations": tastes.lists(hidden=TRAIN)}
-    candidate = work.judge(**offline_study(lists, baseline=honest))
-    assert candidate["verdict"] == "fail" and "90% of the top 10" in candidate["text"]
-    candidate = work.judge(**offline_study(lists, baseline=honest, ratings=TEST))
-    assert candidate["verdict"] == "fail" and "items that users already have?" in candidate["text"]
+@pytest.mark.parametrize(("flawed", "shown"), [("candidate", "fail"), ("baseline", "pass")])
+def test_lists_that_are_full_of_seen_items_lose_only_if_production_shows_those(work, flawed, shown):
+    models = [tastes.lists(boosted=TRAIN), tastes.lists(hidden=TRAIN)]
+    ours, theirs = models if flawed == "candidate" else models[::-1]
+    study = offline_study(ours, baseline={"recommendations": theirs})
+    candidate = work.judge(**study)
+    assert candidate["verdict"] == "inconclusive" and "90% of the top 10" in candidate["text"]
+    assert candidate["failed"]["seen_items"]["withholds"] == [shown]
+    assert work.judge(**study, offline={"exclude_seen": False})["verdict"] == shown
+
+
+def test_copies_of_rows_change_no_figure_of_a_split_by_a_number(work):
+    rated = tastes.ratings()
+    rated = rated.assign(visit=rated.pop("timestamp").dt.day)
+    source = {"path": pd.concat([rated, rated[::4]]), "split": {"last": 3, "by": "visit"}}
+    lists = tastes.lists(hidden=TRAIN)
+    candidate = work.judge(**offline_study(lists, ratings=source))
+    assert not candidate["failed"]
+    assert candidate["offline"]["recall@10"]["value"] == approx(len(lists.merge(TEST)) / len(TEST))
+    assert main(["split", str(work.folder / "study.yaml")]) == 0
+    assert pd.read_parquet(work.folder / "train.parquet").visit.astype(int).max() == 9
 
 
 def test_tuning_splits_the_held_out_users_and_not_the_training_set(work):

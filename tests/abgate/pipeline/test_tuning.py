@@ -131,6 +131,7 @@ def test_an_offline_study_splits_its_users_too(work):
         ratings=ratings,
         baseline={"recommendations": "lists/served.csv"},
         candidates={"als": {"variants": "lists/[mf]*"}},
+        offline={"leaks_ruled_out": True},
         gate={"goal": {"metric": "hit_rate@1"}},
         tuning={},
     )

@@ -35,9 +35,17 @@ def test_production_in_float32_gives_the_logged_mean():
     assert (result.lift.value, result.lift.lower, result.lift.upper) == (0, 0, 0)
 
 
-def test_snips_of_a_constant_reward_has_no_width():
-    snips = evaluation.off_policy(shop.log().assign(reward=1), BETTER).estimates["snips"]
-    assert (snips.value, snips.lower, snips.upper) == pytest.approx((1, 1, 1), abs=1e-12)
+def padded_reach(log, degrees, error, end):
+    """With two more rows of the largest weight, whose reward is at that end of its range."""
+    pull = (shop.BETTER / shop.PRODUCTION).max() * abs(end - log.reward.mean()) / len(log)
+    return 2 * pull + stats.t.ppf(0.95, degrees) * np.sqrt(error**2 + 2 * pull**2)
+
+
+def test_snips_of_a_constant_reward_allows_only_for_rows_that_were_missed():
+    log = shop.log().drop(columns=["user_id", "request_id"]).assign(reward=1)
+    snips = evaluation.off_policy(log, BETTER).estimates["snips"]
+    lower = 1 - padded_reach(log, len(log) - 1, 0, end=0)
+    assert (snips.value, snips.lower, snips.upper) == pytest.approx((1, lower, 1), abs=1e-12)
 
 
 def test_no_reward_gives_no_lift_and_says_why():
@@ -49,7 +57,8 @@ def test_no_reward_gives_no_lift_and_says_why():
 def test_the_interval_of_independent_rows_is_students():
     log = shop.log().drop(columns=["user_id", "request_id"])
     terms = log.reward * shop.BETTER[log.item_id] / log.propensity
-    expected = stats.t.interval(0.9, len(log) - 1, terms.mean(), stats.sem(terms))
+    below, above = (padded_reach(log, len(log) - 1, stats.sem(terms), end) for end in (0, 1))
+    expected = terms.mean() - below, terms.mean() + above
     ips = evaluation.off_policy(log, BETTER).estimates["ips"]
     assert (ips.lower, ips.upper) == pytest.approx(expected)
 
@@ -61,7 +70,7 @@ def test_the_interval_leaves_out_one_user_at_a_time():
     left_out = [np.average(rest.reward, weights=rest.w) for rest in others]
     sizes = log.groupby("user_id").size()
     degrees = sizes.sum() ** 2 / (sizes**2).sum() - 1
-    reach = stats.t.ppf(0.95, degrees) * np.sqrt((len(sizes) - 1) * np.var(left_out))
+    reach = padded_reach(log, degrees, np.sqrt((len(sizes) - 1) * np.var(left_out)), end=1)
     snips = evaluation.off_policy(log, BETTER).estimates["snips"]
     assert snips.upper - snips.value == pytest.approx(reach)
 

@@ -124,14 +124,25 @@ def test_the_tests_agree_with_scipy():
     result = evaluation.offline(rated, ours, baseline=theirs, metrics=["mrr@4"]).metrics["mrr@4"]
     gaps = [1 / (places[0] + 1) - 1 / (places[1] + 1)]
     permuted = stats.permutation_test(gaps, np.mean, permutation_type="samples", rng=1)
-    interval = stats.bootstrap(gaps, np.mean, confidence_level=0.9, method="percentile", rng=1)
     assert result.randomisation_p_value == pytest.approx(permuted.pvalue, abs=0.03)
-    assert (result.difference.lower, result.difference.upper) == pytest.approx(
-        interval.confidence_interval, abs=0.005
-    )
+    for end, (found, adverse) in enumerate(
+        [(result.difference.lower, -1), (result.difference.upper, 1)]
+    ):
+        padded = [np.append(gaps, [adverse] * 2)]
+        interval = stats.bootstrap(
+            padded, np.mean, confidence_level=0.9, method="percentile", rng=1
+        )
+        assert found == pytest.approx(interval.confidence_interval[end], abs=0.005)
     assert [result.wins, result.ties, result.losses] == [
         (np.sign(gaps) == s).sum() for s in (1, 0, -1)
     ]
+
+
+def test_three_unanimous_users_leave_a_wide_interval():
+    rated = ratings(*((user, "a") for user in "uvw"))
+    ours, theirs = (lists(**dict.fromkeys("uvw", order)) for order in ("ab", "ba"))
+    found = evaluation.offline(rated, ours, baseline=theirs, metrics=["mrr@2"]).metrics["mrr@2"]
+    assert found.difference.lower < 0 < found.difference.value == 0.5 < found.difference.upper
 
 
 def test_propensity_weighted_metrics():

@@ -66,7 +66,7 @@ def test_the_stage_that_loses_and_the_ceiling(work):
 def test_the_winner_that_changes_with_the_treatment_is_named(work):
     rated = ratings(("u", "a", 1), ("u", "b", 1), ("u", "c", 0))
     candidate = judged(
-        work, rated, lists(u="xyab"), lists(u="acxy"), offline={"metrics": ["precision@2"]}
+        work, rated, lists(u="xyabc"), lists(u="acxyb"), offline={"metrics": ["precision@2"]}
     )
     effect = candidate["diagnosis"]["unrated"]["precision@2"]
     assert effect["rated_share"] == {"candidate": 0, "baseline": 1}
@@ -133,7 +133,7 @@ def test_position_bias_hides_the_better_order_until_it_is_corrected(work):
     shown = log[["user_id", "item_id"]]
     candidate = work.judge(
         {"path": log, "position_bias": [1, 0.25]},
-        ratings={"from": "logs"},
+        ratings={"from": "logs", "min_propensity": 0.25},
         baseline={"recommendations": shown.assign(rank=slot + 1)},
         candidates={"new": {"recommendations": shown.assign(rank=2 - slot)}},
         offline={"metrics": ["recall@1"]},

@@ -199,7 +199,9 @@ def test_the_interval_of_auc_is_that_of_resampling_whole_users():
     by_user, rng = rows[["rating", "score"]].to_numpy().reshape(-1, 8, 2), np.random.default_rng(0)
     drawn = (by_user[rng.integers(150, size=150)].reshape(-1, 2).T for _ in range(300))
     error = np.std([roc_auc_score(*each) for each in drawn])
-    assert (found.upper - found.lower) / 2 == approx(1.645 * error, rel=0.15)
+    # Two pseudo-observations of the rarer class, which weighs as much as the other.
+    pull = 2 / (2 * rows.rating.sum())
+    assert (found.upper - found.lower) / 2 == approx(1.645 * error + pull, rel=0.15)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+from benchmarks.holdouts import RankWorld, StarWorld
 from tests.evaluation.checks.advice.following import follows, setting_in
 from tests.shop import ABSENT
 
@@ -69,7 +70,11 @@ def test_spell_the_users_alike_and_order_their_lists(user):
 @follows("implicit_ratings", "conflicting_ratings")
 def test_map_the_rating_and_keep_the_latest(user):
     given = pd.concat([STARS[:1].assign(rating=1), STARS]).rename(columns={"rating": "stars"})
-    user.meets({"implicit_ratings": "rating: your_name"}, **study(ratings=given))
+    gate = {"guardrails": [{"metric": "mrr@3", "min_value": 0.1}]}
+    finding = user.meets(
+        {"implicit_ratings": "rating: your_name"}, **study(ratings=given, gate=gate)
+    )
+    assert finding["withholds"] == ["pass", "fail"]
     ratings = {"path": given, "columns": {"rating": "stars"}}
     user.meets({"conflicting_ratings": "the latest"}, **study(ratings=ratings))
     ratings["path"] = given.drop_duplicates(["user_id", "item_id"], keep="last")
@@ -107,3 +112,31 @@ def test_predict_a_rating_for_every_pair(user):
     user.meets(advice, **study(chances.dropna(), STARS, "mae"))
     predicted = chances.assign(score=(1 + 4 * chances.score).fillna(3))
     assert value(user, predicted, STARS, "mae") == approx((0.4 + 0.4 + 0.6 + 1) / 4)
+
+
+@follows("min_propensity_stated")
+def test_state_how_seldom_an_item_can_be_rated(user):
+    """The candidate loses on items so seldom rated that none of them is among the ratings."""
+    kinds = np.array([[0.6, 1, 1, 0.5], [0.2, 20, 1, 0.5], [0.2, 1, 20, 1e-6]])
+    given = RankWorld("ips_recall@10", kinds).study(np.random.default_rng(0))
+    given |= {"logs": ABSENT, "ope": ABSENT}
+    rated = given.pop("ratings")["path"]
+    user.meets({"min_propensity_stated": "`min_propensity: P`"}, **given, ratings=rated)
+    false = {"path": rated, "min_propensity": 0.8}
+    finding = user.meets({"min_propensity_stated": "any pair"}, **given, ratings=false)
+    assert "A rating has 0.5" in finding["message"]
+    candidate = user.retries(**given, ratings={"path": rated, "min_propensity": 1e-6})
+    assert candidate["lift"]["lower"] < 0 < 0.25 < candidate["lift"]["value"]
+
+
+@follows("random_assignment")
+def test_declare_only_the_ratings_that_were_assigned_at_random(user):
+    def drawn(exposure):
+        declared = {"ratings": {"randomly_assigned": True}}
+        world = StarWorld("ndcg@10", (0.3, 0), (0.6, 0.1), exposure, sections=declared)
+        return world.study(np.random.default_rng(0)) | {"logs": ABSENT, "ope": ABSENT}
+
+    user.meets({"random_assignment": "equal chances"}, **drawn(exposure=4))
+    candidate = user.retries(**drawn(exposure=1))
+    assert candidate["verdict"] == "pass" and "assigned at random" in candidate["text"]
+    assert "exposure-biased" not in candidate["text"]

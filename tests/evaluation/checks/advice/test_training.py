@@ -44,6 +44,49 @@ def test_show_the_model_only_the_training_set(user):
     assert recall(user) == RECALL
 
 
+@follows("plausible_hits")
+def test_say_that_a_far_better_model_has_not_leaked(user):
+    study = offline_study(tastes.lists(TEST[::2], TRAIN))
+    fix = user.meets({"plausible_hits": "under `offline`"}, **study)["fix"]
+    assert user.retries(**study, offline=setting_in(fix))["verdict"] == "pass"
+
+
+@follows("ids_spelt_alike")
+@pytest.mark.parametrize(
+    ("table", "column"), [("baseline", "item_id"), ("training", "item_id"), ("training", "user_id")]
+)
+def test_keep_the_leading_zeros_of_ids(user, table, column):
+    def spelt(rows, lost=False):
+        ids = rows[column].astype(str)
+        return rows.assign(**{column: ids.where(lost & (rows[column] % 2 == 1), ids.str.zfill(4))})
+
+    def study(lossy=None):
+        return offline_study(
+            spelt(HONEST),
+            ratings=spelt(TEST),
+            training=spelt(TRAIN, lossy == "training"),
+            baseline={"recommendations": spelt(HONEST, lossy == "baseline")},
+        )
+
+    finding = user.meets({"ids_spelt_alike": "leading zeros"}, **study(table))
+    assert "0001 and 1" in finding["message"] and "pass" in finding["withholds"]
+    assert user.lift(**study()) == 0
+
+
+@follows("ids_spelt_alike", "catalogued_items")
+def test_list_every_item_even_those_that_differ_only_by_case(user):
+    def named(rows):
+        return rows.assign(item_id=[f"{'aA'[n % 2]}{n // 2}" for n in rows.item_id])
+
+    items = named(pd.DataFrame({"item_id": range(tastes.ITEMS)}))
+    gate = {"guardrails": [{"metric": "coverage@10", "min_value": 0.01}]}
+    study = offline_study(named(HONEST), ratings=named(TEST), baseline={}, gate=gate)
+    advice = {"ids_spelt_alike": "in `items`", "catalogued_items": "a row for every item"}
+    user.meets(advice, **study, items=items[::2])
+    found = user.retries(**study, items=items)["offline"]["coverage@10"]["value"]
+    assert found == approx(HONEST.item_id.nunique() / tastes.ITEMS)
+
+
 @follows("seen_items", "shortened_lists")
 def test_leave_out_seen_items_from_longer_lists(user):
     fix = user.meets({"seen_items": "exclude_seen"}, **offline_study(tastes.lists(TRAIN)))["fix"]
