@@ -6,18 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from abgate import mirror
+from abgate import home, mirror
+from abgate.shutdown import unfinished
 
 
 @contextmanager
 def scratch_file(folder: Path) -> Iterator[Path]:
     """Yield a temporary path in `folder`, which is removed afterwards unless `publish` moved it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f".{uuid4().hex}.partial"
-    try:
-        yield path
-    finally:
-        path.unlink(missing_ok=True)
+    with unfinished(path := home.make_folder(folder) / f".{uuid4().hex}.partial"):
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
 
 
 def sync(path: Path) -> None:
@@ -29,6 +29,7 @@ def publish(scratch: Path, target: Path, durable: bool = True) -> None:
     """Move a finished file into place. Unless `durable`, a power cut may leave only part of it."""
     if durable:
         sync(scratch)
+    home.protect(scratch)
     mirror.upload(scratch, target)
     scratch.replace(target)
 

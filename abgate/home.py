@@ -4,8 +4,10 @@ import atexit
 import hashlib
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -48,6 +50,31 @@ def records() -> Path:
 def discard_working_copies() -> None:
     for key in [key for key in _WORKING_COPIES if key[0] == os.getpid()]:
         shutil.rmtree(_WORKING_COPIES.pop(key), ignore_errors=True)
+
+
+def make_folder(folder: Path) -> Path:
+    """Create a folder and its parents. Those that are part of the home are protected."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        with suppress(FileExistsError):
+            folder.mkdir(0o700 if folder.is_relative_to(home()) else 0o777)
+            protect(folder)
+    return folder
+
+
+def protect(path: Path) -> None:
+    """Close a new part of the home to other users, since the home holds copies of logs.
+
+    A home with the set-group-ID bit is shared, so its parts are open to its group.
+    """
+    if not path.is_relative_to(home()):
+        return
+    # A new home may inherit that bit, which then says nothing of the user's wishes.
+    shared = path != home() and home().stat().st_mode & stat.S_ISGID
+    of_folder, of_file = (0o2770, 0o660) if shared else (0o700, 0o600)
+    # Some mounts have no permissions to set.
+    with suppress(OSError):
+        path.chmod(of_folder if path.is_dir() else of_file)
 
 
 def url_of(path: Path) -> str | None:

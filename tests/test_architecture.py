@@ -20,8 +20,8 @@ FORBIDDEN = {
 LAYERS = {
     "evaluation": "errors sections results charts plugins engines data stats ranking policies ope "
     "settings checks workflow notebook",
-    "abgate": "hidden home mirror files connections study sources gate ledger report notify "
-    "pipeline pages airflow cli",
+    "abgate": "hidden shutdown home mirror files connections study sources gate ledger report "
+    "notify pipeline pages airflow cli",
 }
 
 

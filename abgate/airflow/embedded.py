@@ -2,10 +2,8 @@
 
 import os
 import shutil
-import signal
 import sqlite3
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
@@ -29,7 +27,7 @@ def run_dag(study_path: Path, study_name: str) -> tuple[Run, bool]:
     with TemporaryDirectory(prefix="abgate-airflow-") as airflow_home:
         log, database = Path(airflow_home, "airflow.log"), Path(airflow_home, "airflow.db")
         _configure(Path(airflow_home), study_path)
-        with _exit_on_sigterm(Path(airflow_home)), _output_to(log):
+        with _output_to(log):
             _create_database(database)
             from airflow.dag_processing.dagbag import DagBag
 
@@ -72,33 +70,6 @@ def _is_whole(database: Path) -> bool:
         has_tables = opened.execute("SELECT count(*) FROM sqlite_master").fetchone() != (0,)
         return bool(has_tables and opened.execute("PRAGMA quick_check").fetchone() == ("ok",))
     return False
-
-
-@contextmanager
-def _exit_on_sigterm(airflow_home: Path) -> Iterator[None]:
-    """Clean up and exit on SIGTERM.
-
-    Airflow's tasks install a handler of their own and carry on, but any handler wakes this pipe.
-    """
-    reading, writing = os.pipe()
-
-    def watch() -> None:
-        with os.fdopen(reading, "rb", buffering=0) as signals:
-            while caught := signals.read(1):
-                if caught[0] == signal.SIGTERM:
-                    shutil.rmtree(airflow_home, ignore_errors=True)
-                    home.discard_working_copies()
-                    os._exit(128 + signal.SIGTERM)
-
-    os.set_blocking(writing, False)
-    before = signal.set_wakeup_fd(writing), signal.signal(signal.SIGTERM, lambda *_: None)
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        signal.set_wakeup_fd(before[0])
-        signal.signal(signal.SIGTERM, before[1])
-        os.close(writing)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from abgate.files import write_atomically
-from abgate.home import home
+from abgate.home import home, make_folder
 from evaluation.errors import DataError
 
 ROLES = ("viewer", "user", "op", "admin")
@@ -15,8 +15,8 @@ _USER_NAME = r"[\w.@+-]+"
 
 
 def service_folder() -> Path:
-    folder = home() / "airflow"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = make_folder(home()) / "airflow"
+    folder.mkdir(mode=0o700, exist_ok=True)
     return folder
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import click
 
 from abgate.cli import ledger, service, setup, studies
-from abgate.cli.exits import ExitCode
+from abgate.cli.exits import ExitCode, outliving_pipes
 
 
 class _InOrder(click.Group):
@@ -46,6 +46,7 @@ def cli() -> None:
     """Decides from production logs whether a recommender deserves an A/B test."""
 
 
+@outliving_pipes()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
     # By default, looking for garbage takes a quarter of the time for imports, and delays the exit.

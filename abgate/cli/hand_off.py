@@ -1,5 +1,6 @@
 """Hands a decision to a CI job or a pull request, as an exit code, files and MLflow runs."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,9 @@ from abgate.report.summary import markdown_summary
 from abgate.study.load import load_study
 from evaluation.errors import DataError, choices
 
-_FILES = ("report.html", "decision.json", "summary.md", "launch-[0-9]*.json")
+_FILES = ("report.html", "decision.json", "summary.md")
+# Lists the files that were written with their hashes, so that no other is removed or replaced.
+_RECEIPT = ".abgate-files"
 
 
 @dataclass
@@ -40,13 +43,10 @@ class HandOff:
     def deliver(self, decision: Decision, manifests: Iterable[Path] = ()) -> None:
         """Write the decision's files to the output folder, and log it to MLflow."""
         if self.output:
-            files = {
-                "report.html": decision.report_page() or "",
-                "decision.json": decision.model_dump_json(indent=2),
-                "summary.md": markdown_summary(decision),
-            }
-            for name, content in (files | {m.name: m.read_text() for m in manifests}).items():
-                write_atomically(self.output / name, content)
+            page, figures = decision.report_page() or "", decision.model_dump_json(indent=2)
+            texts = zip(_FILES, (page, figures, markdown_summary(decision)), strict=True)
+            files = {name: text.encode() for name, text in texts}
+            _write(self.output, files | {each.name: each.read_bytes() for each in manifests})
         self._log(decision)
 
     def exit_code(self, decision: Decision) -> ExitCode:
@@ -65,11 +65,36 @@ class HandOff:
 
 
 def _clear(folder: Path) -> None:
+    """Remove the files that an earlier run wrote to the folder, if they are unchanged."""
+    receipt = folder / _RECEIPT
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for file in (file for pattern in _FILES for file in list(folder.glob(pattern))):
-            file.unlink()
+        ours = receipt.read_text(errors="replace").splitlines() if receipt.exists() else []
+        for file in (*(folder / name for name in _FILES), *folder.glob("launch-*.json")):
+            if file.is_file() and _entry(file.name, file.read_bytes()) in ours:
+                file.unlink()
+        receipt.unlink(missing_ok=True)
     except OSError as error:
         raise DataError(
             f"Cannot write to --output {folder}: {error.strerror}. Name a folder."
         ) from None
+    _require_free(folder, _FILES)
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    _require_free(folder, files)
+    write_atomically(folder / _RECEIPT, "".join(f"{_entry(*each)}\n" for each in files.items()))
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+
+
+def _entry(name: str, content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()}  {name}"
+
+
+def _require_free(folder: Path, names: Iterable[str]) -> None:
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise DataError(
+            f"--output {folder} has {' and '.join(taken)}, which abgate did not write or which "
+            "changed since. Name another folder, or move that away."
+        )

@@ -27,13 +27,13 @@ def decisions(as_json: bool) -> None:
 @click.command(cls=Command)
 @click.argument("name")
 @click.argument("candidate")
-@click.option("--version", help="The version to launch. Default: the study's present one.")
+@click.option("--version", help="The version's hash or label. Default: what the study has now.")
 def check(name: str, candidate: str, version: str | None) -> ExitCode:
     """Exit 0 only if a candidate is cleared to launch.
 
     NAME is the study's name.
     """
-    from abgate.ledger.clearance import check_clearance
+    from abgate.pipeline.clearance import check_clearance
 
     cleared, reason = check_clearance(name, candidate, version)
     print(safe_to_show(f"{'Cleared' if cleared else 'Not cleared'}: {reason}."))

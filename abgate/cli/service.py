@@ -32,13 +32,12 @@ def serve(studies: Path | None, host: str, port: int, users: tuple[str, ...]) ->
     """
     from abgate.airflow.logins import kept_secrets, roles_of, service_folder
     from abgate.airflow.service import Service
+    from abgate.home import make_folder
     from abgate.ledger.database import transaction
     from abgate.study.folder import load_studies, studies_path
 
     if studies is None:
-        studies = studies_path()
-        if not studies.exists():
-            studies.mkdir(parents=True)
+        studies = make_folder(studies_path())
     if not studies.exists():
         raise DataError(f"There is no folder {studies}. Give the folder that holds your studies.")
     served, problems = load_studies(studies)

@@ -126,7 +126,8 @@ def data_docs(decision: str) -> None:
     for kept in (home.runs(), home.evaluations()) if re.fullmatch(r"[\w-]+", decision) else ():
         saved = mirror.fetch_folder(Run(kept / decision).expectations)
         if suites := sorted(file.parent for file in saved.glob("*/result.json")):
-            index = build_data_docs(suites, home.home() / kept.name / decision / "data_docs")
+            folder = home.make_folder(home.home() / kept.name / decision)
+            index = build_data_docs(suites, folder / "data_docs")
             print(f"Data Docs: {index}\nTheir pages load styles and scripts from the internet.")
             return
     raise DataError(f"No run {decision!r} in this home has saved its checks.")

@@ -91,6 +91,7 @@ class CandidateDecision(BaseModel):
 
     verdict: Verdict
     version: str
+    label: str | None = None
     reasons: list[str]
     trusted: bool
     alpha: float

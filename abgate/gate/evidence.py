@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, Field
 
 from abgate.gate.decision import Baseline, Control, Look, WeightCoverage
+from abgate.gate.fingerprint import Fingerprint
 from abgate.sources.frozen import FrozenFile
 from abgate.study.request import Request
 from evaluation.results import (
@@ -56,7 +57,13 @@ class Snapshot(BaseModel):
 
     files: dict[str, list[FrozenFile]]
     versions: list[str]
+    fingerprints: list[Fingerprint] = Field(default_factory=list)
     looks: list[Look] = Field(default_factory=list)
+
+    def files_of(self, owner: str) -> dict[str, list[FrozenFile]]:
+        """Return the files whose role begins with `owner`, by the rest of that role."""
+        own = (role for role in self.files if role.startswith(f"{owner}/"))
+        return {role.removeprefix(f"{owner}/"): self.files[role] for role in own}
 
 
 class Sketches(BaseModel):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from abgate.connections import without_secrets
-from abgate.home import home, store_url
+from abgate.home import home, make_folder, protect, store_url
 from evaluation.errors import DataError
 
 FORMAT = "1"
@@ -55,7 +55,12 @@ def _default_file() -> Path:
 
 def _url() -> sa.URL:
     if not (configured := os.environ.get("ABGATE_LEDGER")):
-        (file := _default_file()).parent.mkdir(parents=True, exist_ok=True)
+        if not (file := _default_file()).exists():
+            make_folder(file.parent)
+            # Closing a file drops this process's locks on it, so it is not opened if it exists.
+            with suppress(FileExistsError):
+                file.touch(0o600, exist_ok=False)
+                protect(file)
         return sa.URL.create("sqlite", database=str(file))
     if not configured.startswith(("sqlite:", "postgresql:", "postgresql+")):
         raise DataError("ABGATE_LEDGER must be a URL that starts with sqlite:// or postgresql://.")

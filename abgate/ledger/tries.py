@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from abgate import home, mirror
 from abgate.files import write_atomically
 from abgate.gate.decision import Decision, Verdict
+from abgate.gate.fingerprint import Fingerprint
 from abgate.ledger.database import ledger_exists, transaction
 from abgate.ledger.schema import topic_statuses, verdicts
 from abgate.ledger.topic_status import record_status
@@ -33,6 +34,7 @@ class Try(BaseModel):
     version: str
     data: str
     sample: tuple[int, ...] = ()
+    fingerprint: Fingerprint | None = None
     at: datetime | None = None
     verdict: Verdict | None = None
     lacks_statement: bool = False
@@ -43,7 +45,8 @@ class Try(BaseModel):
 
 def record_try(tried: Try, at: datetime) -> None:
     """Add a try to the ledger before its verdict, so that concurrent runs count each other."""
-    state, detail = json.dumps([tried.version, tried.data]), {"sample": tried.sample}
+    state = json.dumps([tried.version, tried.data])
+    detail = tried.model_dump(mode="json", include={"sample", "fingerprint"})
     record_status(tried.run, tried.study, _TOPIC + tried.candidate, at, state, detail)
 
 

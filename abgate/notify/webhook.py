@@ -9,7 +9,7 @@ import httpx
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from abgate.connections import find_connection
-from abgate.ledger.clearance import check_clearance
+from abgate.ledger.clearance import clearance_of, latest_status
 from abgate.ledger.events import append_event
 from abgate.ledger.outbox import Message, Undeliverable
 
@@ -25,7 +25,8 @@ def send_webhook(message: Message) -> None:
     """Post a queued manifest, if its candidate is still cleared, and record the delivery."""
     manifest = json.loads(message.body)
     # A delivery may come days late, and must not launch what has been withdrawn meanwhile.
-    cleared, reason = check_clearance(manifest["study"], manifest["candidate"], manifest["version"])
+    latest = latest_status(manifest["study"], manifest["candidate"])
+    cleared, reason = clearance_of(latest, manifest["version"])
     where = manifest["decision"], manifest["candidate"]
     if not cleared:
         why = f"its clearance ended before the webhook answered: {reason}"

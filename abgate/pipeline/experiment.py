@@ -64,10 +64,10 @@ def _settings(section: Section) -> dict[str, Any]:
 def _files(run: Run, index: int) -> list[dict[str, str]]:
     """List a candidate's files. For a function, that is its code and artifact, not its scores."""
     own = run.candidate(index)
-    scored = f"{own.role}/policy" if isinstance(own.spec.policy, CallablePolicy) else None
+    scored = "policy" if isinstance(own.spec.policy, CallablePolicy) else None
     return [
-        {"role": role.removeprefix(f"{own.role}/"), "name": file.name, "sha256": file.sha256}
-        for role, files in run.snapshot.files.items()
-        if role.startswith(f"{own.role}/") and role != scored
+        {"role": role, "name": file.name, "sha256": file.sha256}
+        for role, files in run.snapshot.files_of(own.role).items()
+        if role != scored
         for file in files
     ]

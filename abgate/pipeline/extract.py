@@ -8,6 +8,7 @@ from itertools import chain
 from abgate.gate.evidence import Snapshot
 from abgate.pipeline.engines import open_engine
 from abgate.pipeline.file_accounts import Unread, unread_file
+from abgate.pipeline.identity import identify
 from abgate.pipeline.inputs import Inputs, inputs_of
 from abgate.pipeline.looks import count_looks
 from abgate.pipeline.run import Run
@@ -17,7 +18,7 @@ from abgate.pipeline.tracking import step
 from abgate.sources.paths import Bounds
 from abgate.sources.snapshot import Plan, freeze_plans, plan_source
 from abgate.sources.store import freeze_file, local, make_durable
-from abgate.sources.versions import frozen_version, model_files
+from abgate.sources.versions import model_files
 from abgate.study.model import Study
 from abgate.study.request import Request
 from evaluation.errors import DataError
@@ -39,6 +40,7 @@ def extracted(run: Run, request: Request) -> Iterator[Inputs]:
                 _freeze_inputs(run, request)
             inputs = held.enter_context(inputs_of(run))
             if is_new:
+                identify(run)
                 run.snapshot.looks = count_looks(run)
                 make_durable(chain(*run.snapshot.files.values()))
                 run.snapshot_file.write(run.snapshot)
@@ -46,29 +48,28 @@ def extracted(run: Run, request: Request) -> Iterator[Inputs]:
 
 
 def _freeze_inputs(run: Run, request: Request) -> None:
-    with open_engine(request.study) as engine:
-        run.request_file.write(request)
-        plans = {role: _plan(request, role, source) for role, source in _sources(request).items()}
-        files = dict(zip(plans, freeze_plans(engine, list(plans.values())), strict=True))
-    run.snapshot = snapshot = Snapshot(files=files, versions=[])
-    unread_file(run).write(Unread(roles={role: plan.left_out for role, plan in plans.items()}))
+    run.request_file.write(request)
+    run.snapshot = Snapshot(files={}, versions=[])
+    unread_file(run).write(freeze_tables(run))
     if suite := request.study.validation.suite:
-        snapshot.files[SUITE_ROLE] = [freeze_file(local(request.study_path.parent / suite))]
+        run.snapshot.files[SUITE_ROLE] = [freeze_file(local(request.study_path.parent / suite))]
     for role, policy in _shared_policies(request).items():
         if isinstance(policy, CallablePolicy):
-            _freeze_model(run, role, policy)
+            freeze_model(run, role, policy)
             score_log(run, role, role, policy)
-    for index, name in enumerate(request.candidates):
-        candidate, owner = request.study.candidates[name], f"candidates/{index}"
-        _freeze_model(run, owner, candidate.policy)
-        own = {
-            role.removeprefix(f"{owner}/"): files
-            for role, files in snapshot.files.items()
-            if role.startswith(f"{owner}/")
-        }
-        snapshot.versions.append(frozen_version(candidate, own))
-        if isinstance(candidate.policy, CallablePolicy) and request.study.logs:
-            score_log(run, owner, f"{owner}/policy", candidate.policy)
+    for candidate in run.candidates:
+        freeze_model(run, candidate.role, own := candidate.spec.policy)
+        if isinstance(own, CallablePolicy) and request.study.logs:
+            score_log(run, candidate.role, f"{candidate.role}/policy", own)
+
+
+def freeze_tables(run: Run, prefix: str = "") -> Unread:
+    """Add the tables whose role has this prefix to the snapshot, and return the files left out."""
+    sources = {role: s for role, s in _sources(run.request).items() if role.startswith(prefix)}
+    with open_engine(run.study) as engine:
+        plans = {role: _plan(run.request, role, source) for role, source in sources.items()}
+        run.snapshot.files.update(zip(plans, freeze_plans(engine, [*plans.values()]), strict=True))
+    return Unread(roles={role: plan.left_out for role, plan in plans.items()})
 
 
 def freeze_again(request: Request) -> None:
@@ -137,6 +138,6 @@ def _named_columns(study: Study) -> list[str]:
     return named
 
 
-def _freeze_model(run: Run, owner: str, policy: PolicySpec | None) -> None:
+def freeze_model(run: Run, owner: str, policy: PolicySpec | None) -> None:
     for part, file in model_files(policy, run.request.study_path.parent).items():
         run.snapshot.files[f"{owner}/{part}"] = [freeze_file(local(file))]

@@ -43,6 +43,7 @@ def gate(run: Run, index: int) -> Verdict:
         decision = CandidateDecision(
             verdict=verdict,
             version=candidate.version,
+            label=candidate.spec.version,
             reasons=[*explanation.reasons, explanation.next_step],
             trusted=verdict != "blocked",
             caveats=caveats_of(case, given),

@@ -6,7 +6,6 @@ from typing import Any
 
 from abgate.files import write_atomically
 from abgate.ledger import outbox
-from abgate.ledger.clearance import check_clearance
 from abgate.ledger.events import append_event
 from abgate.ledger.status import CandidateStatus
 from abgate.ledger.verdicts import find_statuses
@@ -14,6 +13,7 @@ from abgate.notify.delivery import deliver
 from abgate.notify.message import Alert
 from abgate.notify.send import send_alert
 from abgate.pipeline.alert import alert_status
+from abgate.pipeline.clearance import check_clearance
 from abgate.pipeline.experiment import experiment_of
 from abgate.pipeline.review import cancel_review, status_of
 from abgate.pipeline.run import Run
@@ -80,6 +80,7 @@ def _manifest(run: Run, index: int, status: CandidateStatus) -> dict[str, Any]:
         "study": status.study,
         "candidate": status.candidate,
         "version": status.version,
+        "label": candidate.label,
         "decision": status.decision_id,
         "verdict": status.verdict,
         "lift": {"value": status.lift, "lower": status.lower, "upper": status.upper},

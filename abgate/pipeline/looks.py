@@ -13,7 +13,7 @@ from abgate.pipeline.inputs import inputs_of
 from abgate.pipeline.run import Run
 from abgate.study.model import Study
 from abgate.study.request import Request
-from evaluation.settings import LogRatings, next_share
+from evaluation.settings import CallablePolicy, LogRatings, next_share
 from evaluation.workflow import MinHashSketch, after_training, minhash_sketch
 
 _LAPSE = timedelta(days=30)
@@ -49,20 +49,22 @@ def remember_trials(run: Run) -> None:
 
 
 def _tries_of(run: Run) -> list[Try]:
-    request, rows = run.request, run.sketches.read().candidates
-    return [
-        Try(
-            run=request.id,
-            study=request.study.name,
-            candidate=name,
-            version=version,
-            data=f"{sketch.total:016x}",
-            sample=sketch.sample,
+    tries, sketches = [], run.sketches.read().candidates
+    for own, known, rows in zip(run.candidates, run.snapshot.fingerprints, sketches, strict=True):
+        # A function with no fixed answers draws anew in every run, which is another chance.
+        is_random = isinstance(own.spec.policy, CallablePolicy) and not known.answers
+        drawn = run.snapshot.files_of(own.role).get("policy", []) if is_random else []
+        tried = Try(
+            run=run.request.id,
+            study=run.study.name,
+            candidate=own.name,
+            version=own.version,
+            data=f"{rows.total:016x}" + "".join(file.sha256[:8] for file in drawn),
+            sample=rows.sample,
+            fingerprint=known,
         )
-        for name, version, sketch in zip(
-            request.candidates, run.snapshot.versions, rows, strict=True
-        )
-    ]
+        tries.append(tried)
+    return tries
 
 
 def _sketches(run: Run) -> list[MinHashSketch]:

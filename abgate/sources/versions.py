@@ -1,15 +1,17 @@
-"""Works out a candidate's version, which changes whenever its files or settings do."""
+"""Hashes a candidate's files and settings. For a table, that hash is its version."""
 
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from abgate import home
 from abgate.sources.delta import delta_identity
 from abgate.sources.frozen import FrozenFile
 from abgate.sources.paths import File, delta_table, find_files
-from abgate.sources.store import content_hash, local
+from abgate.sources.store import content_hash, is_kept, local
 from abgate.study.callables import module_file
+from evaluation.errors import DataError
 from evaluation.settings import (
     READING,
     BuiltinLists,
@@ -24,12 +26,10 @@ from evaluation.settings import (
 
 
 def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str:
-    """The declared version, or else a hash of its files (by role) and of how they are read.
+    """Hash a candidate's files (by role) and how they are read. Its label is no part of that.
 
     Recorded clearances depend on this recipe, so a setting may join it only when it is set.
     """
-    if candidate.version:
-        return candidate.version
     settings: dict[str, object] = {
         role: [source.columns, source.keys, source.sheet]
         for role, source in candidate.sources().items()
@@ -65,12 +65,29 @@ def version_of(candidate: Candidate, hashes: Mapping[str, Sequence[str]]) -> str
 
 
 def frozen_version(candidate: Candidate, files: Mapping[str, Sequence[FrozenFile]]) -> str:
+    """Hash the candidate's frozen files. A function's output follows the log, so it is left out."""
     sources = candidate.sources()
     hashes = {
-        role: [_placed(file.delta or file.sha256, file, sources.get(role)) for file in frozen]
+        role: [_digest(file, sources.get(role)) for file in frozen]
         for role, frozen in files.items()
+        if role != "policy" or role in sources
     }
     return version_of(candidate, hashes)
+
+
+def _digest(file: FrozenFile, source: Source | None) -> str:
+    if not (source and source.query):
+        return _placed(file.delta or file.sha256, file, source)
+    import pandas as pd
+    import pyarrow.parquet as pq
+
+    if not is_kept(file.stored):
+        raise DataError(f"The snapshot of {file.name} has been pruned, or is in another home.")
+    # A sum, since a database returns rows in any order. As text, since a column may hold lists.
+    batches = pq.ParquetFile(home.snapshots() / file.stored).iter_batches()
+    frames = (batch.to_pandas(integer_object_nulls=True).astype(str) for batch in batches)
+    sums = (int(pd.util.hash_pandas_object(rows, index=False).to_numpy().sum()) for rows in frames)
+    return f"{sum(sums) % 2**64:x}"
 
 
 def _placed(digest: str, file: File | FrozenFile, source: Source | None) -> str:
@@ -89,13 +106,13 @@ def model_files(policy: PolicySpec | None, folder: Path) -> dict[str, Path]:
     return files | ({"artifact": folder / policy.artifact} if policy.artifact else {})
 
 
-def present_version(candidate: Candidate, folder: Path) -> str:
-    """The version that the candidate's files have now. `folder` holds the study."""
-    if candidate.version:
-        return candidate.version
+def present_version(candidate: Candidate, folder: Path, loaded: Sequence[FrozenFile] = ()) -> str:
+    """Hash the candidate's files as they are now, with those that its function has `loaded`."""
     hashes = {role: _hashes(source, folder) for role, source in candidate.sources().items()}
     for role, file in model_files(candidate.policy, folder).items():
         hashes[role] = [content_hash(local(file))]
+    if loaded:
+        hashes["imports"] = [file.sha256 for file in loaded]
     return version_of(candidate, hashes)
 
 

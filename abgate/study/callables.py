@@ -2,8 +2,10 @@
 
 import importlib.util
 import sys
+import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,6 +15,11 @@ from evaluation.settings import DataError
 
 # Plug-ins that were given as objects, by the names that stand for them.
 _REGISTERED: dict[str, list[object]] = {}
+_LIBRARIES = [
+    Path(sysconfig.get_path("stdlib")),
+    *(Path(__file__).parents[2] / package for package in ("abgate", *OUR_PACKAGES)),
+]
+_PATH_STATS = SourceFileLoader.path_stats
 
 
 @contextmanager
@@ -76,6 +83,7 @@ def _module(target: str, folder: Path) -> Iterator[ModuleType]:
     file = module_file(target, folder)
     before = set(sys.modules)
     sys.path.insert(0, str(folder))
+    SourceFileLoader.path_stats = _stats_of_libraries  # type: ignore[method-assign,assignment]
     try:
         spec = importlib.util.spec_from_file_location(name, file)
         if spec is None or spec.loader is None:
@@ -85,20 +93,26 @@ def _module(target: str, folder: Path) -> Iterator[ModuleType]:
         spec.loader.exec_module(module)
         yield module
     finally:
+        SourceFileLoader.path_stats = _PATH_STATS  # type: ignore[method-assign]
         sys.path.remove(str(folder))
-        # Another study may have its own module of the same name.
-        for added in local_modules(folder, before):
-            del sys.modules[added]
+        # It may be edited, and another study may have its own module of the same name.
+        for added in set(sys.modules) - before:
+            origin = getattr(sys.modules[added], "__file__", None)
+            if origin and Path(origin).is_relative_to(folder) and not is_library(Path(origin)):
+                del sys.modules[added]
 
 
-def local_modules(folder: Path, before: set[str]) -> dict[str, Path]:
-    """Return the files of the modules in `folder` that were imported since those `before`."""
-    origins = {
-        name: Path(getattr(sys.modules[name], "__file__", None) or "/")
-        for name in set(sys.modules) - before
-    }
-    return {
-        name: origin
-        for name, origin in origins.items()
-        if origin.is_relative_to(folder / name.partition(".")[0]) or origin.parent == folder
-    }
+def is_library(file: Path) -> bool:
+    """Whether a file belongs to Python or to an installed package."""
+    installed = {"site-packages", "dist-packages"} & set(file.parts)
+    return bool(installed) or any(map(file.is_relative_to, _LIBRARIES))
+
+
+def _stats_of_libraries(loader: SourceFileLoader, path: str) -> object:
+    """Deny Python the size and time of a user's module, so that it compiles the source.
+
+    It trusts cached bytecode if those two match, which they can after an edit.
+    """
+    if not is_library(Path(path)):
+        raise OSError
+    return _PATH_STATS(loader, path)

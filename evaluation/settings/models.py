@@ -62,8 +62,6 @@ class Candidate(Model):
     def check(self) -> None:
         if not (self.policy or self.recommendations or self.retrieved):
             raise ValueError("A candidate needs a `policy`, `recommendations` or `retrieved`.")
-        if not self.version and any(source.query for source in self.sources().values()):
-            raise ValueError("A candidate that comes from a query needs a `version`.")
 
 
 class Setup(Section):

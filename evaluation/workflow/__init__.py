@@ -23,7 +23,7 @@ from evaluation.ope.weighing import Question
 from evaluation.policies.spec import training_end
 from evaluation.ranking.builtins import TITLES
 from evaluation.stats.intervals import Sums
-from evaluation.stats.minhash import MinHashSketch, minhash_sketch
+from evaluation.stats.minhash import MinHashSketch, column_checksums, minhash_sketch, sample_of
 from evaluation.stats.planning import plan_test, rounded_up, size_to_settle
 from evaluation.stats.significance import adjusted
 from evaluation.stats.versus import paired_lift

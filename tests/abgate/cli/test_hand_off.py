@@ -60,6 +60,30 @@ def test_the_output_folder_has_this_run_s_files_or_none(work, capsys):
     assert "Did you mean 'old'" in capsys.readouterr().err and not list(out.iterdir())
 
 
+@pytest.mark.parametrize("study", ["study.yaml", "mistyped.yaml"])
+def test_the_user_s_own_files_are_neither_removed_nor_replaced(work, capsys, study):
+    work.study()
+    theirs = [work.folder / name for name in ("summary.md", "launch-2026-plan.json")]
+    for file in theirs:
+        file.write_text("mine")
+    assert main(["evaluate", str(work.folder / study), "--output", str(work.folder)]) == 2
+    assert "has summary.md, which abgate did not write" in capsys.readouterr().err
+    assert [file.read_text() for file in theirs] == ["mine", "mine"]
+
+
+def test_only_an_earlier_run_s_unchanged_files_are_removed(work):
+    run, hand_off = recorded_run(study := work.study()), HandOff(out := work.folder / "out")
+    launch(run, 0)
+    hand_off.prepare(study)
+    hand_off.deliver(run.decision.read(), run.folder.glob("launch-*.json"))
+    assert (out / "launch-1.json").exists()
+    for name in ("launch-2.json", "summary.md"):
+        (out / name).write_text("mine")
+    with pytest.raises(abgate.DataError, match="changed since"):
+        hand_off.prepare(study)
+    assert {file.name for file in out.iterdir()} == {"launch-2.json", "summary.md"}
+
+
 @pytest.mark.slow
 def test_each_candidate_is_a_run_in_mlflow(work, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{work.folder}/mlflow.db")

@@ -9,9 +9,9 @@ from sqlalchemy.exc import DBAPIError
 
 import abgate
 from abgate.ledger import schema
-from abgate.ledger.clearance import check_clearance
 from abgate.ledger.database import transaction
 from abgate.ledger.decisions import find_records
+from abgate.pipeline.clearance import check_clearance
 from abgate.pipeline.record import record
 from tests import shop
 from tests.pipeline import recorded_run

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from abgate import DataError
-from abgate.ledger.clearance import check_clearance
 from abgate.pages import history
 from abgate.pipeline.alert import alert_decision, alert_failure
 from abgate.pipeline.broken import alert_broken
+from abgate.pipeline.clearance import check_clearance
 from abgate.pipeline.launch import launch
 from abgate.pipeline.review import Answer, open_review, record_answer, status_of
 from abgate.pipeline.tracking import last_failure, step

@@ -8,8 +8,6 @@ import pytest
 from scipy.special import softmax
 
 import abgate
-from abgate.sources.versions import present_version
-from abgate.study.load import load_study
 from tests import shop
 
 pytestmark = pytest.mark.slow
@@ -43,21 +41,6 @@ def test_a_function_equals_its_table_on_rows_after_training(work):
     assert "model" not in sys.modules
     assert candidate["coverage"]["rows"] == (log.timestamp > "2026-03-03").sum()
     assert candidate["lift"] == pytest.approx(work.judge(log[log.timestamp > "2026-03-03"])["lift"])
-
-
-def test_a_function_s_version_follows_its_code_and_artifact_and_not_the_log(work):
-    def version():
-        return present_version(load_study(study).candidates["new"], work.folder)
-
-    study = model_study(work, log=shop.log(seed=1))
-    first = abgate.evaluate(study).candidates["new"].version
-    model_study(work)
-    assert version() == first
-    versions = {first}
-    for file in ("model.py", "shares.txt"):
-        (work.folder / file).write_text("changed")
-        versions.add(version())
-    assert len(versions) == 3
 
 
 @pytest.mark.parametrize(

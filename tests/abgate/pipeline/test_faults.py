@@ -13,8 +13,8 @@ import pytest
 
 import abgate
 from abgate.cli import main
-from abgate.ledger.clearance import check_clearance
 from abgate.ledger.decisions import find_records
+from abgate.pipeline.clearance import check_clearance
 from abgate.sources import store
 from tests import shop
 from tests.fixtures import ROOT

@@ -1,14 +1,20 @@
 """No model ends the process or writes into --json, and no error is a traceback or a secret."""
 
 import json
+import os
 import sqlite3
+import stat
+import subprocess
+import sys
+from contextlib import suppress
 
+import psutil
 import pytest
+from tenacity import Retrying, retry_if_not_result, stop_after_delay, wait_fixed
 
 import abgate
 from abgate.airflow.embedded import _is_whole
 from abgate.cli import main
-from abgate.ledger.clearance import check_clearance
 from abgate.ledger.database import transaction
 from tests import shop
 from tests.fixtures import free_port
@@ -16,12 +22,14 @@ from tests.pipeline import recorded_run
 
 LOG = shop.log(3000)
 ONLY_IPS = {"estimators": []}
+MODEL = {"callable": "model:policy"}
+PAUSE = wait_fixed(0.1)
 ANSWER = "return requests.assign(item_id=3)"
 
 
 def model_study(work, body, **sections):
     (work.folder / "model.py").write_text(f"import os, sys\ndef policy(requests):\n    {body}\n")
-    return work.study(LOG, {"callable": "model:policy"}, **{"ope": ONLY_IPS, **sections})
+    return work.study(LOG, MODEL, **{"ope": ONLY_IPS, **sections})
 
 
 def stops(capfd, *arguments, code=2):
@@ -68,12 +76,82 @@ def test_a_plugin_that_exits_is_an_error(work, code):
         work.judge(LOG, ope={"estimators": ["ours:Mean"]})
 
 
-def test_a_change_to_what_a_model_imports_ends_its_clearance(work):
-    (work.folder / "choices.py").write_text("BEST = 3")
-    recorded_run(model_study(work, "import choices; return requests.assign(item_id=choices.BEST)"))
-    assert check_clearance("shop", "new").cleared
-    (work.folder / "choices.py").write_text("BEST = 0")
-    assert "imports choices.py, which changed" in check_clearance("shop", "new").reason
+SLOW = """
+import os, pathlib, subprocess, sys, time
+def policy(requests):
+    worker = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+    pathlib.Path(os.environ["PIDS"]).write_text(f"{os.getpid()} {worker.pid}")
+    time.sleep(60)
+"""
+
+
+def eventually(condition, seconds):
+    return Retrying(retry=retry_if_not_result(bool), stop=stop_after_delay(seconds), wait=PAUSE)(
+        condition
+    )
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("caller", ["evaluate", "run", "a script"])
+def test_sigterm_ends_a_model_and_leaves_no_partial_file(work, home, tmp_path, caller):
+    (work.folder / "model.py").write_text(SLOW)
+    study, pids, temporary = work.study(LOG, MODEL), tmp_path / "pids", tmp_path / "tmp"
+    temporary.mkdir()
+    script = ["-c", "import abgate, sys; abgate.evaluate(sys.argv[1])"]
+    command = [sys.executable, *(script if caller == "a script" else ["-m", "abgate", caller])]
+    settings = os.environ | {"PIDS": str(pids), "TMPDIR": str(temporary)}
+    with subprocess.Popen([*command, study], env=settings) as process:
+        written = eventually(lambda: pids.exists() and pids.read_text(), 200)
+        models = [psutil.Process(int(each)) for each in written.split()]
+        assert list(home.rglob("*.partial"))
+        process.terminate()
+    eventually(lambda: all(map(has_ended, models)), 10)
+    assert not list(home.rglob("*.partial"))
+    if caller != "a script":
+        assert process.returncode == 143 and not list(temporary.iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_a_closed_pipe_changes_neither_the_work_nor_the_exit_code(work, form):
+    reading, writing = os.pipe()
+    os.close(reading)
+    study, out = work.study(LOG, shop.WORSE, ope=ONLY_IPS), work.folder / "out"
+    command = [sys.executable, "-m", "abgate", "evaluate", study, "--output", out, *form]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert done.returncode == 3 and (out / "summary.md").exists()
+    assert done.stderr.strip() in ("", "Nothing was recorded: `abgate run` does that.")
+
+
+def modes(folder):
+    return {stat.S_IMODE(each.stat().st_mode) for each in folder.rglob("*")}
+
+
+@pytest.mark.parametrize(
+    ("given", "of_home", "inside"),
+    [
+        (None, 0o700, {0o700, 0o600}),
+        (0o755, 0o755, {0o700, 0o600}),
+        (0o2770, 0o2770, {0o2770, 0o660}),
+    ],
+    ids=["new", "made by the user", "shared"],
+)
+def test_the_home_is_private_unless_it_is_shared(work, monkeypatch, given, of_home, inside):
+    work.folder.chmod(0o2775)
+    monkeypatch.setenv("ABGATE_HOME", str(folder := work.folder / "state"))
+    if given:
+        folder.mkdir()
+        folder.chmod(given)
+    abgate.evaluate(study := work.study(LOG, ope=ONLY_IPS))
+    recorded_run(study)
+    assert (stat.S_IMODE(folder.stat().st_mode), modes(folder)) == (of_home, inside)
 
 
 def test_escape_codes_in_a_ragged_row_are_shown_as_text(work, capfd):

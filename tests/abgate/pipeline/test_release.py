@@ -10,11 +10,11 @@ from aiosmtpd.smtp import AuthResult
 
 from abgate import DataError
 from abgate.ledger import outbox
-from abgate.ledger.clearance import check_clearance
 from abgate.notify import webhook as webhook_delivery
 from abgate.notify.delivery import deliver_waiting
 from abgate.notify.send import delivery_notes
 from abgate.pipeline.alert import alert_decision, alert_failure
+from abgate.pipeline.clearance import check_clearance
 from abgate.pipeline.launch import launch
 from abgate.pipeline.review import Answer, open_review, record_answer, status_of
 from tests import shop

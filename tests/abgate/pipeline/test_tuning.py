@@ -8,7 +8,7 @@ import pytest
 
 import abgate
 from abgate.cli import main
-from abgate.ledger.clearance import check_clearance
+from abgate.pipeline.clearance import check_clearance
 from abgate.pipeline.reproduce import differences
 from abgate.study.load import load_study
 from tests import shop

@@ -15,7 +15,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import abgate
-from abgate.ledger.clearance import check_clearance
+from abgate.pipeline.clearance import check_clearance
 from abgate.pipeline.run import Run
 from abgate.sources.snapshot import frozen_rows
 from abgate.sources.versions import present_version

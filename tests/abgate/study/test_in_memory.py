@@ -24,11 +24,12 @@ def test_frames_of_any_kind_beside_files(work, monkeypatch):
     candidates = {"new": {"policy": BETTER, "version": 1.5}, "7": {"policy": WORSE}}
     path = work.study({"path": LOG, "window": window}, candidates=candidates)
     candidates = {"new": candidates["new"], 7: {"policy": work.save("worse.csv", WORSE)}}
+    candidates = {name: shop.untrained(each) for name, each in candidates.items()}
     decision = abgate.evaluate(
         {"logs": {"path": pl.from_pandas(LOG), "window": window}, "candidates": candidates}
     )
     frame = decision.to_frame()
-    assert list(frame.index) == ["new", "7"] and decision.candidates["new"].version == "1.5"
+    assert list(frame.index) == ["new", "7"] and decision.candidates["new"].label == "1.5"
     assert frame.lower.to_dict() == approx(abgate.evaluate(path).to_frame().lower.to_dict())
     assert len(repr(decision).splitlines()) == 4 and str(decision) == repr(decision)
     assert len(decision.plot(Figure().subplots()).collections) == 2

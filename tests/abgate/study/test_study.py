@@ -73,7 +73,6 @@ def load(tmp_path):
         ),
         (VALID.replace("log.csv", "'s3://key:secret@bucket/log.csv'"), "credentials out of `path`"),
         (VALID.replace("log.csv", "{query: SELECT 1}"), "both `connection` and `query`"),
-        (VALID.replace("p.csv", "{connection: db, query: SELECT 1}"), "needs a `version`"),
     ],
     ids=lambda value: value[-30:],
 )

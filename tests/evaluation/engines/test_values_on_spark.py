@@ -1,8 +1,15 @@
 """The checks of ids, times, amounts and lists find the same on both engines."""
 
+from datetime import UTC, datetime
+
 import numpy as np
 import pandas as pd
+import pytest
 
+from abgate.pipeline.extract import extract
+from abgate.pipeline.run import Run
+from abgate.study.load import load_study
+from abgate.study.request import Request
 from tests import shop
 from tests.evaluation.engines.test_spark import light_spark, on_both, pytestmark, verdicts  # noqa: F401
 
@@ -53,3 +60,18 @@ def test_ratings_and_lists(work):
     )
     expected = {"padded_scores", "users_served", "nothing_relevant", "scored_pairs", "one_model"}
     assert failed(spark) == expected and verdicts(spark) == ["blocked", "blocked"]
+
+
+def fingerprint(path):
+    study, now = load_study(path), datetime.now(UTC)
+    request = Request(id="run", study_path=path, study=study, candidates=["new"], as_of=now)
+    extract(run := Run(path.parent / study.engine), request)
+    return run.snapshot.fingerprints[0]
+
+
+@pytest.mark.parametrize("policy", [{"column": "p_new"}, {"callable": "model:policy"}], ids=str)
+def test_a_column_and_a_function_have_the_same_fingerprint(work, policy):
+    (work.folder / "model.py").write_text("def policy(r): return r.assign(item_id=3)")
+    log = shop.log(1500).assign(p_new=lambda rows: shop.BETTER[rows.item_id])
+    duck, spark = (fingerprint(work.study(log, policy, engine=e)) for e in ("duckdb", "spark"))
+    assert len(duck.answers) > 200 and spark.answers == pytest.approx(duck.answers)
