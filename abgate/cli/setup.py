@@ -38,8 +38,7 @@ def init(logs: str, output: Path, **reading: str | None) -> None:
         if not reading.get(key):
             print(f"It seems to need `{key}: {json.dumps(value)}`.")
     for ours, theirs in starter.guesses.items():
-        lacking = "NOT FOUND, and required" if ours in starter.required else "none"
-        print(f"{ours:<11} {lacking if theirs is None else repr(theirs)}")
+        print(f"{ours:<11} {starter.lacking(ours) if theirs is None else repr(theirs)}")
     shape = starter.shape
     if shape.arms:
         print(f"{shape.arms!r} tells the arms apart: {shape.explores:.1%} of the rows explore.")

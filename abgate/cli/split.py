@@ -41,6 +41,7 @@ def write_split(path: Path, folder: Path) -> list[str]:
             names,
             source.columns,
             where=source.where,
+            time_format=source.time_format,
         )
         training_rows, held_out_users, summary = training_queries(table, source.split)
         _write(engine, training_rows, training)

@@ -23,25 +23,27 @@ from evaluation.workflow import (
     COMMON_NAMES,
     Shape,
     TableInput,
-    as_ratings,
     guess_columns,
     survey_log,
     survey_ratings,
 )
 
 _LANDMARKS = [*COMMON_NAMES["item_id"].split(), "items", "item_ids"]
+_MOST_SURVEYED = 60
 
 
 @dataclass
 class Starter:
     """What was guessed about a table, for the template of a first study.
 
-    `settings` say how the table is read. `others` are the headers that have no use yet.
+    `settings` say how the table is read. `options` are the headers that a column which was not
+    found could be. `others` are the headers that have no use yet.
     """
 
     settings: Settings
     guesses: dict[str, str | None]
-    is_ratings: bool = False
+    options: dict[str, list[str]]
+    is_ratings: bool
     others: list[str] = field(default_factory=list)
     shape: Shape = field(default_factory=Shape)
     relevant_from: float | None = None
@@ -51,9 +53,13 @@ class Starter:
     def found(self) -> dict[str, str]:
         return {ours: theirs for ours, theirs in self.guesses.items() if theirs}
 
-    @property
-    def required(self) -> tuple[str, ...]:
-        return (RATINGS if self.is_ratings else LOGS).required
+    def lacking(self, ours: str) -> str:
+        """What to say of a column that was not found."""
+        is_required = ours in (RATINGS if self.is_ratings else LOGS).required
+        options = " or ".join(map(_quoted, self.options.get(ours, ())))
+        return ("NOT FOUND, and required." if is_required else "Optional.") + (
+            f" Is it {options}?" if options else ""
+        )
 
 
 def write_starter(logs: str, study: Path, **reading: str | None) -> Starter:
@@ -68,13 +74,16 @@ def write_starter(logs: str, study: Path, **reading: str | None) -> Starter:
         starter.others = [
             h for h in stored.types if h not in (*starter.found.values(), LABEL_STATE)
         ]
-        others = {f"other {number}": header for number, header in enumerate(starter.others)}
+        others = {
+            f"other {number}": header
+            for number, header in enumerate(starter.others[:_MOST_SURVEYED])
+        }
         names = [file.name for file in files]
         given = TableInput(engine, lambda: stored, logs, names, starter.found | others)
-        if starter.is_ratings:
+        if starter.is_ratings and starter.guesses["item_id"]:
             known = replace(given, columns=starter.found)
             starter.relevant_from, starter.split = survey_ratings(known)
-        else:
+        elif not starter.is_ratings:
             starter.shape = survey_log(given, others, Validation().min_ess)
     if starter.shape.uniform_over:
         write_atomically(policy, _uniform_policy(starter.shape.uniform_over))
@@ -113,14 +122,11 @@ def _recognise(engine: DuckEngine, path: str, given: Settings) -> tuple[Starter,
     files = freeze(settings, "", [])
     if fields := nested_fields(sample(files)):
         files = freeze(settings, "", fields)
-    stored = frozen_rows(engine, files)
-    guesses = guess_columns(engine, stored)
-    ratings = as_ratings(guesses, stored)
-    starter = Starter(settings, ratings or guesses, is_ratings=bool(ratings))
+    starter = Starter(settings, *guess_columns(engine, frozen_rows(engine, files)))
     if lists := guess_lists(sample(files), starter.found):
         starter.settings |= lists
         mapped = starter.settings | {"columns": starter.found}
-        files = freeze(mapped, "ratings" if ratings else "logs", fields)
+        files = freeze(mapped, "ratings" if starter.is_ratings else "logs", fields)
     return starter, files
 
 

@@ -137,6 +137,7 @@ class Inputs:
             keys=source.keys,
             segments=logs.segments if logs else (),
             where=source.where,
+            time_format=source.time_format,
         )
 
     def _lists(self, owner: str, model: Model) -> ListsInput:

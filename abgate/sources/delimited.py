@@ -24,8 +24,10 @@ from evaluation.errors import DataError
 from evaluation.settings import plain
 
 HEADER_WITHIN_LINES = 50
-_SEPARATORS = ",\t;|"
+# The last is Hive's.
+_SEPARATORS = ",\t;|\x01"
 _UNIT_SEPARATOR = "\x1f"
+_BACKSLASHED = re.compile(r'"(?:[^"\\]|\\.)*+"', re.DOTALL)
 _LINE_END = r"\r\n|\r|\n"
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
@@ -52,7 +54,12 @@ def delimited_to_parquet(file: RawFile, target: Path) -> Lines:
             f'{file.title} has :: between its values. Set `separator: "::"` beside its `path`.'
         )
     if len(layout.separator.encode()) > 1:
-        return _write_with_long_separator(file, layout, target)
+        # Arrow takes only one byte.
+        texts = (text.replace(layout.separator, _UNIT_SEPARATOR) for text in file.blocks())
+        return _write_copy(file, texts, replace(layout, separator=_UNIT_SEPARATOR), target)
+    if layout.quoted and _has_backslashed_quotes(file, layout.separator):
+        texts = (_BACKSLASHED.sub(_doubled_quotes, text) for text in file.blocks())
+        return _write_copy(file, texts, layout, target)
     try:
         return _write(file, layout, target)
     except _Misfit:
@@ -111,14 +118,22 @@ def _write(file: RawFile, layout: Layout, target: Path) -> Lines:
     return lines
 
 
-def _write_with_long_separator(file: RawFile, layout: Layout, target: Path) -> Lines:
-    """Convert a copy that has a one-byte separator, since Arrow takes no other."""
+def _write_copy(file: RawFile, texts: Iterator[str], layout: Layout, target: Path) -> Lines:
+    """Convert the file as `texts` rewrite it."""
     with scratch_file(target.parent) as copy:
         with copy.open("w", encoding="utf-8") as out:
-            out.writelines(
-                text.replace(layout.separator, _UNIT_SEPARATOR) for text in file.blocks()
-            )
-        return _write(file.as_text(copy), replace(layout, separator=_UNIT_SEPARATOR), target)
+            out.writelines(texts)
+        return _write(file.as_text(copy), layout, target)
+
+
+def _has_backslashed_quotes(file: RawFile, separator: str) -> bool:
+    """Whether quotes are escaped as Spark does. The standard has no such quote within a value."""
+    escaped = re.compile(rf'[^\\]\\"[^"\n{re.escape(separator)}]')
+    return any("\\" in text and escaped.search(text) for text in file.blocks())
+
+
+def _doubled_quotes(value: re.Match[str]) -> str:
+    return re.sub(r'\\(["\\])', lambda found: found[1].replace('"', '""'), value[0])
 
 
 def _batches(file: RawFile, layout: Layout, schema: Any, lines: Lines) -> Iterator[Any]:

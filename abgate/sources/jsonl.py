@@ -1,5 +1,6 @@
-"""Converts JSON lines to Parquet. A nested value stays JSON text, for `reshape` to look into."""
+"""Converts JSON objects to Parquet. A nested value stays JSON text, for `reshape` to look into."""
 
+import shutil
 from pathlib import Path
 
 import duckdb
@@ -26,9 +27,25 @@ def json_lines_to_parquet(file: RawFile, target: Path) -> Lines:
     return Lines({LineKind.DATA: pq.read_metadata(target).num_rows, LineKind.BLANK: blank})
 
 
-def objects_to_parquet(text: Path, title: str, target: Path) -> None:
-    """Write an uncompressed UTF-8 file of JSON lines to `target`, with a column for each key."""
-    source = f"{sql.path(text)}, format = 'newline_delimited', hive_partitioning = false"
+def json_array_to_parquet(file: RawFile, target: Path) -> Lines:
+    """Write an array's objects to `target`. It may be one line of any length."""
+    with scratch_file(target.parent) as text:
+        with file.text() as stream, text.open("w", encoding="utf-8") as copy:
+            shutil.copyfileobj(stream, copy)
+        objects_to_parquet(text, file.title, target, "array")
+    return Lines()
+
+
+def is_json_array(file: RawFile) -> bool:
+    with file.text() as stream:
+        return stream.read(4096).lstrip().startswith("[")
+
+
+def objects_to_parquet(
+    text: Path, title: str, target: Path, layout: str = "newline_delimited"
+) -> None:
+    """Write an uncompressed UTF-8 file of JSON objects to `target`, with a column for each key."""
+    source = f"{sql.path(text)}, format = '{layout}', hive_partitioning = false"
     try:
         with DuckEngine() as engine:
             keys = engine.rows(
@@ -42,4 +59,7 @@ def objects_to_parquet(text: Path, title: str, target: Path) -> None:
             engine.write_parquet(rows, target)
     except (duckdb.InvalidInputException, duckdb.ParserException, UnicodeError) as error:
         cause = str(error).splitlines()[0].replace(str(text), title)
-        raise DataError(f"{title} must have one JSON object on each line. {cause[:300]}") from None
+        wanted = (
+            "one array of JSON objects" if layout == "array" else "one JSON object on each line"
+        )
+        raise DataError(f"{title} must have {wanted}. {cause[:300]}") from None

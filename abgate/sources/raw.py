@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -16,6 +17,7 @@ from evaluation.errors import DataError
 from evaluation.settings import Source, plain
 
 MAX_LINE = 16_000_000
+MAX_COLUMNS = 2000
 _BLOCK = 1 << 20
 _ZEROED = "\0" * 8
 
@@ -61,22 +63,28 @@ class RawFile:
 
     def blocks(self) -> Iterator[str]:
         """Decode the file into blocks of whole lines, each of which ends with a line feed."""
+        with self.text() as stream:
+            while block := stream.read(_BLOCK):
+                rest = "" if block.endswith("\n") else stream.readline(MAX_LINE)
+                if len(block.rpartition("\n")[2]) + len(rest) >= MAX_LINE:
+                    raise DataError(f"{self.title} has a line of over 16 MB.")
+                if _ZEROED in (block := block + rest):
+                    raise DataError(
+                        f"{self.title} has a run of zero bytes: it is damaged, or is no text. "
+                        "Export it again, or set its `format` or `encoding`."
+                    )
+                # UTF-16 has a zero byte beside every Latin letter.
+                if block.count("\0", 0, 100) > 10:
+                    raise UnicodeError
+                yield block if block.endswith("\n") else block + "\n"
+
+    @contextmanager
+    def text(self) -> Iterator[io.TextIOWrapper]:
+        """Open the file as text, without any byte order mark."""
+        encoding = "utf-8-sig" if self.source.encoding == "utf-8" else self.source.encoding
         try:
-            with io.TextIOWrapper(self.open(), encoding=self.source.encoding) as stream:
-                start = stream.read(1).removeprefix("\ufeff")
-                while block := start + stream.read(_BLOCK):
-                    start, rest = "", "" if block.endswith("\n") else stream.readline(MAX_LINE)
-                    if len(block.rpartition("\n")[2]) + len(rest) >= MAX_LINE:
-                        raise DataError(f"{self.title} has a line of over 16 MB.")
-                    if _ZEROED in (block := block + rest):
-                        raise DataError(
-                            f"{self.title} has a run of zero bytes: it is damaged, or is no text. "
-                            "Export it again, or set its `format` or `encoding`."
-                        )
-                    # UTF-16 has a zero byte beside every Latin letter.
-                    if block.count("\0", 0, 100) > 10:
-                        raise UnicodeError
-                    yield block if block.endswith("\n") else block + "\n"
+            with io.TextIOWrapper(self.open(), encoding=encoding) as stream:
+                yield stream
         except UnicodeError:
             raise DataError(
                 f"{self.title} is not {self.source.encoding} text. Save it as UTF-8, or set "
@@ -98,6 +106,7 @@ class RawFile:
 
 def column_names(header: list[str], title: str) -> list[str]:
     """Trim a header's cells and name the empty ones. Repeated names are refused."""
+    refuse_too_wide(len(header), title)
     names = [cell.strip() or f"unnamed {n}" for n, cell in enumerate(header or [""], start=1)]
     if "\0" in "".join(names):
         raise DataError(f"{title} has a zero byte in a column's name. Check its `encoding`.")
@@ -108,6 +117,14 @@ def column_names(header: list[str], title: str) -> list[str]:
                 "is no header, name the columns in order with `names` beside its `path`."
             )
     return names
+
+
+def refuse_too_wide(columns: int, title: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise DataError(
+            f"{title} has {columns:,} columns, and a table may have {MAX_COLUMNS:,}. Export only "
+            "those that the study uses."
+        )
 
 
 def find_header(name: str, headers: Iterable[str]) -> str | None:

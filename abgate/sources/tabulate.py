@@ -13,15 +13,16 @@ from abgate.files import scratch_file
 from abgate.sources import store
 from abgate.sources.dsjson import looks_like_dsjson
 from abgate.sources.frozen import SKIPPED, FrozenFile
+from abgate.sources.jsonl import is_json_array
 from abgate.sources.list_cells import refuse_unexploded
-from abgate.sources.raw import Lines, RawFile, TableKind
+from abgate.sources.raw import Lines, RawFile, TableKind, refuse_too_wide
 from abgate.sources.reshape import needs_reshaping, reshape
 from abgate.study.formats import FORMATS
 from evaluation.errors import DataError
 from evaluation.settings import READING
 
 # Raise it when conversion changes, so that Parquet from an older reading is not reused.
-_READER_VERSION = 2
+_READER_VERSION = 3
 
 
 def tabulate(frozen: FrozenFile, file: RawFile, format_name: str, kind: TableKind) -> FrozenFile:
@@ -37,6 +38,8 @@ def tabulate(frozen: FrozenFile, file: RawFile, format_name: str, kind: TableKin
 
 
 def _tabulated(frozen: FrozenFile, file: RawFile, format_name: str, kind: TableKind) -> FrozenFile:
+    if format_name == "json" and not is_json_array(file):
+        format_name = "jsonl"
     # Personalizer names its logs .json, and as plain JSON their cost would pass for a reward.
     if format_name == "jsonl" and not file.source.format and looks_like_dsjson(file):
         format_name = "dsjson"
@@ -93,11 +96,14 @@ def _read_every_page(file: RawFile) -> None:
         with pq.ParquetFile(
             file.path, page_checksum_verification=True, pre_buffer=False
         ) as parquet:
+            refuse_too_wide(len(parquet.schema_arrow), file.title)
             rows = sum(map(len, parquet.iter_batches(65_536, use_threads=False)))
             if rows != parquet.metadata.num_rows:
                 raise OSError(f"it has {rows:,} of its {parquet.metadata.num_rows:,} rows")
             if not parquet.schema_arrow.names:
                 raise OSError("it has no columns")
+    except DataError:
+        raise
     except (pa.ArrowException, OSError, ValueError) as error:
         cause = " ".join(str(error).replace(str(file.path), file.title).split())
         raise DataError(f"{file.title} is not a whole Parquet file: {cause[:300]}") from None

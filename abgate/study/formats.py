@@ -11,7 +11,7 @@ class Format:
     `converter` names a function (file, target) that writes Parquet and accounts for each line.
     It is imported only when it is needed. Parquet has none.
     `policy_converter` is for a log that also holds the policy that made it. A format that
-    `has_header` may lack it, and take `names`.
+    `has_header` may lack it, and take `names`. The lines of one that `is_text` are counted.
     """
 
     converter: str | None = None
@@ -25,6 +25,7 @@ FORMATS: Mapping[str, Format] = {
     "csv": Format(_DELIMITED, has_header=True),
     "tsv": Format(_DELIMITED, has_header=True),
     "jsonl": Format("abgate.sources.jsonl:json_lines_to_parquet"),
+    "json": Format("abgate.sources.jsonl:json_array_to_parquet", is_text=False),
     "parquet": Format(is_text=False),
     "xlsx": Format("abgate.sources.xlsx:xlsx_to_parquet", is_text=False, has_header=True),
     "dsjson": Format(

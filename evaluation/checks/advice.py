@@ -4,13 +4,17 @@ import json
 import re
 from difflib import get_close_matches
 
+from evaluation.data.casts import as_number
 from evaluation.data.tables import Table
+from evaluation.data.times import readings_of
 from evaluation.engines import sql
 
 NAME_THE_COLUMNS = (
     "If the file has no header, name its columns in order beside its `path`, as in "
     "`names: [user_id, item_id, rating, timestamp]`, and do not map them in `columns`."
 )
+INVERT = "1 / propensity, write 1 over it as the column `propensity`."
+_INVERSE = re.compile("(?i)propensit|pscore|prob|inv|ip[sw]|importance")
 _VW_LINE = re.compile(r"shared\b.*|(ccb|slates) shared\b.*|[^\s:]+:[^\s:]+:[\d.]+( \S*)?")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
@@ -32,6 +36,37 @@ def likely_columns(table: Table) -> tuple[str, ...]:
         f"{header!r} may be your {ours}: set `columns: {{{ours}: {header}}}`"
         for ours, wanted in table.missing.items()
         for header in get_close_matches(wanted, table.ignored, n=1)
+        if not (ours == "propensity" and _is_inverse(table, header))
+    )
+
+
+def fix_for_inverse(table: Table) -> str | None:
+    """Say to invert a column that is named like the propensity, but holds its inverse."""
+    for header in table.ignored:
+        if _INVERSE.search(header) and _is_inverse(table, header):
+            return f"{header!r} is never below 1. If it is {INVERT}"
+    return None
+
+
+def _is_inverse(table: Table, header: str) -> bool:
+    if not (table.origin and header in table.headers):
+        return False
+    stored = table.origin.stored
+    number = as_number(sql.identifier(header), stored.types[header], decimal_comma=False)
+    view = stored.select(f"{number} AS number")
+    return bool(table.engine.value(f"SELECT min(number) >= 1 AND max(number) > 1 FROM {view}"))
+
+
+def fix_for_times(table: Table) -> str | None:
+    """Name the formats to choose from, if an unread time has several."""
+    written = sql.as_written("timestamp")
+    value = table.engine.value(f"SELECT max({written}) FROM {table.view} WHERE timestamp IS NULL")
+    if not (value and (formats := readings_of(value))):
+        return None
+    options = " or ".join(f'`time_format: "{each}"`' for each in formats)
+    return (
+        f"The column does not show in which order {value[:60]!r} has its day, month and year. "
+        f"Beside the table's `path`, set {options}. Or write times in ISO 8601."
     )
 
 
@@ -85,15 +120,17 @@ def _nested_fields(table: Table) -> list[str]:
     return [path for path in paths if path not in headers]
 
 
-def paths_in(value: object, path: str) -> list[str]:
+def paths_in(value: object, path: str, depth: int = 5) -> list[str]:
     """The path of each field in a value, which may be JSON text. Arrays are looked through."""
     if isinstance(value, str) and value.startswith(("{", "[")):
         try:
             value = json.loads(value)
         except (ValueError, RecursionError):
             return [path]
-    if isinstance(value, list) and value:
-        return paths_in(value[0], path)
-    if isinstance(value, dict):
-        return [each for key, inner in value.items() for each in paths_in(inner, f"{path}.{key}")]
+    if isinstance(value, list) and value and depth:
+        return paths_in(value[0], path, depth - 1)
+    if isinstance(value, dict) and depth:
+        return [
+            p for key, inner in value.items() for p in paths_in(inner, f"{path}.{key}", depth - 1)
+        ]
     return [path]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from evaluation.checks.advice import INVERT
 from evaluation.checks.arrival import profile_arrival
 from evaluation.checks.calibration import propensity_calibration
 from evaluation.checks.check import NEITHER, Bounds, Check, Fault
@@ -102,9 +103,9 @@ def _propensity_range(logs: Table) -> list[Observation]:
     profile = list(bad_propensities(logs, ["propensity"]))
     if usable(profile):
         return profile
-    negative, percent, zero = logs.engine.row(
+    negative, percent, zero, inverse = logs.engine.row(
         "SELECT bool_or(propensity < 0), bool_or(propensity > 1 AND propensity <= 100), "
-        f"bool_or(propensity = 0) FROM {logs.view}"
+        f"bool_or(propensity = 0), bool_and(propensity >= 1) FROM {logs.view}"
     )
     hints = [
         (negative, "Is the column a log-probability?"),
@@ -112,7 +113,8 @@ def _propensity_range(logs: Table) -> list[Observation]:
         (zero, "An item that was shown had a chance above 0: was it rounded?"),
     ]
     statement = " ".join([profile[0].statement, *(hint for applies, hint in hints if applies)])
-    return [replace(profile[0], statement=statement)]
+    fix = f"If it is a percentage, divide it by 100. If it is {INVERT}" if inverse else None
+    return [replace(profile[0], statement=statement, fix=fix)]
 
 
 def _duplicate_rows(logs: Table) -> Observation:

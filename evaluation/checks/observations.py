@@ -1,10 +1,16 @@
 """The result of a check, and the checks that apply to every kind of table."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evaluation.checks.advice import fix_for_missing_columns, likely_columns
+from evaluation.checks.advice import (
+    fix_for_inverse,
+    fix_for_missing_columns,
+    fix_for_times,
+    likely_columns,
+)
 from evaluation.checks.check import Bounds, Check, Fault, Thresholds, Withheld
 from evaluation.data.tables import Table
 from evaluation.engines import sql
@@ -12,7 +18,7 @@ from evaluation.engines.sql import ROW
 from evaluation.errors import DataError, Unavailable
 
 EXAMPLES = 5
-# Far above any real reward or score, and low enough for sums of squares to stay finite.
+# Far above any real reward, and low enough for sums of squares to stay finite.
 _LARGEST = 1e30
 # The usual advice, to write 0, would put such a row first in its list, or make up a rating.
 _NUMBER_FIXES = {
@@ -27,7 +33,10 @@ EXPLORE = (
     "Have production pick a random eligible item on a small share of requests, such as 5%, and "
     "log as `propensity` the probability that the item shown had in that position."
 )
-WRITE_TIMES = "Write times in ISO 8601, as in 2026-03-01T09:30:00+09:00, or as whole-number epochs"
+WRITE_TIMES = (
+    "Give their `time_format` beside the table's `path`, or write times in ISO 8601, as in "
+    "2026-03-01T09:30:00+09:00"
+)
 REQUIRED_COLUMNS = Fault(
     "required_columns", "Add the column, or map yours to it with `columns: {our_name: your_name}`."
 )
@@ -157,7 +166,11 @@ def shape(table: Table) -> Iterator[Observation]:
         if absent
         else f"{table.title} has the columns that it needs.",
         likely_columns(table),
-        fix=fix_for_missing_columns(table) if absent and not unlogged else None,
+        fix=fix_for_inverse(table)
+        if unlogged
+        else fix_for_missing_columns(table)
+        if absent
+        else None,
     )
     rows = table.count()
     statement = f"{table.title} has {counted(rows, 'row') if rows else 'no rows'} to use."
@@ -185,12 +198,16 @@ def offending(check: Check, table: Table, column: str, condition: str, problem: 
 
 def unreadable_times(check: Check, table: Table) -> Observation:
     problem = "is not a time such as 2026-01-31 09:30"
-    return offending(check, table, "timestamp", "timestamp IS NULL", problem)
+    seen = offending(check, table, "timestamp", "timestamp IS NULL", problem)
+    advice = fix_for_times(table) if seen.value else None
+    return replace(seen, fix=advice)
 
 
 def not_finite(column: str) -> str:
     """SQL that is true where the column is empty, infinite or absurdly large."""
-    return f"NOT coalesce(abs({sql.column(column)}) <= {_LARGEST}, false)"
+    # A score only ranks, so any size will do.
+    largest = sql.number(sys.float_info.max if column == "score" else _LARGEST)
+    return f"NOT coalesce(abs({sql.column(column)}) <= {largest}, false)"
 
 
 def not_a_propensity(column: str) -> str:

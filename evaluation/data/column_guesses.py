@@ -1,16 +1,19 @@
-"""Guesses which of a table's headers are the item, the reward, the propensity and so on."""
+"""Guesses from names and contents which columns are the item, the reward and so on."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from evaluation.data.casts import as_label, as_number
 from evaluation.data.schemas import plain
-from evaluation.data.times import as_time
+from evaluation.data.times import readings_of, times_in
 from evaluation.engines import sql
 from evaluation.engines.base import Engine, Stored
 
 # What teams call each column, the likeliest first.
 COMMON_NAMES = {
-    "item_id": "item product_id product sku article_id content_id movie_id action action_id arm",
+    "item_id": "item product_id product sku asin article_id content_id movie_id action action_id "
+    "arm",
     "reward": "click clicked is_click is_clicked converted conversion purchased label revenue",
     "propensity": "propensity_score pscore action_prob logging_probability probability prob p",
     "request_id": "request req_id event_id impression_id recommendation_id",
@@ -29,9 +32,12 @@ _WORDS = {
 }
 _FILLERS = (
     "id idx index no num number key uuid hash was is has did got flag shown served logged logging "
-    "display displayed recommended rec list in of action item"
+    "display displayed recommended rec list in of action item pseudo anonymous"
 )
 _RATING_NAMES = ("rating", "star", "relevance", "grade", "overall")
+_DATE_LIKE = re.compile(r"\d[-/.: ]\w+[-/.:, ]+\d|\d{8}T\d|\d,? \d{4}")
+_SAMPLE = 200
+_MOST_TESTED = 60
 
 
 def header_words(header: str) -> set[str]:
@@ -52,62 +58,106 @@ def _has_fields(header: str, stored: Stored) -> bool:
     return any(other.startswith(f"{header}.") for other in stored.types)
 
 
-def _by_spelling(headers: Sequence[str]) -> dict[str, str]:
-    """Index headers by their plain spellings, so that items.id and item_id:token match item_id."""
-    found: dict[str, str] = {}
-    for header in headers:
-        found.setdefault(plain(header), header)
-    for header in headers:
-        found.setdefault(plain(header.partition(":")[0]), header)
-    for parts in (2, 1):
-        for header in headers:
-            found.setdefault(plain("".join(_singular(header).split(".")[-parts:])), header)
-    return found
+class Guesses(NamedTuple):
+    """Our columns' headers. For one that could be any of several, `options` lists those."""
+
+    columns: dict[str, str | None]
+    options: dict[str, list[str]]
+    is_ratings: bool
 
 
-def as_ratings(guesses: Mapping[str, str | None], stored: Stored) -> dict[str, str | None] | None:
-    """Map the columns of a table of ratings, or return None if it has any that only a log has."""
-    by_plain = _by_spelling(list(stored.types))
-    rating = next((by_plain[name] for name in _RATING_NAMES if name in by_plain), None)
-    of_log = ("propensity",) if rating else ("propensity", "reward", "request_id", "position")
-    if any(guesses[ours] for ours in of_log) or not (guesses["user_id"] and guesses["item_id"]):
-        return None
-    found = {"user_id": guesses["user_id"], "item_id": guesses["item_id"], "rating": rating}
-    return found | ({"timestamp": guesses["timestamp"]} if guesses["timestamp"] else {})
+def _spellings(header: str) -> list[str]:
+    """A header's plain spellings, so that items.id and item_id:token match item_id."""
+    parts = _singular(header).split(".")
+    return [*map(plain, (header, header.partition(":")[0], "".join(parts[-2:]), parts[-1]))]
 
 
-def guess_columns(engine: Engine, stored: Stored) -> dict[str, str | None]:
+def _by_name(names: Sequence[str], headers: Sequence[str]) -> list[str]:
+    """The headers that have one of these names, the likeliest first."""
+    named = (
+        h for name in names for n in range(4) for h in headers if _spellings(h)[n] == plain(name)
+    )
+    return list(dict.fromkeys(named))
+
+
+def _by_words(words: str, headers: Sequence[str]) -> list[str]:
+    return [
+        header
+        for header in headers
+        if (own := _singular_words(header.rpartition(".")[2])) & set(words.split())
+        and own <= set(f"{words} {_FILLERS}".split())
+    ]
+
+
+def guess_columns(engine: Engine, stored: Stored) -> Guesses:
     """Map each of our columns to the header that seems to be it. No header serves twice."""
-    headers = [header for header in stored.types if not _has_fields(header, stored)]
-    by_plain = _by_spelling(headers)
-    guesses = {
-        ours: next((by_plain[n] for n in map(plain, [ours, *names.split()]) if n in by_plain), None)
-        for ours, names in COMMON_NAMES.items()
-    }
+    left = [header for header in stored.types if not _has_fields(header, stored)]
+    columns: dict[str, str | None] = dict.fromkeys(COMMON_NAMES)
+    options: dict[str, list[str]] = {}
+
+    def choose(ours: str, headers: Sequence[str], ranked: bool = False) -> None:
+        fitting = [header for header in headers if _could_be(ours, engine, stored, header)]
+        if len(fitting) > 1 and not ranked:
+            options[ours] = fitting
+        elif fitting:
+            columns[ours] = fitting[0]
+            left.remove(fitting[0])
+
+    for ours, names in COMMON_NAMES.items():
+        choose(ours, _by_name([ours, *names.split()], left), ranked=True)
     for ours, words in _WORDS.items():
-        left = [header for header in headers if header not in guesses.values()]
-        fitting = [
-            h
-            for h in left
-            if (own := _singular_words(h.rpartition(".")[2])) & set(words.split())
-            and own <= set(f"{words} {_FILLERS}".split())
-        ]
         # `arm` is an item to a bandit, but a bucket where the log has a better name for the item.
-        if fitting and (guesses[ours] is None or plain(guesses[ours] or "") == "arm"):
-            guesses[ours] = fitting[0]
-    if guesses["timestamp"] is None:
-        times = [
-            h for h in stored.types if h not in guesses.values() and _holds_times(engine, stored, h)
-        ]
-        guesses["timestamp"] = times[0] if len(times) == 1 else None
-    return guesses
+        if plain(columns[ours] or "arm") == "arm":
+            choose(ours, _by_words(words, left))
+    if columns["timestamp"] is None:
+        choose("timestamp", [h for h in left[:_MOST_TESTED] if _has_dates(engine, stored, h)])
+    choose("rating", _by_name(_RATING_NAMES, left), ranked=True)
+    rating = columns.pop("rating", None)
+    of_log = ("propensity",) if rating else ("propensity", "reward", "request_id", "position")
+    if columns["item_id"] is None:
+        options.setdefault("item_id", left[:12])
+    if any(columns[ours] or ours in options for ours in of_log) or not (
+        columns["user_id"] and (columns["item_id"] or rating)
+    ):
+        return Guesses(columns, options, is_ratings=False)
+    rated = {"user_id": columns["user_id"], "item_id": columns["item_id"], "rating": rating}
+    return Guesses(rated | {"timestamp": columns["timestamp"]}, options, is_ratings=True)
 
 
-def _holds_times(engine: Engine, stored: Stored, header: str) -> bool:
-    kind, cell = stored.types[header], sql.identifier(header)
-    if kind != "VARCHAR":
+def _could_be(ours: str, engine: Engine, stored: Stored, header: str) -> bool:
+    """Whether nothing in a column rules it out. A list has no number, and passes."""
+    cell, kind = sql.identifier(header), stored.types[header]
+    view = stored.select(
+        f"{as_label(cell, kind, is_id=True)}::VARCHAR AS label, "
+        f"{as_number(cell, kind, decimal_comma=False)} AS number"
+    )
+    filled, words, least, most = engine.row(f"""
+        SELECT count(label), bool_and(number IS NULL AND regexp_matches(label, '^[^0-9[]*$')),
+            min(number), max(number) FROM {view} WHERE label IS NOT NULL""")
+    if not filled or ours == "timestamp":
+        return bool(filled) and (
+            _has_dates(engine, stored, header) or _is_time(engine, stored, header)
+        )
+    if _has_dates(engine, stored, header) or (words and not ours.endswith("_id")):
+        return False
+    # 1 / propensity is often logged under much the same name.
+    return not (ours == "propensity" and least is not None and least >= 1 and most > 1)
+
+
+def _is_time(engine: Engine, stored: Stored, header: str) -> bool:
+    view = stored.select(f"{times_in(engine, stored, header)} AS time")
+    return bool(engine.value(f"SELECT count(time) FROM {view}"))
+
+
+def _has_dates(engine: Engine, stored: Stored, header: str) -> bool:
+    """Whether a column is written as dates. Numbers could be epochs, but are more often ids."""
+    if (kind := stored.types[header]) != "VARCHAR":
         return kind.startswith(("TIMESTAMP", "DATE"))
-    # Numbers could be epochs, but are more often ids.
-    is_time = f"TRY_CAST({cell} AS DOUBLE) IS NULL AND {as_time(cell, kind)} IS NOT NULL"
-    view = stored.select(f"{is_time} AS is_time")
-    return bool(engine.value(f"SELECT bool_and(is_time) FROM (FROM {view} LIMIT 1000)"))
+    view = stored.select(f"nullif({sql.identifier(header)}, '') AS cell")
+    first = f"FROM {view} WHERE cell IS NOT NULL LIMIT {_SAMPLE}"
+    return all(map(is_date, engine.row(f"SELECT min(cell), max(cell) FROM ({first})")))
+
+
+def is_date(cell: str | None) -> bool:
+    """Whether text is written as a date, in whichever order."""
+    return bool(cell and _DATE_LIKE.search(cell) and readings_of(cell))

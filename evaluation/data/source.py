@@ -13,7 +13,8 @@ from evaluation.sections import Line, Name, Section, rule
 FORMAT_SUFFIXES = {
     "csv": (".csv",),
     "tsv": (".tsv", ".tab"),
-    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "jsonl": (".jsonl", ".ndjson"),
+    "json": (".json",),
     "parquet": (".parquet", ".pq"),
     "xlsx": (".xlsx",),
     "dsjson": (".dsjson",),
@@ -83,6 +84,7 @@ class Source(Section):
     quotes: bool | None = None
     explode: list[Name] = Field(default_factory=list)
     list_separator: Separator | None = None
+    time_format: Name | None = None
     columns: dict[Name, Name] = Field(default_factory=dict)
     keys: list[Name] | None = None
     where: dict[Name, Values] = Field(default_factory=dict)

@@ -152,6 +152,7 @@ class TableInput:
     keys: Sequence[str] | None = None
     segments: Sequence[str] = ()
     where: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    time_format: str | None = None
 
     def read(self, schema: Schema) -> Table:
         """Read the rows that match `where`."""
@@ -188,7 +189,7 @@ def typed_table(given: TableInput, schema: Schema) -> Table:
         if column in tidy:
             selected.append(f"{sql.identifier(header)} AS {sql.column(column)}")
         else:
-            selected += _read_column(engine, column, header, source, schema, decimal_comma)
+            selected += _read_column(given, column, header, source, schema, decimal_comma)
     if LABEL_STATE in source.types:
         selected.append(LABEL_STATE)
     tests = {name: _header(renames.get(name, name), stored, title) for name in where}
@@ -221,7 +222,7 @@ def _clean_labels(engine: Engine, source: Stored, headers: Mapping[str, str]) ->
 
 
 def _read_column(
-    engine: Engine, column: str, header: str, source: Stored, schema: Schema, decimal_comma: bool
+    given: TableInput, column: str, header: str, source: Stored, schema: Schema, decimal_comma: bool
 ) -> Iterator[str]:
     """Yield SQL for the typed column, and for the raw value that its checks quote."""
     cell, kind = sql.identifier(header), source.types[header]
@@ -237,7 +238,7 @@ def _read_column(
         value = (
             casts.as_number(cell, kind, decimal_comma)
             if column in schema.numbers
-            else times_in(engine, source, header)
+            else times_in(given.engine, source, header, given.time_format)
         )
         yield f"{value} AS {sql.column(column)}"
         yield f"{cell}::VARCHAR AS {sql.as_written(column)}"

@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
+from evaluation.checks.advice import paths_in
 from evaluation.checks.check import Statement, Thresholds
 from evaluation.checks.files import (
     accounted_for,
@@ -17,7 +18,7 @@ from evaluation.checks.registry import all_checks, profiles_from_json, profiles_
 from evaluation.checks.statements import log_statements, training_statement
 from evaluation.checks.summary import items_explored, summarise_log
 from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT, OF_COVERAGE
-from evaluation.data.column_guesses import COMMON_NAMES, as_ratings, guess_columns
+from evaluation.data.column_guesses import COMMON_NAMES, guess_columns, is_date
 from evaluation.data.tables import Table, TableInput
 from evaluation.ope.weighing import Question
 from evaluation.policies.spec import training_end

@@ -7,7 +7,7 @@
 {% if theirs %}
     {{ ours }}: {{ quote(theirs) }}
 {% else %}
-    # {{ ours }}: ?   # {{ "REQUIRED, and not found" if ours in starter.required else "optional" }}
+    # {{ ours }}: ?   # {{ starter.lacking(ours) }}
 {% endif %}
 {% endfor %}
 {% if others %}

@@ -51,6 +51,53 @@ def test_init_asks_for_the_statements_that_a_log_needs(work, monkeypatch, log, a
     assert not [key for key in keys if key in str(yaml.safe_load(text))]
 
 
+VIEWS = shop.log(300)[["user_id", "timestamp", "item_id"]]
+RATED = {"user_id": "user_id", "item_id": "item_id", "timestamp": "timestamp"}
+LOGGED = {name: name for name in shop.log(3).columns if name != "user_id"}
+EXPORTS = {
+    "bare parquet": (shop.log(300)[[*LOGGED]].to_parquet(), "logs", LOGGED),
+    "hive text": (
+        shop.log(300)[[*LOGGED]].to_csv(sep="\x01", header=False, index=False),
+        "logs",
+        LOGGED,
+    ),
+    "time before item": (VIEWS.assign(kind=0).to_csv(header=False, index=False), "ratings", RATED),
+    "empty user": (
+        VIEWS.assign(user_pseudo_id=VIEWS.user_id, user_id=None).to_csv(index=False),
+        "ratings",
+        RATED | {"user_id": "user_pseudo_id"},
+    ),
+    "misleading names": (
+        shop.log(300)[[*LOGGED]]
+        .rename(columns={"reward": "bought", "propensity": "p"})
+        .assign(label="shoes", pscore=4, time="morning")
+        .to_csv(index=False),
+        "logs",
+        LOGGED | {"reward": "bought", "propensity": "p"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_init_looks_at_the_contents(work, monkeypatch, name):
+    content, table, columns = EXPORTS[name]
+    monkeypatch.chdir(work.folder)
+    (work.folder / "000_0").write_bytes(content if isinstance(content, bytes) else content.encode())
+    assert main(["init", "000_0"]) == 0
+    written = yaml.safe_load((work.folder / "study.yaml").read_text())[table]
+    assert written["columns"] == columns
+    if "names" in written:
+        assert written["names"][1] == "timestamp"
+
+
+def test_init_asks_where_it_cannot_tell(work, monkeypatch, capsys):
+    monkeypatch.chdir(work.folder)
+    ratings = VIEWS.rename(columns={"item_id": "isbn"}).assign(rating=3, shelf="a")
+    assert main(["init", work.save("ratings.csv", ratings)]) == 0
+    assert 'required. Is it "isbn" or "shelf"?' in capsys.readouterr().out
+    assert "ratings" in yaml.safe_load((work.folder / "study.yaml").read_text())
+
+
 def test_a_log_without_propensities_is_told_what_to_do(work, monkeypatch, capsys):
     monkeypatch.chdir(work.folder)
     main(["init", work.save("log.parquet", shop.log().drop(columns="propensity"))])

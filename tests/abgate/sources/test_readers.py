@@ -114,6 +114,10 @@ FORMS = {
     "wide.csv": (lambda r: delimited([HEADER, *r]).encode("utf-16"), {"encoding": "utf-16"}),
     "bare.csv": (delimited, {"names": HEADER}),
     "small.csv.gz": (lambda rows: gzip.compress(delimited([HEADER, *rows]).encode()), {}),
+    "array.json": (
+        lambda rows: json.dumps([dict(zip(HEADER, r, strict=True)) for r in rows], indent=1),
+        {},
+    ),
     "small.jsonl.bz2": (lambda rows: bz2.compress(json_lines(rows).encode()), {}),
     "lists.jsonl": (
         lambda rows: json.dumps({name: cells for name, [cells] in as_lists(rows).items()}),
@@ -192,6 +196,12 @@ def test_stray_quotes_lose_no_row(tmp_path, separator, notes, column):
         assert separator == "," and "`quotes: false`" in str(error)
         rows, _ = read(tmp_path, "log.csv", content, quotes=False)
     assert [row["item_id"] for row in rows] == list(map(str, range(len(notes))))
+
+
+def test_spark_s_backslashes_count_only_between_quotes(tmp_path):
+    content = 'item_id,note\na\\b,"{\\"n\\":\\"c:\\\\\\"}"\n'
+    rows, _ = read(tmp_path, "log.csv", content)
+    assert values(rows, "item_id", "note") == [("a\\b", '{"n":"c:\\"}')]
 
 
 @pytest.mark.parametrize("separator", [",", "::", "；"])  # noqa: RUF001

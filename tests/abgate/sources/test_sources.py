@@ -35,6 +35,13 @@ SAVED_AS = {
     "log.csv.zst": pa.compress(CSV.encode(), "zstd", asbytes=True),
     "log.tsv": LOG.to_csv(index=False, sep="\t").encode(),
     "log.jsonl": LOG.to_json(orient="records", lines=True, date_format="iso").encode(),
+    "array.json": LOG.assign(note="x" * 20_000)
+    .to_json(orient="records", date_format="iso")
+    .encode(),
+    "spark.csv": csv_with(note='{"a": "b,c", "d": 1}').replace(b'""', b'\\"'),
+    "serials.csv": csv_with(
+        timestamp=(LOG.timestamp - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+    ),
     "log.parquet": LOG.to_parquet(),
     "log.csv.gz": gzip.compress(CSV.encode()),
     "log.jsonl.gz": gzip.compress(
@@ -103,8 +110,11 @@ def test_japanese_names_in_shift_jis(work):
         ("log.csv", b'item_id,reward,note\n1,0,"open\n2,1,b\n3,0,c\n', "quote that is not closed"),
         ("log.csv", b"item_id,file_index\n1,2\n", "Rename that column"),
         ("log.dat", CSV.encode(), "Set `format`"),
+        ("log.json", b"[1, 2]", "one array of JSON objects"),
+        ("log.csv", b"item_id" + b"," * 2000, "2,001 columns"),
+        ("log.parquet", pd.DataFrame(columns=map(str, range(2001))).to_parquet(), "may have 2,000"),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_an_unreadable_file_is_named_with_its_cause(work, name, content, message):
     (work.folder / name).write_bytes(content)

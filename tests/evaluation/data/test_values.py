@@ -67,12 +67,19 @@ AT_NOON = [
     *("2026-03-01 20:00:00 +0800 CST", "2026-03-01T13:00:00+01:00[Europe/Paris]"),
     *("2026-03-01 07:00:00 America/New_York", "2026-03-01 21:00:00 JST"),
     *("1772366400", "1772366400000", "1772366400000000", "1772366400000000000", "1.7723664e+18"),
+    *("1 March 2026 12:00", "March 1, 2026 at 12:00 PM", "01-Mar-26 12:00", "01MAR2026 12:00"),
+    *(
+        "Sun Mar 01 05:00:00 -0700 2026",
+        "Sun, 01 Mar 2026 12:00:00 GMT",
+        "Sun Mar  1 12:00:00 2026",
+    ),
+    *("01/Mar/2026:13:00:00 +0100", "Sun Mar 01 2026 13:00:00 GMT+0100 (CET)", "46082.5"),
 ]
 NO_TIMES = [
     *("20260-01-01 00:00:00", "0026-03-01", "9999-12-31", "01/02/26", "26-03-01", "2026-03"),
     *("2026-02-30", "20260230120000", "260301120000", "2603011200", "26030112"),
     *("2026-03-01 13:00 PM", "2026-03-01 12:00:00 CST", "2026-03-01 12:00:00 Mars/Olympus"),
-    *("0", "-1", "46082.5", "1.77237E+12", "2.02603E+13", "infinity", "epoch", "nan", "NULL", ""),
+    *("0", "-1", "1.77237E+12", "2.02603E+13", "infinity", "epoch", "nan", "NULL", ""),
 ]
 
 
@@ -85,6 +92,28 @@ def test_each_spelling_of_one_moment_alone_and_among_the_others(engine):
 def test_what_is_doubtful_is_no_time(engine):
     assert [cell for cell in NO_TIMES if times(engine, [cell]) != [None]] == []
     assert times(engine, NO_TIMES) == [None] * len(NO_TIMES)
+
+
+MARCH = pd.date_range("2026-03-01 09:05", periods=20, freq="25h")
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%Y %H:%M", "%-m/%-d/%y %-H:%M"),
+        *("%d-%m-%Y %H:%M:%S", "%B %-d, %Y %-I:%M %p", "%a %b %d %H:%M:%S UTC %Y"),
+    ],
+)
+def test_a_column_with_one_reading_is_read(engine, spelling):
+    assert times(engine, list(MARCH.strftime(spelling))) == list(MARCH)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["01/03/2026", "02/03/2026"], ["13/03/2026", "03/14/2026"], ["13.03.26"], ["7", "46082"]],
+)
+def test_a_column_with_two_readings_or_none_is_not(engine, cells):
+    assert times(engine, cells) == [None] * len(cells)
 
 
 def test_stored_times_keep_to_the_same_years(engine):
@@ -262,6 +291,14 @@ def test_padding_is_left_out_and_counted(mask):
     result = evaluation.offline(PAIRS, lists, metrics=["mrr@3", "coverage@3"])
     assert [metric.value for metric in result.metrics.values()] == [1, 1]
     assert result.notes == ("recommendations: 3 rows left out as padding.",)
+
+
+@pytest.mark.parametrize("large", [1e39, 1e300])
+def test_a_score_beyond_float32_still_ranks(large):
+    lists = pd.DataFrame({"user_id": [1, 1, 2, 2], "item_id": [1, 2, 1, 2]})
+    lists["score"] = large * np.array([2, 1, 1, 2])
+    assert evaluation.offline(PAIRS, lists, metrics=["mrr@1"]).metrics["mrr@1"].value == 1
+    assert evaluation.off_policy(LOG, lists).estimates["ips"].value == 2
 
 
 def test_a_huge_gain_does_not_overflow():

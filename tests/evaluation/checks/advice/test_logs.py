@@ -88,6 +88,23 @@ def test_tell_impressions_apart_and_write_their_times(user):
     assert user.lift(logs, **tolerant) == approx(ips_lift(LOG[1000:]))
 
 
+@follows("window_times")
+def test_say_which_way_round_the_dates_are(user):
+    log = LOG.assign(timestamp=LOG.timestamp.dt.strftime("%d/%m/%Y %I:%M %p"))
+    logs = {"path": log, "window": {"since": "2026-03-06"}}
+    fix = user.meets({"window_times": '`time_format: "%m/%d/%Y"`'}, logs)["fix"]
+    assert user.lift(logs | setting_in(fix)) == approx(ips_lift(LOG[1000:]))
+
+
+@follows("propensity_logged", "propensity_range")
+def test_invert_an_inverse_propensity(user):
+    log = LOG.drop(columns="propensity").assign(inverse_propensity=1 / LOG.propensity)
+    assert not user.meets({"propensity_logged": "write 1 over it"}, log)["examples"]
+    mapped = {"path": log, "columns": {"propensity": "inverse_propensity"}}
+    user.meets({"propensity_range": "write 1 over it"}, mapped)
+    assert user.lift(log.assign(propensity=1 / log.inverse_propensity)) == RIGHT
+
+
 @follows("stochastic_logger", "known_users")
 def test_explore_and_log_the_user(user):
     log = shop.log(2000, production=np.eye(4)[0]).drop(columns="user_id")
