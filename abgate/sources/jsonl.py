@@ -1,5 +1,6 @@
 """Converts JSON objects to Parquet. A nested value stays JSON text, for `reshape` to look into."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def json_array_to_parquet(file: RawFile, target: Path) -> Lines:
 
 def is_json_array(file: RawFile) -> bool:
     with file.text() as stream:
-        return stream.read(4096).lstrip().startswith("[")
+        return bool(re.match(r"\s*\[\s*[{\]]", stream.read(4096)))
 
 
 def objects_to_parquet(

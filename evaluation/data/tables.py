@@ -15,6 +15,8 @@ from evaluation.errors import DataError, choices
 # Scores from here down are how models mark padding: -inf, or the least value of a float.
 PADDING = -1e30
 _HEAD_ROWS = 20_000
+# Every query of a file pays for each of its columns, so beyond this many those in use are copied.
+_WIDE = 300
 
 
 @dataclass(frozen=True)
@@ -197,6 +199,8 @@ def typed_table(given: TableInput, schema: Schema) -> Table:
         among = (casts.is_among(sql.identifier(h), stored[h], where[n]) for n, h in tests.items())
         selected.append(f"{' AND '.join(among)} AS abgate_matches")
     view = source.select(", ".join(selected))
+    if len(stored) > _WIDE:
+        view = engine.store(f"FROM {view}")
     types = engine.types(view)
     return Table(
         engine,

@@ -62,6 +62,7 @@ SAVED_AS = {
     "seconds.csv": csv_with(timestamp=LOG.timestamp.dt.as_unit("s").astype("int64")),
     "milliseconds.csv": csv_with(timestamp=LOG.timestamp.dt.as_unit("ms").astype("int64")),
     "days.csv": csv_with(timestamp=LOG.timestamp.dt.strftime("%Y%m%d")),
+    "wide.csv": LOG.join(pd.DataFrame(0, LOG.index, range(400)).add_prefix("f")).to_csv().encode(),
     "quoted.csv": csv_with(note='line one,\n"line two"'),
     "it's [1].csv": CSV.encode(),
 }
@@ -110,7 +111,7 @@ def test_japanese_names_in_shift_jis(work):
         ("log.csv", b'item_id,reward,note\n1,0,"open\n2,1,b\n3,0,c\n', "quote that is not closed"),
         ("log.csv", b"item_id,file_index\n1,2\n", "Rename that column"),
         ("log.dat", CSV.encode(), "Set `format`"),
-        ("log.json", b"[1, 2]", "one array of JSON objects"),
+        ("log.json", b'[{"item_id": 1}, {"item', "one array of JSON objects"),
         ("log.csv", b"item_id" + b"," * 2000, "2,001 columns"),
         ("log.parquet", pd.DataFrame(columns=map(str, range(2001))).to_parquet(), "may have 2,000"),
     ],
