@@ -35,11 +35,10 @@ def restored(stored, home):
     shutil.copytree(stored / "home", home, dirs_exist_ok=True)
     with closing(sqlite3.connect(home / "ledger.db")) as ledger:
         ledger.executescript((stored / "ledger.sql").read_text())
-    [run] = map(Run, (home / "runs").iterdir())
-    return run
+    return next(map(Run, home.glob("runs/*")), None)
 
 
-@pytest.mark.parametrize("stored", sorted(FORMATS.iterdir()), ids=lambda f: f.name)
+@pytest.mark.parametrize("stored", [FORMATS / name for name in EVENTS], ids=lambda f: f.name)
 def test_a_stored_home_opens(stored, home, capsys):
     run = restored(stored, home)
     # A run keeps the defaults of its day, and those of `looks` and `unrated` have changed.
@@ -75,6 +74,17 @@ def test_stored_tries_tuning_and_a_served_study_open(home):
     assert (decided.verdict, decided.sample) == ("pass", sketch.sample)
     assert unread_file(run).read().roles["logs"].hidden == ["_SUCCESS"]
     assert present_study(run.request.study_path, "shop") == run.study
+
+
+def test_stored_fingerprints_and_withheld_passes_open(home, monkeypatch):
+    restored(stored := FORMATS / "1-fingerprints", home)
+    monkeypatch.chdir(stored)
+    [trial], (withheld, passed) = trial_tries(), recorded_tries()
+    assert [each.lacks_statement for each in (trial, withheld, passed)] == [True, True, False]
+    assert trial.fingerprint.meets(passed.fingerprint) and trial.version == passed.version
+    assert record_of(passed.run).decision.candidates["new"].label == "v2"
+    # The column's checksums are computed as they were when these were stored.
+    assert main(["check", "shop", "new"]) == 0
 
 
 def test_a_decision_that_a_corrected_rule_changes_names_both_releases(work, monkeypatch, capsys):
