@@ -25,8 +25,8 @@ from evaluation.checks.observations import (
 )
 from evaluation.checks.policy import key_columns, shared_ids
 from evaluation.data import casts
-from evaluation.data.attribution import main_key, matching_columns
-from evaluation.data.schemas import plain
+from evaluation.data.attribution import interval, main_key, matching_columns
+from evaluation.data.schemas import PAIR, plain
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
@@ -126,14 +126,21 @@ def _by_fate(whole: Table, judged: Table, events: Table, wait: timedelta) -> Tab
         SELECT e.{ROW} AS unknown_row FROM (SELECT * FROM {events.view} WHERE fate = 'unknown') e
         JOIN {whole.distinct(key)} l ON {loosely(f"e.{key}")} = {loosely(f"l.{key}")}
         GROUP BY e.{ROW} HAVING bool_and(e.{key}::VARCHAR != l.{key}::VARCHAR)"""
+    mangled = f"SELECT unknown_row, 'misspelt' AS why FROM ({misspelt})"
+    if key == "request_id" and all(t.has(c) for t in (judged, events) for c in PAIR):
+        # One with no request is not organic if its user was just shown its item.
+        mangled += f"""
+            UNION ALL SELECT e.{ROW}, 'unknown' FROM {events.view} e SEMI JOIN {judged.view} l
+            ON {sql.join_on(PAIR, ("e", events), ("l", judged))} AND e.request_id IS NULL
+                AND e.timestamp BETWEEN l.timestamp AND l.timestamp + {interval(wait)}"""
     query = f"""
-        SELECT e.* EXCLUDE (fate), CASE WHEN m.unknown_row IS NOT NULL THEN 'misspelt'
+        SELECT e.* EXCLUDE (fate), CASE WHEN m.why IS NOT NULL THEN m.why
             WHEN e.fate = 'organic' OR l.{ROW} IS NOT NULL THEN e.fate
             WHEN e.fate = 'unknown'
                 AND e.timestamp BETWEEN {sql.moment(since)} AND {sql.moment(until)} THEN e.fate
             ELSE 'outside' END AS fate
         FROM {events.view} e LEFT JOIN {judged.view} l ON l.{ROW} = e.partner
-        LEFT JOIN ({misspelt}) m ON m.unknown_row = e.{ROW}"""
+        LEFT JOIN ({mangled}) m ON m.unknown_row = e.{ROW}"""
     return replace(events, view=events.engine.store(query))
 
 
@@ -162,7 +169,7 @@ def _unmatched_events(logs: Table, events: Table, ignored: Sequence[str]) -> Obs
         reach(logs, _share(events.where(among), events.where("fate = 'credited'"))),
         statement,
         tuple(
-            f"{place}: {key} {value} at {time}, {_FATES[fate]}"
+            f"{place}: {key} {'empty' if value is None else value} at {time}, {_FATES[fate]}"
             for place, value, time, fate in first_rows(events, f"{key}, timestamp, fate", among)
         ),
         fix=fix,

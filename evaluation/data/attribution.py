@@ -21,7 +21,7 @@ def main_key(events: Table) -> str:
     return "request_id" if "request_id" in events.keys else "user_id"
 
 
-def _interval(span: timedelta) -> str:
+def interval(span: timedelta) -> str:
     return f"INTERVAL '{span.total_seconds():.6f}' SECOND"
 
 
@@ -45,8 +45,8 @@ def matched(logs: Table, events: Table, wait: timedelta) -> Table:
     shown = "CASE WHEN NOT is_event THEN timestamp END"
     impression = f"CASE WHEN NOT is_event THEN {ROW} END"
     in_time, just_before = (
-        f"timestamp <= last_shown + {_interval(wait)}",
-        f"next_shown <= timestamp + {_interval(CLOCK_ERROR)}",
+        f"timestamp <= last_shown + {interval(wait)}",
+        f"next_shown <= timestamp + {interval(CLOCK_ERROR)}",
     )
     # A user may well act and be shown the item later. A request cannot be acted on in advance.
     near, far = ("credited", "early") if key == "request_id" else ("early", "organic")

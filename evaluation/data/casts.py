@@ -10,7 +10,8 @@ _FLOATS = {"FLOAT", "DOUBLE"}
 # A comma that cannot be a thousands separator: "0,25" and "12,5", but not "1,234".
 DECIMAL_COMMA = r"[-+]?(0,\d+|(\d+|\d{1,3}(\.\d{3})+),(\d{1,2}|\d{4,})|\d+,\d+[eE][-+]?\d+)"
 DECIMAL_POINT = r"[-+]?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))"
-_COMMA_NUMBER = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?"
+_THOUSANDS = "[. \u00a0\u202f]"
+_COMMA_NUMBER = rf"[-+]?(\d+|[1-9]\d{{0,2}}({_THOUSANDS}\d{{3}})+)(,\d+)?([eE][-+]?\d+)?"
 _GROUPED_NUMBER = r"[-+]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})"
 
 # Not 12e45, which may be a hexadecimal id.
@@ -98,7 +99,8 @@ def as_number(column: str, stored: str, decimal_comma: bool) -> str:
     if decimal_comma and stored == "VARCHAR":
         digits = (
             f"WHEN regexp_full_match({value}, {sql.literal(_COMMA_NUMBER)}) "
-            f"THEN TRY_CAST(replace(replace({value}, '.', ''), ',', '.') AS DOUBLE)"
+            f"THEN TRY_CAST(replace(regexp_replace({value}, '{_THOUSANDS}', '', 'g'), ',', '.') "
+            "AS DOUBLE)"
         )
     else:
         digits = (

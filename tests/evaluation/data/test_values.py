@@ -214,6 +214,12 @@ def test_ids(engine, cells, kind, read):
     assert ids(engine, cells, kind) == read
 
 
+def test_thousands_may_be_parted_by_spaces_beside_decimal_commas(engine):
+    rows = pa.table({"reward": ["0,5", "1.250,5", "1 250,5", "1\u00a0250,5"], ROW: range(4)})
+    table = TableInput(engine, lambda: engine.frame(rows), "t", ["t"]).read(schemas.LOGS)
+    assert values(table, "reward") == [0.5, 1250.5, 1250.5, 1250.5]
+
+
 def test_other_labels_may_be_namibia_or_large_floats(engine):
     countries = table_of(engine, "country", ["NA", "None", "NULL", r"\N"])
     assert values(countries, '"own country"') == ["NA", "None", None, None]

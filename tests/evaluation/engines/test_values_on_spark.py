@@ -36,9 +36,12 @@ def test_a_log_its_events_and_a_column_of_lists(work):
 
 def test_what_the_joins_leave_over(work):
     log = LOG.assign(device=LOG.index % 2, request_id=LOG.request_id.map("{:04}".format))
-    orders = log[["request_id", "timestamp"]].assign(order_id=log.index, value=1)[100::2]
+    orders = log[["request_id", "user_id", "item_id", "timestamp"]].assign(
+        order_id=log.index, value=1
+    )[100::2]
     again = orders[:5].assign(timestamp=orders.timestamp + pd.Timedelta(minutes=1))
     orders = pd.concat([orders, again, orders[5:7].assign(request_id=["110", None])])
+    log["timestamp"] = log.timestamp.dt.strftime("%d %b %Y %H:%M:%S")
     policy = pd.DataFrame({"device": [0, 1], "item_id": ["01", "2"], "score": [1, 2]})
     logs = {"path": log, "events": {"reward": {"path": orders, "within_hours": 1}}}
     _, spark = on_both(work, logs, policy)

@@ -48,6 +48,13 @@ def test_lost_clicks_give_no_pass(work, key, change, why):
     assert why in candidate["text"] and why in candidate["failed"]["events_matched"]["examples"][0]
 
 
+def test_a_click_on_what_was_just_shown_is_not_organic(work):
+    clicks = spoilt("request_id", lambda _: None)(FLAT[FLAT.reward == 1])
+    events = {"reward": {"path": clicks.drop(columns=["reward", "propensity"]), "within_hours": 1}}
+    candidate = work.judge({"path": FLAT.drop(columns="reward"), "events": events})
+    assert candidate["lift"]["lower"] > 0 and candidate["verdict"] == "inconclusive"
+
+
 def test_a_request_s_id_outranks_seconds_and_organic_clicks_are_counted(work):
     decision = work.decide(with_clicks(FLAT, spoilt("timestamp", lambda t: t - 3 * SECOND)))
     assert decision["candidates"]["new"]["lift"]["value"] == approx(ips_lift(FLAT))
