@@ -12,7 +12,7 @@ from functools import partial
 from benchmarks.assumption_scenarios import ASSUMPTION_SCENARIOS
 from benchmarks.trials import decision_on, read_options, seeded
 
-_COLUMNS = ("pass", "fail", "blocked", "widened", "rewards_matured", "repeats_keep_appeal")
+_COLUMNS = ("pass", "fail", "blocked", "widened")
 
 
 def run_trial(name: str, number: int) -> set[str]:

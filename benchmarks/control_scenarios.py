@@ -29,7 +29,7 @@ class Trial:
     plain: Mapping[str, str] = field(default_factory=dict)
 
 
-def _trial(
+def trial_of(
     shop: Shop,
     log: pd.DataFrame,
     rankers: Mapping[str, Array],
@@ -66,7 +66,7 @@ def _with_plain(
 
 
 @cache
-def _single(rate: float = 0.05, requests: int = 50_000, visits: int = 5) -> Shop:
+def single_slot(rate: float = 0.05, requests: int = 50_000, visits: int = 5) -> Shop:
     return Shop.of(10, [1.0], rate, requests=requests, visits=visits)
 
 
@@ -77,35 +77,35 @@ def _top_five(requests: int) -> Shop:
 
 def own_ranker(rng: Rng) -> Trial:
     shop = _top_five(10_000)
-    return _trial(shop, shop.exploring(rng, 0.05), {"itself": shop.production})
+    return trial_of(shop, shop.exploring(rng, 0.05), {"itself": shop.production})
 
 
 def ten_percent(rng: Rng, verified: bool) -> Trial:
-    shop = _single()
+    shop = single_slot()
     logger = policy(shop.production, epsilon=0.1) if verified else None
-    return _trial(shop, shop.exploring(rng, 0.1), _rankers(shop, -0.01, 0), logging_policy=logger)
+    return trial_of(shop, shop.exploring(rng, 0.1), _rankers(shop, -0.01, 0), logging_policy=logger)
 
 
 def random_bucket(rng: Rng) -> Trial:
-    shop = _single(requests=30_000)
+    shop = single_slot(requests=30_000)
     control = {"policy": policy(shop.production)}
-    return _trial(shop, shop.exploring(rng, 1), _rankers(shop, -0.1, 0), baseline=control)
+    return trial_of(shop, shop.exploring(rng, 1), _rankers(shop, -0.1, 0), baseline=control)
 
 
 def improved_halfway(rng: Rng) -> Trial:
-    shop = _single()
+    shop = single_slot()
     newer, (user, taste) = shop.ranker(0.06), shop.visitors(rng)
     later = (np.arange(shop.requests) >= shop.requests / 2)[:, None]
     ranked = np.where(later, shop.top(newer)[taste], shop.top(shop.production)[taste])
     log = shop.log(rng, user, taste, *shop.served(rng, ranked, rng.random(len(user)) < 0.1, 0.1))
     control = shop.value(shop.top(newer))
     rankers = _rankers(shop, 0, control=control, like=newer)
-    return _trial(shop, log, rankers, control, baseline={"policy": policy(newer)})
+    return trial_of(shop, log, rankers, control, baseline={"policy": policy(newer)})
 
 
 def user_buckets(rng: Rng, given: str) -> Trial:
     """A fifth of users see random items. `given` is what the study is told of that."""
-    shop = _single(0.1, visits=50 if given == "mixture" else 5)
+    shop = single_slot(0.1, visits=50 if given == "mixture" else 5)
     user, taste = shop.visitors(rng)
     random = (rng.random(shop.requests) < 0.2)[user]
     epsilon = 0.2 if given == "mixture" else 1.0 * random
@@ -120,7 +120,7 @@ def user_buckets(rng: Rng, given: str) -> Trial:
         "mixture": {"logging_policy": policy(shop.production, epsilon=0.2)},
     }
     rankers = _rankers(shop, 0, 0.23, -0.23)
-    trial = _trial(shop, log, rankers, **studies[given])
+    trial = trial_of(shop, log, rankers, **studies[given])
     if given != "column":
         logger = shop.attention(shop.production, 0.2)
         return _with_plain(trial, shop, log, rankers, logger, shop.attention(shop.production))
@@ -133,7 +133,7 @@ def user_buckets(rng: Rng, given: str) -> Trial:
 
 def two_sharp_loggers(rng: Rng) -> Trial:
     """Each candidate takes one logger's favourite or the other's, by taste."""
-    shop = _single(0.25)
+    shop = single_slot(0.25)
     both, (user, taste) = (shop.production, shop.scores(0.5, seed=3)), shop.visitors(rng)
     second = (rng.random(shop.requests) < 0.5)[user]
     ranked = np.where(second[:, None], shop.top(both[1])[taste], shop.top(both[0])[taste])
@@ -153,7 +153,7 @@ def two_sharp_loggers(rng: Rng) -> Trial:
         "column": "bucket",
         "policies": {n: policy(s, epsilon=0.05) for n, s in zip("ab", both, strict=True)},
     }
-    trial = _trial(shop, log, rankers, control, logs={"arms": arms}, baseline={"logged": True})
+    trial = trial_of(shop, log, rankers, control, logs={"arms": arms}, baseline={"logged": True})
     return _with_plain(trial, shop, log, rankers, logger, logger)
 
 
@@ -174,13 +174,14 @@ def long_tail(rng: Rng) -> Trial:
         n: {"policy": table.assign(probability=np.tile(p, rows))} for n, p in shares.items()
     }
     lifts = {name: float(appeal @ p / appeal.mean() - 1) for name, p in shares.items()}
-    return Trial({"logs": log, "candidates": candidates, "baseline": {"logged": True}}, lifts)
+    logs = {"path": log, "returning_users": False}
+    return Trial({"logs": logs, "candidates": candidates, "baseline": {"logged": True}}, lifts)
 
 
 def top_five(rng: Rng, curve: Any = CURVE, requests: int = 100_000) -> Trial:
     shop = _top_five(requests)
     log, rankers = shop.exploring(rng, 0.05), _rankers(shop, 0, 0.14, -0.12)
-    trial = _trial(
+    trial = trial_of(
         shop,
         log,
         rankers,
@@ -202,12 +203,12 @@ def one_random_slot(rng: Rng, curve: Any, reorders: bool = False) -> Trial:
     control = float(np.mean([shop.value(np.insert(fixed, 2, each, axis=1)) for each in others.T]))
     rankers = _rankers(shop, -0.024, 0, 0.14, control=control)
     if reorders:
-        rankers = {"best first": _best_first(shop, shop.ranker(-0.13, control), 0, control)}
+        rankers = {"best first": best_first(shop, shop.ranker(-0.13, control), 0, control)}
     logs = {"position_bias": curve if isinstance(curve, str) else curve.tolist()}
-    return _trial(shop, log, rankers, control, logs=logs, gate={"estimator": "item_position"})
+    return trial_of(shop, log, rankers, control, logs=logs, gate={"estimator": "item_position"})
 
 
-def _best_first(
+def best_first(
     shop: Shop, scores: Array, lift: float | None = None, control: float | None = None
 ) -> Array:
     """The same top items in the order of their appeal, for as many tastes as `lift` allows."""
@@ -219,8 +220,8 @@ def _best_first(
 def guessed_curve(rng: Rng) -> Trial:
     """The candidate's items are worse, but in a better order, which a steep curve overrates."""
     shop = _top_five(30_000)
-    rankers = {f"{x:+.1%}": _best_first(shop, shop.ranker(x - 0.08), x) for x in (-0.13, 0)}
-    return _trial(
+    rankers = {f"{x:+.1%}": best_first(shop, shop.ranker(x - 0.08), x) for x in (-0.13, 0)}
+    return trial_of(
         shop,
         shop.exploring(rng, 0.05),
         rankers,
@@ -237,14 +238,14 @@ def _ten_slots(keenness: float, leaving: float) -> Shop:
 
 def stop_at_a_click(rng: Rng, estimator: str, keenness: float = 0.1, leaving: float = 0) -> Trial:
     shop = _ten_slots(keenness, leaving)
-    rankers = {"reordered": _best_first(shop, shop.production)}
+    rankers = {"reordered": best_first(shop, shop.production)}
     if estimator == "cascade":
         rankers |= (
-            {"+0.0%": _best_first(shop, shop.ranker(-0.02), 0)} if leaving else _rankers(shop, 0)
+            {"+0.0%": best_first(shop, shop.ranker(-0.02), 0)} if leaving else _rankers(shop, 0)
         )
         rankers |= _rankers(shop, 0.08)
     logger = policy(shop.production, epsilon=0.5)
-    return _trial(
+    return trial_of(
         shop,
         shop.exploring(rng, 0.5),
         rankers,

@@ -1,25 +1,29 @@
-"""Measures the verdicts on logs as real recommenders write them.
+"""Measures the verdicts on logs that mislead, on sound ones, and on rankers' and arms'.
 
-    python -m benchmarks.controls [--trials 200] [--only TEXT]
+    python -m benchmarks.controls [--trials 200] [--only REGEX]
 
 Every trial goes through `abgate.evaluate`, files and checks included.
 """
 
+import re
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from abgate import DataError
 from benchmarks.control_scenarios import CONTROL_SCENARIOS
+from benchmarks.default_scenarios import MISLEADING, SOUND
 from benchmarks.trials import decision_on, read_options, seeded
 
 ALPHA = 0.05
+KINDS = {"misleading": MISLEADING, "sound": SOUND, "controls": CONTROL_SCENARIOS}
+SCENARIOS = {name: case for cases in KINDS.values() for name, case in cases.items()}
 _COLUMNS = ("pass", "fail", "blocked", "refused", "covered", "plain pass", "plain fail")
 
 
 def run_trial(name: str, number: int) -> dict[str, set[str]]:
     """What happened to each candidate. Each is judged at `ALPHA`, as if it were the only one."""
-    trial = CONTROL_SCENARIOS[name](seeded(name, number))
+    trial = SCENARIOS[name](seeded(name, number))
     gate = {**trial.study.get("gate", {}), "alpha": ALPHA * len(trial.lifts)}
     try:
         candidates = decision_on(trial.study | {"gate": gate}).candidates
@@ -41,8 +45,10 @@ def run_trial(name: str, number: int) -> dict[str, set[str]]:
 def main() -> None:
     options = read_options(__doc__, trials=200)
     print(f"| Log | Candidate | {' | '.join(_COLUMNS)} |\n|---|---|{'---:|' * len(_COLUMNS)}")
+    titles = {name: f"{kind}: {name}" for kind, cases in KINDS.items() for name in cases}
+    names = [name for name, title in titles.items() if re.search(options.only, title)]
     with ProcessPoolExecutor(options.workers) as pool:
-        for name in (each for each in CONTROL_SCENARIOS if options.only in each):
+        for name in names:
             counts: dict[str, Counter[str]] = defaultdict(Counter)
             for happened in pool.map(partial(run_trial, name), range(options.trials)):
                 for label, events in happened.items():

@@ -43,6 +43,10 @@ class Service:
         )
 
 
+def day(number: float) -> str:
+    return f"{START + pd.Timedelta(days=number):%Y-%m-%d}"
+
+
 def clicks(rng: Rng, chance: Any) -> Any:
     return (rng.random(len(chance)) < chance).astype(int)
 

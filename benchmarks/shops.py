@@ -19,7 +19,7 @@ class Shop:
     """Each user has one of many tastes, which gives every item its `appeal`.
 
     A slot is looked at with its chance on the `curve`. If users `stop` at a click, the curve is
-    instead the share of them who would read that far.
+    instead the share of them who would read that far. `skill` is production's.
     """
 
     appeal: Array
@@ -27,6 +27,7 @@ class Shop:
     stop: bool = False
     requests: int = 30_000
     visits: int = 5
+    skill: float = 0.5
 
     @classmethod
     def of(cls, items: int, curve: Any, rate: float, keenness: float = 0.1, **more: Any) -> Self:
@@ -41,7 +42,7 @@ class Shop:
 
     @cached_property
     def production(self) -> Array:
-        return self.scores(0.5, seed=1)
+        return self.scores(self.skill, seed=1)
 
     def scores(self, skill: float, seed: int) -> Array:
         noise = np.random.default_rng(seed).normal(size=self.appeal.shape)

@@ -72,7 +72,8 @@ class Interval:
 
     `detectable` is how far beyond the threshold the truth must lie for data of this size to show
     it four times in five. `baseline_error` is the relative standard error of the baseline.
-    `reason` says what keeps it from settling the claim, and `note` why it is wider than usual.
+    `reason` says what keeps it from settling the claim, and `remedy` what to do about that.
+    `note` says why it is wider than usual.
     """
 
     value: float | None = None
@@ -85,6 +86,7 @@ class Interval:
     reason: str | None = None
     spread: Spread | None = None
     note: str | None = None
+    remedy: str | None = None
 
     @property
     def estimate(self) -> Estimate:

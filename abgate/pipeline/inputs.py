@@ -174,6 +174,7 @@ def off_policy_question(run: Run, candidate: CandidateRun) -> Question:
         logs.ranges if logs else {},
         study.segment_claim(),
         logs.segments if logs else (),
+        study.gate.segments is not None,
     )
 
 

@@ -129,6 +129,8 @@ def _unsettled(case: Case, given: Circumstances) -> Explanation:
     reasons += [_needs_a_bound(rule, study) for rule in unsettled if _unbounded(rule, study)]
     if all(rule.reason == SAME_POLICY for rule in unsettled):
         return Explanation(reasons, "The log passed its checks. Give a candidate that differs.")
+    if remedies := dict.fromkeys(rule.remedy for rule in unsettled if rule.remedy):
+        return Explanation(reasons, " ".join(remedies))
     step, plan = next_step.after_inconclusive(unsettled, case.baseline, given)
     if case.option is None:
         return Explanation(reasons, step, plan)

@@ -15,7 +15,7 @@ USERS_READ_ON = Check(
 )
 POSITION_CURVE = Check("position_curve", "critical", "Set `logs.position_bias: estimated`.")
 CURVE_TESTED = Check(
-    "curve_tested", "info", "A verdict must also hold under a flatter and a steeper curve."
+    "curve_tested", "info", "A verdict must also hold under a flat and a steeper curve."
 )
 
 

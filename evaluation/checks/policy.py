@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from evaluation.checks.advice import fix_for_list_cells
 from evaluation.checks.arrival import profile_arrival
-from evaluation.checks.check import Check, Fault
+from evaluation.checks.check import Bounds, Check, Fault, Thresholds
 from evaluation.checks.grouped import SUM_TOLERANCE, Proven, prove
 from evaluation.checks.leftovers import misspelt_items, unused_keys
 from evaluation.checks.observations import (
@@ -49,6 +49,12 @@ KEYS_COVERED = Fault(
     "keys_covered",
     "Use the log's ids and positions, and cover every logged key. If a candidate leaves "
     "some requests to production, say `fallback: production`.",
+)
+KEYS_ANSWERED = Check(
+    "keys_answered",
+    "critical",
+    KEYS_COVERED.fix,
+    lambda limits, _: Bounds(least=limits.min_coverage),
 )
 FALLBACK_SHARE = Check(
     "fallback_share", "info", "The lift is over all traffic, these rows included."
@@ -229,6 +235,16 @@ def covered_keys(logs: Table, table: Table, falls_back: bool, proven: bool = Fal
         statement += " {} but {}.".format(*_both_sides(table, logs, ["position"]))
     fix = _RENUMBER if shifted else None
     return Observation(KEYS_COVERED, count, statement, examples, fix=fix)
+
+
+def tolerating_gaps(logs: Table, seen: Observation) -> Observation:
+    """A few rows whose key a policy lacks are no fault. They count as unsupported mass."""
+    if seen.check != KEYS_COVERED or seen.fix or not seen.value:
+        return seen
+    if (answered := 1 - seen.value / logs.count()) < Thresholds.min_coverage:
+        return seen
+    statement = f"{seen.statement} They count against whichever verdict is sought."
+    return replace(seen, check=KEYS_ANSWERED, value=answered, statement=statement)
 
 
 def _first_position(table: Table) -> int | None:

@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import cached_property
 
 from evaluation.data.groupings import Grouping, by_period, by_segment
-from evaluation.data.joins import ONE, Joined
+from evaluation.data.joins import ONE, Joined, joins_of
 from evaluation.data.positions import count_slots, request_of, slot_of
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.errors import Unavailable
 from evaluation.ope.click_models.base import ClickModel, Weighted, Weights
-from evaluation.ope.comparison import ROLES, Role
-from evaluation.ope.estimators import ITEM_WISE, Estimator, Rows, importance_terms
+from evaluation.ope.comparison import ROLES, Comparison, Role
+from evaluation.ope.estimators import ITEM_WISE, Estimator, Rows, Values, importance_terms
 from evaluation.ope.inference import MISSING_FROM_BOTH, Evidence, sums_of_policy
 from evaluation.ope.reward_model import Predictions
 from evaluation.ope.scan import NO_GROUP, Scan
@@ -21,6 +21,9 @@ from evaluation.ope.support import Support, declared_support
 from evaluation.ope.weighing import Weighing
 from evaluation.results import Span
 from evaluation.stats.intervals import Sums
+
+# Items with too much weight may earn this many times the mean. A dense metric varies far less.
+_EXCESS = 2
 
 
 class ModelSums:
@@ -137,6 +140,9 @@ class Aggregates:
         }
         alternatives = deciding.alternatives(comparison.curve) if weighing.question.claims else {}
         self.alternatives = {title: self._totals(deciding, m) for title, m in alternatives.items()}
+        ranker = weighing.against_ranker
+        self.against_ranker = self._totals(deciding, deciding, ranker) if ranker else None
+        self.agreement = self._ask_for_agreement()
         self._ask_for_weights()
 
     def round_to_control(self) -> None:
@@ -163,7 +169,9 @@ class Aggregates:
         metric, predictions = weighing.metrics[column], weighing.predictions
         if metric.variate:
             support = {role: support[role] or weighing.revealed_support(role) for role in ROLES}
-        predicted, candidate = metric.span, weighing.comparison.candidate
+        predicted, comparison, excess = metric.span, weighing.comparison, None
+        if comparison.candidate.parts and not (comparison.candidate.tables and comparison.logger):
+            excess = 1 if metric.is_dense else _EXCESS
         if metric.estimators["candidate"].formula.uses_predictions:
             assert isinstance(predictions, Predictions), "IPS stands in where there are none."
             predicted = predictions.span
@@ -176,16 +184,29 @@ class Aggregates:
             support,
             _largest_sampling_weights(weighing.logs, column),
             metric.variate.span if metric.variate else None,
-            may_exceed=bool(candidate.parts) and not candidate.tables,
+            excess,
         )
         return whole.of_part(sums.paired(column, group)) if group else whole
 
-    def _totals(self, model: ClickModel, varied: ClickModel) -> ModelSums | None:
-        """Of a replicate of a click model or of an alternative to it, if the log allows that."""
-        if isinstance(weighted := varied.weigh(self.weighing.comparison), Unavailable):
+    def _totals(
+        self, model: ClickModel, varied: ClickModel, comparison: Comparison | None = None
+    ) -> ModelSums | None:
+        """Of a replicate, or of another click model or comparison, if the log allows that."""
+        weighted = varied.weigh(comparison or self.weighing.comparison)
+        if isinstance(weighted, Unavailable):
             return None
         left_out = NO_GROUP if varied.left_out is None else varied.left_out
         return ModelSums(self.weighing, self._scan, model, weighted, left_out)
+
+    def _ask_for_agreement(self) -> TermSums | None:
+        """By day, the share of their probability that the two policies have in common."""
+        logs, both = self.weighing.logs, self.deciding.weighted.values()
+        if not (period := by_period(logs)):
+            return None
+        ours, theirs = (f"{(each.arm_weight or ONE).value} * {each.mass.value}" for each in both)
+        common = Joined(f"least({ours}, {theirs})", joins_of(each.mass for each in both))
+        summary = TermSums(Rows(ONE, common), _earned, Weights().impressions(logs), (period,))
+        return self._scan.add(logs, summary)
 
     def _ask_for_weights(self) -> None:
         self.weight_summaries = {
@@ -215,6 +236,10 @@ def groupings_of(weighing: Weighing, column: str) -> tuple[Grouping, ...]:
     is_ruled = any(column in claim.columns for claim in question.claims)
     period = by_period(logs) if is_sliced or is_ruled else None
     return (*segments, period) if period else (*segments,)
+
+
+def _earned(rows: Rows) -> Values:
+    return {"earned": rows.r}
 
 
 def _with_inputs(rows: Rows, estimator: Estimator, weighing: Weighing) -> Rows:

@@ -4,40 +4,37 @@ It starts from the error of sampling users. Variation between days, the error of
 model and the sensitivity analysis each widen it. Nothing here decides.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from evaluation.data.groupings import NO_TIME, by_period
+from evaluation.data.groupings import Grouping, by_period
 from evaluation.data.positions import count_slots
 from evaluation.errors import Unavailable
 from evaluation.ope.aggregates import Aggregates, ModelSums, groupings_of
-from evaluation.ope.comparison import ROLES
+from evaluation.ope.comparison import ROLES, Role
 from evaluation.ope.estimators import IPS, Estimator, slope
-from evaluation.ope.inference import Rule, rule_for
+from evaluation.ope.inference import Rule, rule_for, sums_of_policy
+from evaluation.ope.sensitivity.alternatives import Alternative, bounds_of, widened_over
+from evaluation.ope.sensitivity.competition import competition
+from evaluation.ope.sensitivity.drift import Periods
+from evaluation.ope.sensitivity.fatigue import fatigue
 from evaluation.ope.summaries import Group
 from evaluation.results import Claim, Estimate, Interval, Slice, Span, finite
 from evaluation.stats import planning
 from evaluation.stats.intervals import (
     NO_SAMPLING_ERROR,
     Jackknife,
-    Statistic,
-    Sums,
-    critical_value,
     outcome_of,
-    surplus,
-    widened,
     with_replicates,
     within,
     without_bounds,
 )
 
-# How often days are wrongly found to differ, for all of a candidate's rules together.
-_FALSE_ALARMS = 0.015
-_LEAST_PERIODS = 3
+# A segment's mean weight is above 1 if that is shown at this level, and by this much.
+_SEGMENT_ALPHA, _MATERIAL = 0.001, 0.05
 
 
 class Bound(NamedTuple):
@@ -56,20 +53,41 @@ def bound_claim(aggregates: Aggregates, claim: Claim) -> Bound:
     if isinstance(found := rule.interval(), Unavailable):
         return Bound(found)
     found = replace(_with_spread(found, rule), note=_contradiction(aggregates))
-    found = _with_days(found, rule, aggregates)
     found = _with_model_error(found, rule, aggregates)
     if weighing.click_model.is_refuted(weighing.logs):
         return Bound(_refuted(found, weighing.question.deciding), rests_on_model=True)
-    return _with_alternatives(found, rule, aggregates)
+    if found.lower is None or found.upper is None or aggregates.is_same_policy:
+        return Bound(found)
+    periods = _periods(found, rule, aggregates)
+    wide = periods.with_their_error(found, len(weighing.question.claims)) if periods else found
+    by_model = widened_over(wide, rule, _of_click_models(wide, rule, aggregates))
+    others = _of_the_log(found, wide, rule, aggregates, periods)
+    return Bound(widened_over(by_model, rule, others), by_model.reason != wide.reason)
 
 
-def bound_slices(aggregates: Aggregates, claim: Claim) -> list[Slice]:
-    """The lift by IPS in each segment and each day.
+def moved_segments(aggregates: Aggregates, claim: Claim) -> list[Grouping]:
+    """The segments that depend on the item shown: a policy gives some value more than its rows."""
+
+    def is_moved(grouping: Grouping, place: int, role: Role) -> bool:
+        sums = sums_of_policy(role, aggregates.deciding.paired(claim.columns[0], (grouping, place)))
+        mean = Jackknife.of(lambda totals: totals["mass"] / totals["n"], sums)
+        return mean.value - 1 > max(mean.reach(_SEGMENT_ALPHA / len(grouping.values)), _MATERIAL)
+
+    return [
+        each
+        for each in groupings_of(aggregates.weighing, claim.columns[0])
+        if each.is_segment
+        and any(is_moved(each, place, role) for place in range(len(each.values)) for role in ROLES)
+    ]
+
+
+def bound_slices(aggregates: Aggregates, claim: Claim, moved: list[Grouping]) -> list[Slice]:
+    """The lift by IPS in each day, and in each segment that is not `moved`.
 
     Segments share alpha, so that one of many is not called harmed by chance. So do days.
     """
     weighing, slices = aggregates.weighing, []
-    groupings = groupings_of(weighing, claim.columns[0])
+    groupings = [each for each in groupings_of(weighing, claim.columns[0]) if each not in moved]
     for grouping in groupings:
         peers = sum(
             len(each.values) for each in groupings if each.is_segment == grouping.is_segment
@@ -168,52 +186,15 @@ def _contradiction(aggregates: Aggregates) -> str | None:
     return None
 
 
-def _with_days(found: Interval, rule: Rule, aggregates: Aggregates) -> Interval:
-    """Widen an interval if the lift differs from day to day by more than chance explains.
+def _periods(found: Interval, rule: Rule, aggregates: Aggregates) -> Periods | None:
+    def rule_of(group: Group) -> Rule:
+        return _rule(aggregates, rule.claim, rule.alpha, group=group)
 
-    Users are then not the only thing that was sampled. The days were too, and there are few.
-    """
-    claim, period = rule.claim, by_period(aggregates.weighing.logs)
-    if not period or claim.absolute or found.value is None or None in (found.lower, found.upper):
-        return found
-    groups = [(period, place) for place, day in enumerate(period.values) if day != NO_TIME]
-    periods = [_rule(aggregates, claim, rule.alpha, group=each).sums for each in groups]
-    # At the lift that was found, so that a busy day with the same relative lift does not differ.
-    at_estimate = replace(claim, threshold=found.value)
-    residual = surplus(at_estimate, rule.value("candidate"), rule.value("control"))
-    if not _disagree(residual, periods, _FALSE_ALARMS / len(aggregates.weighing.question.claims)):
-        return found
-    totals = {key: np.array([each[key].sum() for each in periods]) for key in periods[0]}
-    by_day, by_user = Jackknife.of(residual, totals), Jackknife.of(residual, rule.sums)
-    reach = critical_value(max(by_day.degrees, 1), rule.alpha) * by_day.error
-    if not (added := (reach - by_user.reach(rule.alpha)) / abs(rule.control)) > 0:
-        return found
-    found, unit = within(widened(found, added, added), rule.possible), period.title
-    more_error = max(by_day.error - by_user.error, 0) / abs(rule.control)
-    note = (
-        f"The lift in {claim.metric} differs from {unit} to {unit} beyond chance, so its interval "
-        f"is widened to what {len(periods)} {unit}s can show. More {unit}s narrow it; more rows in "
-        f"the same {unit}s do not."
-    )
-    return replace(
-        found,
-        detectable=found.detectable and found.detectable + more_error,
-        note=f"{found.note} {note}" if found.note else note,
-    )
+    def interval_of(group: Group) -> Interval:
+        return _with_model_error(_interval(own := rule_of(group)), own, aggregates, group)
 
-
-def _disagree(residual: Statistic, periods: Sequence[Sums], false_alarms: float) -> bool:
-    """Cochran's Q. A period with few rewards seems steadier than it is, so errors are pooled."""
-    found = [(Jackknife.of(residual, each), each["n"].sum()) for each in periods]
-    known = [(j.value, j.error**2, size) for j, size in found if np.isfinite(j.value + j.error)]
-    if len(known) < _LEAST_PERIODS:
-        return False
-    values, variances, sizes = np.array(known).T
-    variances = np.maximum(variances, (variances * sizes**2).sum() / sizes.sum() / sizes)
-    if not variances.all():
-        return False
-    q = ((values - np.average(values, weights=1 / variances)) ** 2 / variances).sum()
-    return bool(special.chdtrc(len(known) - 1, q) < false_alarms)
+    period = by_period(aggregates.weighing.logs)
+    return Periods(found, rule, period, rule_of, interval_of) if period else None
 
 
 def _with_model_error(
@@ -231,29 +212,42 @@ def _with_model_error(
     return within(with_replicates(found, intervals, rule.alpha), rule.possible)
 
 
-def _with_alternatives(found: Interval, rule: Rule, aggregates: Aggregates) -> Bound:
-    """Sensitivity analysis: widen an interval over the click models that fit the log.
-
-    Under each, the interval moves as the estimate does.
-    """
-    claim, value, lower, upper = rule.claim, found.value, found.lower, found.upper
-    if value is None or lower is None or upper is None:
-        return Bound(found)
-    wide, settling = found, outcome_of(claim, found) != "unsettled"
+def _of_click_models(found: Interval, rule: Rule, aggregates: Aggregates) -> Iterator[Alternative]:
+    """The other click models that fit the log."""
     for title, sums in aggregates.alternatives.items():
-        other = _interval(_rule(aggregates, claim, NO_SAMPLING_ERROR, sums)).value if sums else None
-        if other is None or wide.lower is None or wide.upper is None:
-            wide = replace(wide, lower=None, upper=None)
-        else:
-            low, high = (
-                min(wide.lower, lower + other - value),
-                max(wide.upper, upper + other - value),
-            )
-            wide = within(replace(wide, lower=low, upper=high), rule.possible)
-        if settling and not wide.reason and outcome_of(claim, wide) == "unsettled":
-            reason = f"The interval allows for {title}, which the log cannot rule out."
-            wide = replace(wide, detectable=None, reason=reason)
-    return Bound(wide, rests_on_model=wide.reason != found.reason)
+        yield Alternative(title, _moved_to(found, rule, aggregates, sums))
+
+
+def _of_the_log(
+    found: Interval, wide: Interval, rule: Rule, aggregates: Aggregates, periods: Periods | None
+) -> Iterator[Alternative]:
+    """The other ways in which the log can mislead. `wide` has the error between days too."""
+    weighing = aggregates.weighing
+    if periods and aggregates.agreement:
+        if not rule.claim.absolute:
+            yield from periods.changed_production(aggregates.agreement)
+        yield from periods.late_rewards()
+    if aggregates.against_ranker and not rule.claim.absolute:
+        lower, _ = _moved_to(wide, rule, aggregates, aggregates.against_ranker)
+        yield Alternative(
+            "a gain that comes only from exploring less than production",
+            (lower, bounds_of(found)[1]),
+            "To compare with production's ranker alone, add `baseline: {policy: {builtin: "
+            "production}}`. If production will go on exploring, add `baseline: {logged: true}`.",
+        )
+    yield from fatigue(wide, rule, weighing.comparison)
+    if weighing.click_model.is_item_wise:
+        yield from competition(wide, rule, weighing.comparison, weighing.deciding_weights)
+
+
+def _moved_to(found: Interval, rule: Rule, aggregates: Aggregates, sums: ModelSums | None) -> Span:
+    """The bounds, moved as far as the estimate is under other weights."""
+    again = _rule(aggregates, rule.claim, NO_SAMPLING_ERROR, sums) if sums else None
+    other = _interval(again).value if again else None
+    if other is None or found.value is None:
+        return -np.inf, np.inf
+    lower, upper = bounds_of(found)
+    return lower + other - found.value, upper + other - found.value
 
 
 def _refuted(found: Interval, estimator: Estimator) -> Interval:

@@ -9,7 +9,7 @@ IPS has b = 0, a baseline a constant, CUPED the user's past, and doubly robust e
     Weigh      weighing.py, click_models/   a weight for each row and policy
     Sum        aggregates.py, scan.py       sums by cluster, day and segment, in one scan
     Estimate   estimators.py, inference.py  a value from those sums, by arithmetic alone
-    Bound      bounds.py                    the one interval that is shown
+    Bound      bounds.py, sensitivity/      the one interval that is shown
     Decide     here                         which side of the threshold that interval lies on
 """
 
@@ -18,7 +18,7 @@ from dataclasses import dataclass
 
 from evaluation.errors import Unavailable
 from evaluation.ope.aggregates import Aggregates
-from evaluation.ope.bounds import bound_claim, bound_estimator, bound_slices
+from evaluation.ope.bounds import bound_claim, bound_estimator, bound_slices, moved_segments
 from evaluation.ope.inference import Rule, logged_mean, sums_of_policy
 from evaluation.ope.reward_model import Predictions
 from evaluation.ope.scan import Scan
@@ -42,6 +42,7 @@ class Answer:
     """`baseline` is the log's mean reward, and `control` the control's.
 
     It `rests_on_model` where a rule is unsettled only because the click model is not trusted.
+    `moved_segments` depend on the item shown, and so have no slices.
     `totals` has the candidate's sums of the first claim's metric, for each cluster.
     """
 
@@ -51,6 +52,7 @@ class Answer:
     rules: list[RuleResult]
     rests_on_model: bool
     slices: list[Slice]
+    moved_segments: list[str]
     rows: int
     coverage: Coverage
     weight_bins: list[int]
@@ -73,6 +75,7 @@ def _answer(aggregates: Aggregates) -> Answer:
     weighing, question = aggregates.weighing, aggregates.weighing.question
     bounds = [(claim, bound_claim(aggregates, claim)) for claim in question.claims]
     part = None if aggregates.is_same_policy else question.of_each_part
+    moved = moved_segments(aggregates, part) if part else []
     reward = Rule(Claim("reward"), aggregates.evidence("reward"), question.alpha)
     weights, predictions = aggregates.weight_summaries["candidate"], weighing.predictions
     ours = weighing.deciding_weights["candidate"]
@@ -82,7 +85,8 @@ def _answer(aggregates: Aggregates) -> Answer:
         estimates={each.label: bound_estimator(aggregates, each) for each in question.estimators},
         rules=[_decide(aggregates, claim, bound.interval) for claim, bound in bounds],
         rests_on_model=any(bound.rests_on_model for _, bound in bounds),
-        slices=bound_slices(aggregates, part) if part else [],
+        slices=bound_slices(aggregates, part, moved) if part else [],
+        moved_segments=[each.title for each in moved],
         rows=weights.rows,
         coverage=weights.coverage(weighing.click_model.units(weighing.logs, ours, weights.rows)),
         weight_bins=weights.bins.tolist(),

@@ -35,6 +35,8 @@ OPTIMISM = 10
 MISSING_FROM_BOTH = "missing from both"
 # A gap of this many standard errors is beyond chance.
 BEYOND_CHANCE = 3.3
+# A cluster with this many times the rows that its rewards suggest is mostly idle.
+_IDLE = 10
 _PER = "per "
 
 
@@ -52,7 +54,8 @@ class Evidence:
     """One metric's paired sums for each cluster, and the ranges of what the log may have missed.
 
     A policy whose `support` is None could lack any part of its mass. `variate` is the range of the
-    control variate. A candidate that `may_exceed` has probabilities that may sum to more than 1.
+    control variate. Where nothing verifies the weights, they may be too large on items that earn
+    `excess` times the control's mean.
     """
 
     sums: Sums
@@ -64,7 +67,7 @@ class Evidence:
     # The most impressions that a sampled row stands for, where the metric is 0 and where it is not.
     sampling: Span = (1.0, 1.0)
     variate: Span | None = None
-    may_exceed: bool = False
+    excess: float | None = None
 
     def uses_variate(self, role: Role) -> bool:
         """A control variate gives missing mass its own value, so all of that must be known."""
@@ -121,7 +124,7 @@ class Rule:
     def spread(self) -> Spread:
         """What lies between the estimate and its lower bound, in the claim's units."""
         ours, theirs = self.extreme("candidate", -1), self.extreme("control", 1)
-        deciding = surplus(self.claim, ours.mean, theirs.mean)
+        deciding = self._surplus(ours.mean, theirs.mean)
         found = Jackknife.of(deciding, self.sums)
         adverse = adverse_bound(deciding, self.sums, self.possible_rows, NO_SAMPLING_ERROR, -1)
         # Mass that is missing by chance is part of the error. Only what is beyond chance stays.
@@ -132,9 +135,9 @@ class Rule:
         level = 1.0 if self.claim.absolute else abs(self.control)
         return Spread(*(float(part / level) for part in parts))
 
-    @property
+    @cached_property
     def sums(self) -> Sums:
-        return self.evidence.sums
+        return self._with_sizes(self.evidence.sums)
 
     @property
     def span(self) -> Span:
@@ -148,7 +151,7 @@ class Rule:
 
     @property
     def centre(self) -> Statistic:
-        return surplus(self.claim, self.value("candidate"), self.value("control"))
+        return self._surplus(self.value("candidate"), self.value("control"))
 
     @cached_property
     def control(self) -> float:
@@ -185,11 +188,12 @@ class Rule:
         return Extreme(mean, support.unsupported * max(gap, 0))
 
     def without_excess(self) -> Extreme:
-        """The candidate, with any mass beyond a total of 1 taken away at the control's mean."""
-        worst = self.extreme("candidate", -1)
-        if self.evidence.uses_variate("candidate"):
+        """The candidate, with any mass beyond a total of 1 taken away at what it may earn."""
+        worst, evidence = self.extreme("candidate", -1), self.evidence
+        if evidence.excess is None or evidence.uses_variate("candidate"):
             return worst
-        return replace(worst, mean=self._ips("candidate", self.control))
+        earned = self.control + (evidence.excess - 1) * abs(self.control)
+        return replace(worst, mean=self._ips("candidate", min(earned, evidence.values[1])))
 
     @cached_property
     def possible_rows(self) -> Sums:
@@ -206,13 +210,32 @@ class Rule:
             own = {"n": 1, **importance_terms(rows), **estimator(rows)}
             terms |= {f"{role} {key}": arm_weight * values for key, values in own.items()}
         impressions = np.where(r == 0, *evidence.sampling)
-        return {key: impressions * terms.get(key, 1) for key in evidence.sums}
+        return {key: impressions * terms.get(key, 1) for key in self.sums}
+
+    def _with_sizes(self, sums: Sums) -> Sums:
+        """Count no more of a cluster's rows than its rewards could stand for.
+
+        A crawler that never clicks dilutes both policies alike, and so has no say in the lift.
+        """
+        (low, high), rows, earned = self.evidence.values, sums["n"], sums["r"]
+        if self.claim.absolute or low < 0 or not earned.sum() > 0:
+            return {**sums, "size": rows}
+        most = _IDLE * (abs(earned) + high) * rows.sum() / earned.sum()
+        return {**sums, "size": np.clip(rows, -most, most)}
+
+    def _surplus(self, candidate: Statistic, control: Statistic) -> Statistic:
+        """A mean over the rows that bear on the lift, on the scale of all the rows."""
+        statistic = surplus(self.claim, candidate, control)
+        share = self.sums["size"].sum() / self.sums["n"].sum()
+        if share == 1 or self.claim.ratio:
+            return statistic
+        return lambda sums: statistic(sums) * sums["n"] / sums["size"] * share
 
     def _bounds(self) -> Span:
         """On the candidate's surplus over what the claim asks."""
         best_control, worst_control = self.extreme("control", 1), self.extreme("control", -1)
         lower = self._bound(self.extreme("candidate", -1), best_control, -1)
-        if self.evidence.may_exceed:
+        if self.evidence.excess:
             lower = min(lower, self._bound(self.without_excess(), best_control, -1))
         upper = self._bound(self.extreme("candidate", 1), worst_control, 1)
         # Where the mean weight is above 1 by chance, the low end of the range flatters. For a rare
@@ -225,7 +248,7 @@ class Rule:
         return min(lower, self._bound(ours, theirs, -1)), max(upper, self._bound(ours, theirs, 1))
 
     def _bound(self, candidate: Extreme, control: Extreme, side: int) -> float:
-        statistic = surplus(self.claim, candidate.mean, control.mean)
+        statistic = self._surplus(candidate.mean, control.mean)
         bound = adverse_bound(statistic, self.sums, self.possible_rows, self.alpha, side)
         return bound + side * self._shift(candidate, control)
 
@@ -305,7 +328,7 @@ class RatioRule(Rule):
 
     @cached_property
     def sums(self) -> Sums:
-        return _joined(self.evidence.sums, self.denominator.sums)
+        return _joined(self._top.sums, self._bottom.sums)
 
     @property
     def span(self) -> Span:

@@ -17,8 +17,8 @@ from evaluation.stats.intervals import Array
 
 # A candidate's weight and its arm weight in one row, and then the control's.
 WeightPair = tuple[float, ...]
-# A grouping, and a place among its values.
-Group = tuple[Grouping, int]
+# A grouping, and a place among its values or else a weight for each.
+Group = tuple[Grouping, int | tuple[float, ...]]
 
 
 def sums_of(empty: Callable[[], Any] = float) -> Any:
@@ -67,8 +67,17 @@ class TermSums(Summary):
     def by_cluster(self, group: Group | None = None, like: Self | None = None) -> dict[str, Array]:
         """The sums of the clusters that have rows: here, or in the summary that it is `like`."""
         grouping, place = group or (None, 0)
-        used = np.flatnonzero((like or self)._sums[grouping, "n"][place] > 0)
-        return {key: sums[place][used] for (by, key), sums in self._sums.items() if by == grouping}
+        sizes = (like or self)._sums[grouping, "n"]
+        own = {key: sums for (by, key), sums in self._sums.items() if by == grouping}
+        if isinstance(place, int):
+            used = np.flatnonzero(sizes[place] > 0)
+            return {key: sums[place][used] for key, sums in own.items()}
+        used = np.flatnonzero(sizes.any(axis=0))
+        return {key: (np.array(place) @ sums)[used] for key, sums in own.items()}
+
+    def by_group(self, grouping: Grouping, keys: Sequence[str]) -> Array:
+        """The sums of each of the `keys`, by group and cluster."""
+        return np.array([self._sums[grouping, key] for key in keys])
 
 
 @dataclass(unsafe_hash=True)

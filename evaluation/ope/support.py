@@ -71,7 +71,8 @@ class Overlap:
         """The support that the logger verifies. None if the logger is not known."""
         if self.logger is None:
             return None
-        mass = sum(mass for _, mass in self.unsupported(largest_weight).too_rarely)
+        rare = self.unsupported(largest_weight).too_rarely
+        mass = self.policy.unanswered + sum(mass for _, mass in rare)
         if self.gives_weights:
             return Support(mass)
         # One item that is never shown spoils its whole list.

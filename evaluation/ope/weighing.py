@@ -21,6 +21,7 @@ class Question:
     """What to estimate and what to decide. `alpha` is one-sided and already shared.
 
     `of_each_part` is a claim to test within each of the `segments` and each day.
+    It decides only if the question `rules_on_segments`.
     """
 
     estimators: Sequence[Estimator]
@@ -30,6 +31,7 @@ class Question:
     ranges: Mapping[str, Span] = field(default_factory=dict)
     of_each_part: Claim | None = None
     segments: Sequence[str] = ()
+    rules_on_segments: bool = False
 
     @property
     def click_models(self) -> dict[ClickModel, Estimator]:
@@ -51,9 +53,16 @@ class Metric:
 
 
 class Weighing:
-    """One candidate and its control under every click model that a question needs."""
+    """One candidate and its control under every click model that a question needs.
 
-    def __init__(self, comparison: Comparison, question: Question) -> None:
+    `against_ranker` has production without its exploration as the control, where the candidate
+    could beat the log just by exploring less.
+    """
+
+    def __init__(
+        self, comparison: Comparison, question: Question, against_ranker: Comparison | None = None
+    ) -> None:
+        self.against_ranker = against_ranker
         self.comparison, self.question, self.logs = comparison, question, comparison.logs
         self.click_model = question.deciding.click_model
         self.weights = {model: model.weigh(comparison) for model in question.click_models}

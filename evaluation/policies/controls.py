@@ -7,7 +7,7 @@ import numpy as np
 from evaluation.data.positions import always_logged
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
-from evaluation.policies.policy import Part, Policy, fixed_prefix, has_key
+from evaluation.policies.policy import Part, Policy, fixed_prefix, has_key, probability
 from evaluation.stats.clusters import group_of
 from evaluation.stats.groups import GROUPS, jackknife_error, tabulated, whole_and_left_out
 
@@ -17,6 +17,7 @@ _NEARLY_ALL = 0.95
 # However few the users, chance does not excuse a share below this.
 _LEAST = 0.75
 _CHANCE_ERRORS = 3.3
+_SURER = 0.01
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,19 @@ def favourites_in(logs: Table) -> Favourites:
     favoured, choices = whole_and_left_out(tabulated(found, GROUPS, 2)).T
     shares = np.divide(favoured, choices, out=np.zeros_like(favoured), where=choices > 0)
     return Favourites(float(shares[0]), float(jackknife_error(shares)))
+
+
+def explores_less(logs: Table, policy: Policy) -> bool:
+    """Whether a policy is surer of its choices, on average, than production was of its own."""
+    if not policy.parts:
+        return False
+    (chosen, joins), times = probability(logs, policy), row_weight(logs)
+    ours, theirs = logs.engine.row(f"""
+        SELECT sum(times * own * own / logged) / sum(times * own / logged),
+            sum(times * logged) / sum(times)
+        FROM (SELECT {times} AS times, {chosen} AS own, l.propensity AS logged
+            FROM {logs.view} l {joins})""")
+    return bool(ours > theirs + _SURER)
 
 
 def ranker_of(logs: Table, logger: Policy | None) -> Policy | None:

@@ -82,6 +82,7 @@ class Policy:
     `answered` is SQL that is false on rows where the policy leaves the choice to production.
     `ranker` is what it shows when it does not explore, if that is fixed. `slate` is SQL for its
     probability of the whole list. A policy that is `reused` has its costly joins kept.
+    `unanswered` is the share of the log's rows for which it has no choice, and no fallback.
     `unlogged_mass` is the user's word on the most that it puts where production hardly goes.
     One that is estimated on some arms alone has `arm_weight`: SQL for how many rows of the log
     each row stands for, which is 0 in the other arms.
@@ -92,6 +93,7 @@ class Policy:
     ranker: "Policy | None" = None
     slate: str | None = None
     reused: bool = False
+    unanswered: float = 0.0
     unlogged_mass: float | None = None
     name: str = "the policy"
     arm: str | None = None
@@ -115,7 +117,7 @@ class Policy:
 
     def with_parts(self, change: Callable[[Part, Table], Part]) -> "Policy":
         parts = (change(part, part.table) for part in self.parts if part.table)
-        return Policy(tuple(parts), self.answered, reused=self.reused)
+        return Policy(tuple(parts), self.answered, reused=self.reused, unanswered=self.unanswered)
 
     def as_one_table(self) -> Table | None:
         """None if its parts have different keys, since joining them would multiply their rows."""

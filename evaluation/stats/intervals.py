@@ -13,7 +13,7 @@ from evaluation.results import Claim, Estimate, Interval, Outcome, RuleResult, S
 
 Array = NDArray[np.float64]
 # Named sums: one value per cluster, or one total. "n" counts rows, and so does "control n"
-# for a side that is estimated on only some of them.
+# for a side that is estimated on only some of them. "size" counts those that bear on a lift.
 Sums = Mapping[str, Any]
 Statistic = Callable[[Sums], Any]
 
@@ -64,7 +64,10 @@ class Jackknife:
 
 def _degrees(clusters: Sums) -> float:
     """Unequal clusters carry less information than their number suggests."""
-    counts = [sizes for key, sizes in clusters.items() if key == "n" or key.endswith(" n")]
+    counts = [clusters.get("size", clusters["n"])]
+    counts += [
+        sizes for key, sizes in clusters.items() if key.endswith(("candidate n", "control n"))
+    ]
     with np.errstate(all="ignore"):
         return float(np.min([sizes.sum() ** 2 / (sizes**2).sum() - 1 for sizes in counts]))
 

@@ -10,9 +10,9 @@ from evaluation.checks.arms import shared_days
 from evaluation.checks.check import Thresholds
 from evaluation.checks.control import random_control
 from evaluation.checks.estimated import as_estimated
+from evaluation.checks.hindsight import moved_segment
 from evaluation.checks.observations import Profiles, all_usable, lacking, shape, usable
 from evaluation.checks.policy import profile_predictions
-from evaluation.checks.repeats import profile_repeats
 from evaluation.checks.weights import OF_COVERAGE, WeightChecks
 from evaluation.data.tables import Table
 from evaluation.engines import sql
@@ -22,6 +22,7 @@ from evaluation.ope.comparison import Comparison
 from evaluation.ope.evaluate import Answer, evaluate
 from evaluation.ope.scan import Scan
 from evaluation.ope.weighing import Question, Weighing
+from evaluation.policies.controls import explores_less
 from evaluation.policies.policy import Policy
 from evaluation.results import Option, Traffic
 from evaluation.stats.traffic import traffic_of
@@ -100,24 +101,12 @@ class OffPolicyTrial:
             return NO_POLICY
         if not all_usable(self.faults):
             return INVALID if self._given.spec.policy else NO_POLICY
-        production, both = self.production, [self._candidate, self.control]
-        if production.arms and self._own_arms:
-            both = production.arms.weighted(both, self._own_arms)
-        comparison = Comparison(
-            self.logs,
-            candidate=both[0],
-            control=both[1],
-            logger=production.logger,
-            eligible=production.eligible,
-            curve=production.curve,
-            items=self._items.table,
-            category=self._items.category,
-            # A user's past would tell their arm, and with it their weights.
-            history=None if production.arms else production.log.whole.matching(),
-            predictions=self._predictions,
-            features=[*production.given.segments, *production.given.features],
-        )
-        return Weighing(comparison, self.question)
+        against_ranker = None
+        if self._has_default_control:
+            ranker = control.ranker_or_log(self.production, self.logs)
+            if ranker != control.LOGGED and explores_less(self.logs, self._candidate):
+                against_ranker = self._compared_with(ranker)
+        return Weighing(self._compared_with(self.control), self.question, against_ranker)
 
     def weight_checks(self, scan: Scan) -> dict[str, WeightChecks]:
         """By suite: those of the deciding weights, and of any others that are reported."""
@@ -147,15 +136,40 @@ class OffPolicyTrial:
         profiles, question = dict(self.faults), self.question
         if isinstance(weighing := self.weighing, Unavailable):
             return profiles
-        is_unasked = not (self.control.parts or self.control.arm or self.production.control.logged)
-        if is_unasked and any(not claim.absolute for claim in question.claims):
-            profiles["control"] = list(random_control(self.logs, self.production.given.segments))
+        if self._has_default_control and any(not claim.absolute for claim in question.claims):
+            profiles["control"] = list(random_control(self.logs, self.production.segments))
         if question.claims and (lack := weighing.lack_of_weights(question.deciding)):
             profiles["coverage"] = [lacking(f"{question.deciding.label} cannot decide.", lack)]
         profiles |= {suite: checks.profile() for suite, checks in weight_checks.items()}
         if self.production.given.estimates_propensities:
             profiles = {suite: as_estimated(each) for suite, each in profiles.items()}
-        return profiles | {"repeats": list(profile_repeats(weighing.comparison))}
+        elif self.source:
+            profiles["hindsight"] = self.source.hindsight()
+        return profiles
+
+    def _compared_with(self, other: Policy) -> Comparison:
+        production, both = self.production, [self._candidate, other]
+        if production.arms and (arms := control.own_arms(production, self.logs, *both)):
+            both = production.arms.weighted(both, arms)
+        return Comparison(
+            self.logs,
+            candidate=both[0],
+            control=both[1],
+            logger=production.logger,
+            eligible=production.eligible,
+            curve=production.curve,
+            items=self._items.table,
+            category=self._items.category,
+            # A user's past would tell their arm, and with it their weights.
+            history=None if production.arms else production.log.whole.matching(),
+            predictions=self._predictions,
+            features=[*production.segments, *production.given.features],
+        )
+
+    @property
+    def _has_default_control(self) -> bool:
+        """Whether the control is the log's mean, though the study did not ask for that."""
+        return not (self.control.parts or self.control.arm or self.production.control.logged)
 
     @property
     def _training_end(self) -> datetime | None:
@@ -254,6 +268,8 @@ def _with_next_step(
     thresholds: Thresholds,
 ) -> TrialResult:
     option = traffic = None
+    is_ruled = trial.question.rules_on_segments
+    profiles = profiles | {"segments": [moved_segment(s, is_ruled) for s in answer.moved_segments]}
     if not trial.production.given.estimates_propensities:
         deciding = (profiles[suite] for suite in profiles if not suite.startswith(BESIDE))
         coverage = (seen for profile in deciding for seen in profile if seen.check in OF_COVERAGE)

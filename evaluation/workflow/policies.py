@@ -3,8 +3,16 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from evaluation.checks.hindsight import scores_independent
 from evaluation.checks.observations import Observation, usable
-from evaluation.checks.policy import covered_keys, profile_column, profile_policy, profile_scores
+from evaluation.checks.policy import (
+    KEYS_ANSWERED,
+    covered_keys,
+    profile_column,
+    profile_policy,
+    profile_scores,
+    tolerating_gaps,
+)
 from evaluation.data import schemas
 from evaluation.data.joins import Joined
 from evaluation.data.positions import has_lists
@@ -30,6 +38,7 @@ class Context:
     """The log that a policy is read for, and how. Costly joins are stored if it is `reused`.
 
     A ranker that `fills_every_slot` may not run out of items before the log's lists do.
+    A policy that `is_judged`, unlike the logger, may lack a few of the log's keys.
     """
 
     logs: Table
@@ -37,6 +46,7 @@ class Context:
     falls_back: bool = False
     reused: bool = True
     fills_every_slot: bool = False
+    is_judged: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,10 @@ class ColumnSource:
         for column in filter(None, (given.prefix_column, given.slate_column)):
             profile += profile_column(logs, column, falls_back=False)
         return profile
+
+    def hindsight(self) -> list[Observation]:
+        """A column has no order. Its mean weight shows whether it knows what the log showed."""
+        return []
 
     @cached_property
     def policy(self) -> Policy:
@@ -101,6 +115,15 @@ class TableSource:
         return self.given.keyed(schemas.POLICY, self.context.logs)
 
     def faults(self) -> list[Observation]:
+        logs, profile = self.context.logs, self._faults
+        return [tolerating_gaps(logs, s) if self.context.is_judged else s for s in profile]
+
+    def hindsight(self) -> list[Observation]:
+        """Check that a ranker's scores do not know what the log showed."""
+        return list(scores_independent(self.context.logs, self._scores)) if self._scores else []
+
+    @cached_property
+    def _faults(self) -> list[Observation]:
         logs, falls_back = self.context.logs, self.context.falls_back
         if self._scores is None:
             return profile_policy(logs, self.table, falls_back)
@@ -113,7 +136,10 @@ class TableSource:
     def policy(self) -> Policy:
         """The policy. Use it only if `faults` found nothing."""
         answered = has_key(self.context.logs, self._answers) if self.context.falls_back else None
-        return replace(self._mixture, answered=answered, reused=self.context.reused)
+        gaps = [1 - seen.value for seen in self.faults() if seen.check == KEYS_ANSWERED]
+        return replace(
+            self._mixture, answered=answered, reused=self.context.reused, unanswered=sum(gaps)
+        )
 
     @cached_property
     def _mixture(self) -> Policy:

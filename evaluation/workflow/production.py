@@ -5,9 +5,9 @@ from functools import cached_property
 
 from evaluation.checks.arms import arm_balance, arm_faults
 from evaluation.checks.estimated import as_estimated
+from evaluation.checks.hindsight import of_context
 from evaluation.checks.lists import profile_curve, profile_reading
 from evaluation.checks.log import log_faults, profile_log
-from evaluation.checks.maturity import profile_maturity
 from evaluation.checks.observations import Observation, Profiles, all_usable, not_finite, usable
 from evaluation.checks.policy import profile_eligible
 from evaluation.checks.production import count_tests, disagreements, impossible_rows
@@ -39,7 +39,7 @@ class Production:
     ) -> PolicySource | None:
         """Return the reader of a candidate's policy. None if it is built in, or has no policy."""
         spec, role, find_table = candidate.spec, candidate.role, self.log.find_table
-        context = Context(logs, self.eligible, spec.fallback is not None, reused)
+        context = Context(logs, self.eligible, spec.fallback is not None, reused, is_judged=True)
         lists, takes_lists = spec.recommendations, logs.has("user_id") and logs.has("position")
         if spec.policy is None and isinstance(lists, Source) and takes_lists:
             return lists_source(find_table(f"{role}/recommendations", lists), context)
@@ -48,7 +48,7 @@ class Production:
     def control_source(self, logs: Table) -> PolicySource | None:
         """Return the reader of the control's policy, if the user described one."""
         # A slot that the control left empty would earn nothing, and so flatter the candidate.
-        context = Context(logs, self.eligible, fills_every_slot=True)
+        context = Context(logs, self.eligible, fills_every_slot=True, is_judged=True)
         return policy_source(self.control.policy, "baseline/policy", self.log.find_table, context)
 
     def predictions(self, candidate: CandidateInput, logs: Table) -> Table | None:
@@ -61,6 +61,11 @@ class Production:
     @cached_property
     def eligible(self) -> Table | None:
         return read_eligible(self.log)
+
+    @cached_property
+    def segments(self) -> list[str]:
+        """Those that production could have chosen by."""
+        return of_context(self.log.sound, self.given.segments)
 
     @cached_property
     def arms(self) -> Arms | None:
@@ -123,12 +128,9 @@ class Production:
         # A mixture's propensities hold over all arms together, and an arm's own within it.
         by_arm = [self.arms.column] if self.arms and not self.logger else []
         profiles["log"] += profile_log(
-            self._uncapped, self.log.metrics, given.ranges, [*by_arm, *given.segments]
+            self._uncapped, self.log.metrics, given.ranges, [*by_arm, *self.segments]
         )
-        profiles["log"] += [
-            *profile_reading(self.logs),
-            *profile_maturity(self.logs, self.log.metrics),
-        ]
+        profiles["log"] += profile_reading(self.logs)
         if given.estimates_propensities:
             profiles["log"] = as_estimated(profiles["log"])
         for suite, (source, rows) in self._served.items():
@@ -137,7 +139,7 @@ class Production:
                 profiles[suite].append(self._disagreements(source, stated))
             profiles[suite] += count_tests(rows, source.policy, source.title)
         if self.arms:
-            profiles["arms"] += (arm_balance(self.arms, self.logs, each) for each in given.segments)
+            profiles["arms"] += (arm_balance(self.arms, self.logs, each) for each in self.segments)
         if self.curve:
             profiles[CURVE_SUITE] = list(profile_curve(self.logs, self.curve))
         return profiles
@@ -150,7 +152,7 @@ class Production:
     def _uncapped(self) -> Table:
         logs = self._with_shares
         if self.given.estimates_propensities:
-            return with_estimated_propensities(logs, self.given.segments, self.given.features)
+            return with_estimated_propensities(logs, self.segments, self.given.features)
         if self.logger and (self._arm_sources or not logs.has("propensity")):
             if logs.has("prefix_propensity"):
                 kept = [column for column in logs.types if column != "prefix_propensity"]

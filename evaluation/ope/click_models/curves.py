@@ -159,10 +159,10 @@ def _centred(by_slot: Array, weights: Array | None = None) -> Array:
 def _tested(given: list[float], slots: int, estimates: Array | Unavailable) -> Curve:
     """Test a given curve, and find the flattest and the steepest that the log cannot rule out.
 
-    At most, those are its square root, and the curve over the square root of the slot.
+    At most, those are a flat one, and the curve over the slot's number.
     """
     logarithms = np.log(given) - np.log(max(given))
-    directions = {"flatter": -logarithms / 2, "steeper": -np.log(np.arange(len(given)) + 1) / 2}
+    directions = {"flatter": -logarithms, "steeper": -np.log(np.arange(len(given)) + 1)}
     reach = dict.fromkeys(directions, 1.0)
     observed, refuted = None, False
     if not isinstance(estimates, Unavailable) and slots > 1:
