@@ -10,6 +10,7 @@ from benchmarks.services import (
     APPEAL,
     ITEMS,
     PRODUCTION,
+    START,
     Rng,
     Service,
     candidate,
@@ -62,11 +63,11 @@ def stars(
 
 
 def watch_time(rng: Rng, lift: float, known: bool = True, past: bool = True) -> Study:
-    """Users differ widely. The window is the second of two weeks."""
+    """Users differ widely. The window is the second of two weeks, or with no `past` one day."""
     log = Service(100_000, 5000, days=14, spread=0.6).visits(rng)
     log["reward"] = rng.gamma(4, APPEAL[log["item_id"]] * log["level"] / 4)
     if not past:
-        log = log[log["day"] >= 7].drop(columns="timestamp")
+        log = log[log["day"] >= 7].assign(timestamp=lambda x: START + (x["timestamp"] - START) / 14)
     logs = {"window": {"since": day(7)} if past else None, "ranges": {"reward": [0, 20]}}
     if known:
         return study(log, candidate(lift), logs=logs, logging_policy=table(PRODUCTION))

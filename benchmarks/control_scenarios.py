@@ -271,10 +271,8 @@ def scrolled(rng: Rng) -> Trial:
     unstopped = log.groupby("request_id")["reward"].cumsum() == log["reward"]
     staying = rng.random(world.requests)[log["request_id"]] < reach[log["position"] - 1]
     candidates = {n: {"policy": {"column": n, "prefix_column": f"{n} list"}} for n in lifts}
-    return Trial(
-        {"logs": log[unstopped & staying], "candidates": candidates, "gate": {"estimator": "rips"}},
-        lifts,
-    )
+    logs = {"path": log[unstopped & staying], "returning_users": False}
+    return Trial({"logs": logs, "candidates": candidates, "gate": {"estimator": "rips"}}, lifts)
 
 
 @cache

@@ -88,7 +88,11 @@ class ListWorld:
         columns = {"column": "new", "prefix_column": "new_prefix"}
         whole = self.estimator in ("rips", "sips")
         return {
-            "logs": {"path": pd.DataFrame(log), "position_bias": self.position_bias},
+            "logs": {
+                "path": pd.DataFrame(log),
+                "position_bias": self.position_bias,
+                "returning_users": False,
+            },
             "logging_policy": _by_position(self.production) if self.verified else None,
             "baseline": {"logged": True},
             "candidates": {"new": {"policy": columns if whole else _by_position(self.candidate)}},
@@ -158,7 +162,7 @@ class CatalogueWorld:
         policy = pd.DataFrame({"item_id": shown, "probability": self.candidate[shown % kinds] / 10})
         catalogue = pd.DataFrame({"item_id": items, "kind": items % kinds})
         return {
-            "logs": pd.DataFrame(log),
+            "logs": {"path": pd.DataFrame(log), "returning_users": False},
             "items": {"path": catalogue, "category": "kind"},
             "candidates": {"new": {"policy": policy}},
             "gate": {"estimator": "mips", "goal": {"min_lift": self.lift}},

@@ -11,6 +11,9 @@ import pandas as pd
 
 from benchmarks.world import ITEMS, Array, World, normalised, table
 
+# An amount needs a range before it can pass.
+_CAPS = {"revenue": 30, "watch time": 5}
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -21,7 +24,6 @@ class Scenario:
     world: World
     candidates: Sequence[Array]
     gate: Mapping[str, Any] = field(default_factory=dict)
-    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     verified: bool = False
     predictions: Array | None = None
     stated: Array | None = None
@@ -30,14 +32,15 @@ class Scenario:
     @property
     def has_peers(self) -> bool:
         """The usual rules have no settings, so they are compared with the default gate alone."""
-        return self.kind == "power" and not (self.gate or self.ranges)
+        return self.kind == "power" and not self.gate
 
     @property
     def tries(self) -> int:
         return len(self.candidates) * max(len(self.windows), 1)
 
     def study(self, log: pd.DataFrame) -> dict[str, Any]:
-        ranges = {metric: list(span) for metric, span in self.ranges.items()}
+        cap = _CAPS.get(self.world.reward)
+        ranges = {"reward": [0, cap]} if cap else {}
         predicted = self.predictions
         model = {} if predicted is None else {"predictions": table(predicted, "predicted_reward")}
         return {
@@ -148,24 +151,16 @@ def _power() -> Iterator[Scenario]:
     usual = replace(World.ordinary(), rows=50_000)
     yield better("Ordinary, +4%, ESS 67% of the rows", usual, 0.04)
     yield better("Ordinary, +4%, ESS 70% of the rows", usual, 0.04, ess=0.7)
-    for name, world, lift, cap in (
-        (
-            "Watch time, +2.5%",
-            replace(World.ordinary(0.4), rows=5000, reward="watch time"),
-            0.025,
-            0,
-        ),
-        ("Revenue, +15%", replace(usual, rows=20_000, reward="revenue"), 0.15, 30),
+    watch_time = replace(World.ordinary(0.4), rows=5000, reward="watch time")
+    for name, world, lift in (
+        ("Watch time, +2.5%", watch_time, 0.025),
+        ("Revenue, +15%", replace(usual, rows=20_000, reward="revenue"), 0.15),
     ):
         yield better(f"{name}, `ips`", world, lift)
         yield better(
             f"{name}, `beta_ips`", world, lift, gate={"estimator": "beta_ips"}, verified=True
         )
         yield better(f"{name}, `dr`", world, lift, gate={"estimator": "dr"}, verified=True)
-        if cap:
-            yield better(
-                f"{name}, `ips`, capped at {cap}", world, lift, ranges={"reward": (0, cap)}
-            )
 
 
 def _wrong_propensities() -> Iterator[Scenario]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.functions import arrow_udf
@@ -176,7 +177,7 @@ def _summaries(frame: DataFrame, summarise: Callable[[Iterator[Any]], Any]) -> D
             summary = summarise(itertools.chain([first], batches))
         except DataError as error:
             summary = error
-        yield pa.record_batch({"pickled": [pickle.dumps(summary)]})
+        yield pa.record_batch({"pickled": [cloudpickle.dumps(summary)]})
 
     return _mapped(frame, pickled, _PICKLES)
 

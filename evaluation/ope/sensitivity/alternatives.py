@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from evaluation.ope.inference import Rule
 from evaluation.results import Interval, Span
+from evaluation.stats import planning
 from evaluation.stats.groups import GROUPS
 from evaluation.stats.intervals import Jackknife, critical_value, outcome_of, widened, within
 
@@ -43,7 +44,7 @@ def widened_over(found: Interval, rule: Rule, alternatives: Iterable[Alternative
         below, above = max(found.lower - low, 0), max(high - found.upper, 0)
         if not below + above:
             continue
-        wide = within(widened(found, below, above), rule.possible)
+        wide = _with_plan(within(widened(found, below, above), rule.possible), found, rule.alpha)
         if not math.isfinite(below + above):
             wide = replace(wide, lower=None, upper=None)
         said = f"The interval allows for {title}, which the log cannot rule out."
@@ -51,11 +52,19 @@ def widened_over(found: Interval, rule: Rule, alternatives: Iterable[Alternative
             wide = replace(wide, detectable=None, reason=said, remedy=remedy)
         elif below + above > _NOTABLE * (found.upper - found.lower):
             wide = replace(wide, note=f"{wide.note} {said}" if wide.note else said)
-        elif wide.detectable and found.spread:
-            lasting = replace(found.spread, doubt=found.spread.doubt + below)
-            wide = replace(wide, spread=lasting)
         found = wide
     return found
+
+
+def _with_plan(wide: Interval, found: Interval, alpha: float) -> Interval:
+    """A plan takes what the lower bound has lost as more error, which falls with more data."""
+    lost = bounds_of(found)[0] - bounds_of(wide)[0]
+    if not (found.spread and math.isfinite(lost)):
+        return wide
+    spread = replace(
+        found.spread, error=found.spread.error + lost / critical_value(math.inf, alpha)
+    )
+    return replace(wide, spread=spread, detectable=planning.detectable(spread, alpha))
 
 
 def bounds_of(found: Interval) -> Span:

@@ -152,8 +152,7 @@ def test_a_tuning_share_of_a_dense_reward_with_fading_repeats_and_a_ratio(work):
         tuning={"share": 0.8},
         gate={"guardrails": [{"metric": "reward", "per": "plays", "max_drop": 0.5}]},
     )
-    warned = [each["check"] for each in duck["candidates"]["new"]["findings"] if not each["passed"]]
-    assert "repeats_keep_appeal" in warned and verdicts(duck) != ["blocked"]
+    assert "sees them again" in " ".join(duck["candidates"]["new"]["reasons"])
 
 
 def test_a_log_without_ids_that_is_sampled_and_has_no_propensities(work, monkeypatch):

@@ -30,20 +30,6 @@ def test_days_that_disagree_widen_the_interval(work):
     assert work.judge(moving.drop(columns="timestamp"))["verdict"] == "pass"
 
 
-def test_a_pass_says_so_when_rewards_have_not_matured_or_repeats_lose_appeal():
-    for case, words in ((cases.late, "If rewards arrive late"), (cases.fading, "repeat more")):
-        found = judged(case)
-        assert found.verdict == "pass" and words in " ".join(found.reasons)
-
-
-def test_fading_is_no_warning_for_a_candidate_that_repeats_no_more():
-    study = cases.fading(np.random.default_rng(0))
-    study["candidates"]["new"]["policy"] = services.table(np.full(services.ITEMS, 0.1))
-    findings = decision_on(study).candidates["new"].findings
-    [finding] = [each for each in findings if each.check == "repeats_keep_appeal"]
-    assert finding.passed and "would not repeat more" in finding.message
-
-
 @pytest.mark.parametrize("personal", [False, True])
 def test_a_column_gains_nothing_from_excess_mass(personal):
     honest, inflated = (

@@ -105,14 +105,14 @@ def test_the_old_comparison_can_be_asked_for(work):
     log = exploring(0.5, best=4)
     candidate = work.judge(log, scores(4), baseline={"logged": True})
     assert candidate["lift"]["value"] == pytest.approx(value_of(log, 4) / log.reward.mean() - 1)
-    assert candidate["verdict"] == "pass" and "exploring_control" not in candidate["failed"]
+    assert candidate["verdict"] == "pass"
 
 
-def test_a_candidate_that_explores_is_held_against_the_log_with_a_warning(work):
+def test_a_candidate_that_explores_is_held_against_the_log_and_the_ranker(work):
     study = {"logs": exploring(), "candidate": {"path": scores(2), "epsilon": 0.01}}
     candidate = work.judge(**study)
     assert candidate["control"]["name"] == "production as logged"
-    assert "exploring_control" in candidate["failed"]
+    assert candidate["lift"]["lower"] < 0 < candidate["lift"]["value"]
     named = work.judge(**study, baseline={"policy": {"builtin": "production"}})
     assert named["control"]["name"] == RANKER
 
@@ -137,11 +137,11 @@ def test_a_notebook_has_the_same_default():
     ],
     ids=["scores", "table", "column", "epsilon 0"],
 )
-def test_the_random_bucket_warns_until_the_control_is_named(work, control):
+def test_the_random_bucket_gives_no_pass_until_the_control_is_named(work, control):
     log = exploring(1).assign(best=lambda rows: (rows.item_id == 4) * 1)
     unnamed = work.judge(log, scores(3))
-    assert unnamed["verdict"] == "pass" and "The control is uniformly random" in unnamed["text"]
-    assert unnamed["failed"]["random_control"]["severity"] == "warning"
+    assert unnamed["verdict"] == "inconclusive" and unnamed["lift"]["lower"] > 0
+    assert "The control is uniformly random" in unnamed["reasons"][0]
     named = work.judge(log, scores(3), baseline={"policy": control}, logging_policy=np.full(5, 0.2))
     assert named["verdict"] == "fail"
     assert named["lift"]["value"] == pytest.approx(value_of(log, 3) / value_of(log, 4) - 1)
@@ -355,7 +355,7 @@ def shortlisted(rows=12_000):
 @pytest.mark.parametrize("form", ["array", "json", "bars", "table"])
 def test_a_shortlist_and_scores_need_nothing_else(work, form):
     log, lists = shortlisted()
-    logs = {"path": log, "eligible": "shortlist"}
+    logs = {"path": log, "eligible": "shortlist", "returning_users": False}
     if form == "array":
         logs["path"] = work.save("log.parquet", log)
     if form == "bars":

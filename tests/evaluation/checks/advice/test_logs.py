@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from benchmarks import assumption_scenarios as scenarios
-from benchmarks import services
+from benchmarks import default_scenarios
 from tests import shop
 from tests.evaluation.checks.advice.following import follows, ips_lift, setting_in
 
@@ -277,11 +276,6 @@ def test_give_events_their_position_and_the_log_s_clock(user):
     assert user.lift(with_events(log, reward={"path": clicks, "ignore": ["late"]})) == RIGHT
 
 
-def scenario(user, made, **logs):
-    path = user.work.save("log.parquet", made["logs"]["path"])
-    return made | {"logs": {"path": path, **logs}}
-
-
 @follows("training_stated")
 def test_say_when_training_ended(user):
     unstated = {"new": {"policy": shop.BETTER, "trained_until": shop.ABSENT}}
@@ -290,24 +284,28 @@ def test_say_when_training_ended(user):
     assert user.retries(candidates=stated)["verdict"] == "pass"
 
 
-@follows("rewards_matured")
-def test_end_the_window_before_the_rewards_that_are_still_to_come(user):
-    """The candidate is no better, and only favours the items that convert at once."""
-    made = scenarios.late(np.random.default_rng(0))
-    user.meets({"rewards_matured": "`until`"}, **scenario(user, made))
-    until = f"{services.START + pd.Timedelta(days=5):%F}"
-    candidate = user.retries(**scenario(user, made, window={"until": until}))
-    assert candidate["lift"]["lower"] < 0 < candidate["lift"]["upper"]
+@follows("scores_independent")
+def test_score_without_knowing_the_log(user):
+    study = default_scenarios.leaked(np.random.default_rng(0), 1).study
+    log, scores = study["logs"]["path"], study["candidates"]["new"]["policy"]
+    user.meets({"scores_independent": "from before it"}, log, scores)
+    assert user.retries(log, scores.assign(score=scores.item_id))["lift"]["value"] < 0.5
 
 
-@follows("repeats_keep_appeal")
-def test_give_the_choices_after_the_rule_against_repeats(user):
-    made = scenarios.fading(np.random.default_rng(0))
-    user.meets({"repeats_keep_appeal": "rule against repeats"}, **scenario(user, made))
-    log = made["logs"]["path"]
-    # It takes a user through the items, the most appealing first.
-    chosen = np.argsort(-services.APPEAL)[log.groupby("user_id").cumcount() % services.ITEMS]
-    policy = user.work.save("policy.parquet", log[["request_id"]].assign(item_id=chosen))
-    lift = user.lift(**scenario(user, made) | {"candidates": {"new": {"policy": policy}}})
-    earned = (log.item_id == chosen) * log.reward / log.propensity
-    assert lift == approx(earned.mean() / log.reward.mean() - 1)
+@follows("segment_fixed", "segment_rule")
+def test_drop_a_segment_that_is_the_item_s_own(user):
+    log = shop.log().assign(category=lambda rows: rows.item_id // 2, app=lambda r: r.user_id % 2)
+    logs, rule = {"path": log, "segments": ["category", "app"]}, {"segments": {"max_drop": 0.05}}
+    user.meets({"segment_fixed": "Remove it"}, logs)
+    found = user.work.judge(logs, logging_policy=shop.PRODUCTION)
+    assert found["verdict"] == "pass" and {s["by"] for s in found["slices"]} == {"app", "day"}
+    user.meets({"segment_rule": "Remove it"}, logs, gate=rule)
+    assert user.retries(logs | {"segments": ["app"]}, gate=rule)["verdict"] == "pass"
+
+
+@follows("keys_answered")
+def test_score_the_users_that_are_missing(user):
+    by_user = LOG[["user_id"]].drop_duplicates().merge(POLICY, how="cross")
+    strict = {"validation": {"min_coverage": 0.999}}
+    user.meets({"keys_answered": "cover every logged key"}, LOG, by_user[40:], **strict)
+    assert user.lift(LOG, by_user, **strict) == approx(ips_lift(LOG))

@@ -41,18 +41,9 @@ def test_describe_production_in_full(user):
 
 @follows("random_control")
 def test_name_the_ranker_beside_a_random_log(user):
-    user.meets({"random_control": "`baseline.policy`"}, RANDOM, scores(3))
+    user.meets({"random_control": "`baseline: {policy: FILE}`"}, RANDOM, scores(3))
     lift = user.lift(RANDOM, scores(3), baseline={"policy": scores(4)})
     assert lift == approx(value_of(RANDOM, 3) / value_of(RANDOM, 4) - 1)
-
-
-@follows("exploring_control")
-def test_name_the_ranker_or_keep_the_log(user):
-    log, same = exploring(0.2, 4000), {"path": scores(2), "epsilon": 1e-9}
-    fix = user.meets({"exploring_control": "`baseline.policy`"}, log, same)["fix"]
-    assert user.lift(log, same, baseline={"policy": scores(2)}) == approx(0, abs=1e-6)
-    lift = user.lift(log, same, **setting_in(fix))
-    assert lift == approx(value_of(log, 2) / log.reward.mean() - 1, abs=1e-6)
 
 
 @follows("mean_weight")

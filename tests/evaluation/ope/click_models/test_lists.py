@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 
 LISTWISE = ["sips", "snsips", "iips", "sniips", "rips", "snrips", "pseudo_inverse"]
 APPEAL, CURVE = np.array([0.05, 0.1, 0.15, 0.2, 0.3, 0.4]), np.array([1, 0.6, 0.3])
+LOGGED = {"logged": True}
 
 
 def values(candidate):
@@ -69,6 +70,7 @@ def shuffled(requests=6000, independent=False):
     return pd.DataFrame(
         {
             "request_id": request,
+            "user_id": request,
             "position": slot + 1,
             "item_id": items.ravel(),
             "propensity": 1 / 6,
@@ -88,7 +90,8 @@ def test_each_list_estimator_finds_the_truth_and_can_decide(work, estimator):
     logs = {"path": work.save("log.parquet", log), "position_bias": CURVE.tolist()}
     candidates = {"best": {"policy": fixed(5, 4, 3)}, "worst": {"policy": fixed(0, 1, 2)}}
     gate = {"estimator": estimator, "alpha": 0.002}
-    best, worst = work.decide(logs, candidates=candidates, gate=gate)["candidates"].values()
+    decision = work.decide(logs, candidates=candidates, gate=gate, baseline=LOGGED)
+    best, worst = decision["candidates"].values()
     estimate = best["ope"][estimator]
     assert estimate["lower"] < APPEAL[[5, 4, 3]] @ CURVE < estimate["upper"]
     assert best["verdict"] == "pass" and worst["verdict"] in ("fail", "inconclusive")
@@ -98,7 +101,11 @@ def test_each_list_estimator_finds_the_truth_and_can_decide(work, estimator):
 def test_whole_list_weights_are_blocked_where_item_weights_are_not(work):
     verdicts = [
         work.judge(
-            shuffled(), fixed(5, 4, 3), gate={"estimator": name}, ope={"estimators": ["sips"]}
+            shuffled(),
+            fixed(5, 4, 3),
+            baseline=LOGGED,
+            gate={"estimator": name},
+            ope={"estimators": ["sips"]},
         )
         for name in ("sips", "iips")
     ]
@@ -182,7 +189,7 @@ def test_a_curve_that_is_too_short_is_refused(work):
 def test_categories_answer_for_a_catalogue_too_large_for_items(work, logged):
     rng, size = np.random.default_rng(0), 20_000
     item = rng.integers(size, size=6000)
-    log = pd.DataFrame({"item_id": item, "propensity": 1 / size})
+    log = pd.DataFrame({"user_id": range(6000), "item_id": item, "propensity": 1 / size})
     log["reward"] = (rng.random(6000) < shop.CLICK_RATE[item % 4]).astype(int)
     items = pd.DataFrame({"item_id": range(size), "kind": np.arange(size) % 4})
     study = {
@@ -192,6 +199,7 @@ def test_categories_answer_for_a_catalogue_too_large_for_items(work, logged):
             {"item_id": [*item[item % 4 == 3][:1], *item[item % 4 == 2][:1]], "probability": 0.5}
         ),
         "items": {"path": items, "category": "kind"},
+        "baseline": LOGGED,
     }
     assert work.judge(**study)["verdict"] == "blocked"
     candidate = work.judge(**study, gate={"estimator": "mips"})

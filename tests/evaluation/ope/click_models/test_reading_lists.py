@@ -54,14 +54,16 @@ def test_item_weights_on_one_random_slot_point_to_the_curve():
 def test_a_pass_that_rests_on_a_curve_nobody_can_test_is_withheld():
     decision, lifts = decided(scenarios.one_random_slot, 1 / np.arange(1, 6), True)
     [candidate] = decision.candidates.values()
-    assert lifts["best first"] <= 0 < candidate.lift.lower
+    assert candidate.lift.lower < lifts["best first"] <= 0 < candidate.lift.value
     assert candidate.verdict == "inconclusive" and "a flatter curve" in candidate.reasons[0]
 
 
 @pytest.mark.parametrize(("estimator", "verdict"), [("item_position", "blocked"), ("iips", "pass")])
 def test_a_curve_that_the_log_contradicts_blocks_where_it_decides(work, estimator, verdict):
     logs = {"path": shuffled(), "position_bias": [1, 0.3, 0.1]}
-    candidate = work.judge(logs, fixed(5, 4, 3), gate={"estimator": estimator})
+    candidate = work.judge(
+        logs, fixed(5, 4, 3), gate={"estimator": estimator}, baseline={"logged": True}
+    )
     assert candidate["verdict"] == verdict
     assert "`logs.position_bias: estimated`" in candidate["failed"]["position_curve"]["fix"]
 
