@@ -20,7 +20,6 @@ class RankWorld:
     metric: str
     kinds: Array
     users: int = 1000
-    states_least: bool = True
     min_lift: float | None = None
 
     @property
@@ -43,11 +42,9 @@ class RankWorld:
             {"user_id": range(self.users), "item_id": liked, "propensity": drawn[:, 3]}
         )
         rated = ratings[rng.random(self.users) < drawn[:, 3]]
-        stated = {"min_propensity": float(self.kinds[:, 3].min())} if self.states_least else {}
+        source = {"path": rated, "min_propensity": float(self.kinds[:, 3].min())}
         goal = self.lift if self.min_lift is None else self.min_lift
-        return _study(
-            self.metric, goal, {"path": rated, **stated}, lists(drawn[:, 1]), lists(drawn[:, 2])
-        )
+        return _study(self.metric, goal, source, lists(drawn[:, 1]), lists(drawn[:, 2]))
 
 
 @dataclass(frozen=True)

@@ -80,8 +80,7 @@ def _offline() -> Named:
     for chance in (0.05, 0.015, 0.005):
         kinds = np.array([[0.6, 1, 1, 0.5], [0.2, 20, 1, 0.5], [0.2, 1, 20, chance]])
         name = f"`ips_recall@10`, it loses on items rated {chance:.1%} of the time"
-        yield name, (niche := RankWorld("ips_recall@10", kinds))
-    yield f"{name}, no `min_propensity`", replace(niche, states_least=False)
+        yield name, RankWorld("ips_recall@10", kinds)
     kinds = np.array([[0.3, 1, 1, 0.5], [0.17, 20, 1, 0.5], [0.1, 1, 20, 0.2], [0.43, 20, 20, 0.2]])
     yield "`ips_recall@10`, better by 18%", RankWorld("ips_recall@10", kinds, 2000, min_lift=0)
     outliers = np.array([[0.99, 0.5, 0.42, 1], [0.01, 0.5, 2.8, 1]])

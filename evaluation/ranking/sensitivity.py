@@ -26,8 +26,8 @@ _RANKED_PAIRS = 0.9
 _NOTABLE = 0.1
 _NOTHING_SHARED = Unavailable("The lists have no rating in common.")
 _NAME_ONE = (
-    "If you know what an unrated item is worth, name that treatment, as in "
-    "`offline: {unrated: zero}`."
+    "Ratings of randomly assigned items would settle it. Or, if an item that a user did not rate "
+    "is one that they do not want, add under `offline`: `unrated: zero`."
 )
 
 
