@@ -2,7 +2,8 @@
 name: {{ quote(name) }}
 
 {% if not starter.split %}
-# They must be held out: no model may have been trained on them. With a timestamp, `split` does that.
+# They must be held out: no model may have been trained on them. If these are all your ratings,
+# add `split: {random: 0.2}` below, and train on what `abgate split` writes.
 {% endif %}
 ratings:
 {% include "starter_table.yaml" %}
