@@ -102,13 +102,16 @@ def _unrated() -> Named:
         replace(worse, metric="recall@10", length=10),
     )
     yield "Stars, better but seldom rated", StarWorld("ndcg@10", biased, (0.4, 0.0))
-    better = StarWorld("ndcg@10", plain, (0.45, 0.0))
+    better = StarWorld("ndcg@10", plain, (0.6, 0.0))
     yield "Stars, better", better
     yield "Stars, better, `unrated: zero`", replace(better, sections=zero)
-    short = replace(better, metric="recall@10", length=10)
+    short = StarWorld("recall@10", plain, (0.45, 0.0), length=10)
     yield "Stars, better, `recall@10` of top tens", short
     yield "Stars, better, `recall@10` of top tens, `unrated: zero`", replace(short, sections=zero)
     yield "Clicks, better", replace(short, clicks_only=True)
     drawn = {"ratings": {"randomly_assigned": True}}
-    yield "Stars, `randomly_assigned`, better", replace(better, exposure=1, sections=drawn)
+    yield (
+        "Stars, `randomly_assigned`, better",
+        replace(better, candidate=(0.45, 0.0), exposure=1, sections=drawn),
+    )
     yield "Stars, falsely `randomly_assigned`, worse", replace(worse, sections=drawn)

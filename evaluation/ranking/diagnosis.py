@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from evaluation.errors import Unavailable
+from evaluation.ranking.builtins import is_builtin
 from evaluation.ranking.evaluate import Scorer
 from evaluation.ranking.findings import ByRole, Diagnosis, StageLosses, UnratedEffect
 from evaluation.ranking.kinds import RankingKind
@@ -52,8 +53,14 @@ def diagnose(
         for label, effect in effects.items()
         if len(winners := effect.winners()) == 2
     ]
+    # A built-in list has every item, and would squeeze the other curves into a corner.
+    given = [
+        (r, s) for r, model in scorer.models.items() for s in model if not is_builtin(model[s])
+    ]
     longest = max(
-        scorer.on_shards(lambda shard: max(int(x.length.max()) for x in shard.lists.values()))
+        scorer.on_shards(
+            lambda shard: max((int(shard.lists[n].length.max()) for n in given), default=k)
+        )
     )
     cutoffs = sorted({c for c in (*_CUTOFFS, longest, k) if c <= max(longest, 1)})
     recall = _means(scorer, lambda shard: _recalls(shard, cutoffs))
