@@ -6,8 +6,8 @@ from evaluation.data.tables import Table
 from evaluation.ranking.ratings import with_places
 from evaluation.ranking.training import not_in
 
-IDS_SPELT_ALIKE = Check(
-    "ids_spelt_alike",
+PARTNER_IDS = Check(
+    "partner_ids",
     "warning",
     "Spell each id the same in every table: export ids as text, so that they keep their leading "
     "zeros. If such ids really are different items, list them all in `items`.",
@@ -53,7 +53,7 @@ def spelt_alike(table: Table, other: Table, column: str, items: Table | None) ->
             f" {count:,} would match but for case or leading zeros, such as "
             f"{', '.join(map(' and '.join, pairs))}."
         )
-    return Observation(IDS_SPELT_ALIKE, count, statement)
+    return Observation(PARTNER_IDS, count, statement)
 
 
 def catalogued_items(lists: Table, items: Table, k: int) -> Observation:

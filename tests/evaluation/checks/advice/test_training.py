@@ -51,7 +51,7 @@ def test_say_that_a_far_better_model_has_not_leaked(user):
     assert user.retries(**study, offline=setting_in(fix))["verdict"] == "pass"
 
 
-@follows("ids_spelt_alike")
+@follows("partner_ids")
 @pytest.mark.parametrize(
     ("table", "column"), [("baseline", "item_id"), ("training", "item_id"), ("training", "user_id")]
 )
@@ -68,12 +68,12 @@ def test_keep_the_leading_zeros_of_ids(user, table, column):
             baseline={"recommendations": spelt(HONEST, lossy == "baseline")},
         )
 
-    finding = user.meets({"ids_spelt_alike": "leading zeros"}, **study(table))
+    finding = user.meets({"partner_ids": "leading zeros"}, **study(table))
     assert "0001 and 1" in finding["message"] and "pass" in finding["withholds"]
     assert user.lift(**study()) == 0
 
 
-@follows("ids_spelt_alike", "catalogued_items")
+@follows("partner_ids", "catalogued_items")
 def test_list_every_item_even_those_that_differ_only_by_case(user):
     def named(rows):
         return rows.assign(item_id=[f"{'aA'[n % 2]}{n // 2}" for n in rows.item_id])
@@ -81,7 +81,7 @@ def test_list_every_item_even_those_that_differ_only_by_case(user):
     items = named(pd.DataFrame({"item_id": range(tastes.ITEMS)}))
     gate = {"guardrails": [{"metric": "coverage@10", "min_value": 0.01}]}
     study = offline_study(named(HONEST), ratings=named(TEST), baseline={}, gate=gate)
-    advice = {"ids_spelt_alike": "in `items`", "catalogued_items": "a row for every item"}
+    advice = {"partner_ids": "in `items`", "catalogued_items": "a row for every item"}
     user.meets(advice, **study, items=items[::2])
     found = user.retries(**study, items=items)["offline"]["coverage@10"]["value"]
     assert found == approx(HONEST.item_id.nunique() / tastes.ITEMS)
