@@ -95,9 +95,7 @@ def carried(function: Callable[[T], R]) -> Callable[[T], R]:
 
     def at_home(argument: T) -> R:
         if os.getpid() != driver or location() != where:
-            os.environ["ABGATE_HOME"] = where
-            if store_url():
-                _WORKING_COPIES[os.getpid(), where] = folder
+            _use_home(where, folder)
         return function(argument)
 
     return at_home
@@ -121,6 +119,13 @@ def tried() -> Path:
 
 def served() -> Path:
     return records() / "served"
+
+
+def _use_home(where: str, folder: Path) -> None:
+    # A nested function is pickled with copies of its globals, so it cannot change them itself.
+    os.environ["ABGATE_HOME"] = where
+    if store_url():
+        _WORKING_COPIES[os.getpid(), where] = folder
 
 
 def _given() -> str:

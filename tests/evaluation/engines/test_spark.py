@@ -108,7 +108,7 @@ def test_every_item_estimator_with_a_fitted_model_segments_and_guardrails(work):
     log["plan"] = np.where(log.user_id % 3, "7d", "30d")
     log["revenue"] = log.reward * (1 + log.request_id % 7)
     log.loc[:600, "user_id"] = 0
-    by_item = [n for n, f in FORMULAS.items() if f.weighting == "item" and not f.per_request]
+    by_item = [n for n, f in FORMULAS.items() if f.click_model.is_plain and not f.per_request]
     _, spark = on_both(
         work,
         {"path": in_files(work, log), "segments": [AWKWARD], "features": ["plan"]},
@@ -260,6 +260,7 @@ def test_lists_as_the_policy_and_the_log_as_ratings(work):
         work,
         {"path": log, "position_bias": [1, 0.6, 0.3]},
         ratings={"from": "logs"},
+        baseline={"logged": True},
         candidates={"new": model | {"predictions": predictions}},
         offline={"metrics": ["ips_recall@2"]},
     )
@@ -311,7 +312,7 @@ def test_a_shortlist_column_and_a_named_control(work):
     log["propensity"] = np.where(log.item_id == lists[:, 0], 0.8, 0.1)
     scores = pd.DataFrame({"item_id": range(5), "score": controls.APPEAL})
     logs, control = (
-        {"path": in_files(work, log), "eligible": "shortlist"},
+        {"path": in_files(work, log), "eligible": "shortlist", "returning_users": False},
         scores.assign(score=-scores.score),
     )
     assert verdicts(on_both(work, logs, scores, baseline={"policy": control})[1]) == ["pass"]
