@@ -3,5 +3,6 @@ name: thompson-on-random
 logs:
   path: random_men.csv
   columns: {reward: click, propensity: propensity_score}
+baseline: {logged: true}
 candidates:
   thompson: {policy: bts_policy_men.csv}

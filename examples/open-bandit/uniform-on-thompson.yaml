@@ -4,4 +4,4 @@ logs:
   path: bts_men.csv
   columns: {reward: click, propensity: propensity_score}
 candidates:
-  uniform: {policy: uniform.tsv}
+  uniform: {policy: uniform.tsv, trained_until: never}
