@@ -67,6 +67,11 @@ def _of_the_log(case: Case, given: Circumstances) -> list[str]:
         assumed.append("items that could be in several positions show the position bias of all.")
         if not study.knows_logger:
             assumed.append("production drew every position of a list from the same items.")
+    if not case.baseline.days:
+        assumed.append(
+            "every reward has arrived, production did not change, and repeats tire nobody. A log "
+            "with timestamps is tested for those."
+        )
     if study.logs.arms:
         assumed.append("on each day, requests were assigned to the arms at random.")
     if unit := case.baseline.independent_unit:

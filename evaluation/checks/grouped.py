@@ -14,7 +14,7 @@ from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.base import as_arrays
 from evaluation.engines.duck import DuckEngine
-from evaluation.policies.policy import chance_in
+from evaluation.policies.policy import probability_in
 
 SUM_TOLERANCE = 0.001
 _BLOCK = 2048
@@ -45,7 +45,7 @@ def prove(logs: Table, policy: Table) -> Proven:
     for batch, runs in whole_runs(
         engine.arrow(f"""
             SELECT hash({key}) AS key, hash(item_id) AS item,
-                {chance_in(policy, "p")} AS probability FROM {policy.view} p""")
+                {probability_in(policy, "p")} AS probability FROM {policy.view} p""")
     ):
         rows, starts = as_arrays(batch), runs.starts
         totals = np.add.reduceat(rows["probability"], starts)

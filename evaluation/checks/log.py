@@ -7,7 +7,7 @@ from dataclasses import replace
 from evaluation.checks.advice import INVERT
 from evaluation.checks.arrival import profile_arrival
 from evaluation.checks.calibration import propensity_calibration
-from evaluation.checks.check import NEITHER, Bounds, Check, Fault
+from evaluation.checks.check import NEITHER, NO_PASS, Bounds, Check, Fault
 from evaluation.checks.observations import (
     DUPLICATE_ROWS,
     EXPLORE,
@@ -35,7 +35,8 @@ _DISTINCT_ROWS_TO_TELL = 30
 # So few round propensities, such as 0.5 and 0.25, are more likely exact than rounded.
 _CHOSEN_VALUES = 10
 
-READABLE_TIMES = Check("readable_times", "info", f"{WRITE_TIMES}, to get plans in days.")
+# Without its times, nothing could tell if a log's rewards are late or production changed.
+READABLE_TIMES = Check("readable_times", "warning", f"{WRITE_TIMES}.", Bounds(most=0.05), NO_PASS)
 STOCHASTIC_LOGGER = Check("stochastic_logger", "critical", EXPLORE, Bounds(least=1))
 PROPENSITY_PRECISION = Check(
     "propensity_precision",
@@ -75,7 +76,8 @@ def log_faults(
         _duplicate_rows(logs),
     ]
     if logs.has("timestamp"):
-        profile.append(unreadable_times(WINDOW_TIMES if windowed else READABLE_TIMES, logs))
+        seen = unreadable_times(WINDOW_TIMES if windowed else READABLE_TIMES, logs)
+        profile.append(seen if windowed else replace(seen, value=seen.value / logs.count()))
     return profile
 
 

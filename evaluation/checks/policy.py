@@ -25,7 +25,7 @@ from evaluation.data import casts
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
-from evaluation.policies.policy import chance_in, has_key
+from evaluation.policies.policy import has_key, probability_in
 from evaluation.policies.rankers import sizes_in_one_pass
 from evaluation.policies.spec import Exploration
 from evaluation.ranking.training import not_in
@@ -191,7 +191,7 @@ def profile_column(logs: Table, column: str, falls_back: bool) -> list[Observati
 def _sums_to_one(table: Table, proven: bool) -> Observation:
     keys = f", {sql.columns(table.keys)}" if table.keys else ""
     wrong = (
-        f"SELECT sum({chance_in(table, 'p')}) AS total, min({ROW}) AS one{keys} "
+        f"SELECT sum({probability_in(table, 'p')}) AS total, min({ROW}) AS one{keys} "
         f"FROM {table.view} p GROUP BY ALL HAVING abs(total - 1) > {SUM_TOLERANCE}"
     )
     count = 0 if proven else table.engine.value(f"SELECT count(*) FROM ({wrong})")

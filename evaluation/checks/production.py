@@ -26,9 +26,9 @@ from evaluation.engines import sql
 from evaluation.policies.policy import (
     PROPENSITY_TOLERANCE,
     Policy,
-    chance_in,
     logged_keys,
     probability,
+    probability_in,
     with_value,
 )
 from evaluation.stats.clusters import group_of
@@ -46,7 +46,7 @@ _LEAST_EXPECTED = 10
 _UNREMARKABLE_P = 0.01
 _BUCKETS = 1000
 _ALPHA = 0.0005
-_CHANCE, _GROUP = "abgate: chance", "abgate: group"
+_PROBABILITY, _GROUP = "abgate: probability", "abgate: group"
 
 PROPENSITIES_MATCH = Check(
     "propensities_match",
@@ -69,16 +69,19 @@ ITEM_FREQUENCIES = Check("item_frequencies", "critical", LOG_AFTER_FILTERS, Boun
 
 def impossible_rows(logs: Table, logger: Policy, title: str) -> Observation:
     """Count the logged rows to which the logging policy gives probability 0."""
-    rows = with_value(logs, _CHANCE, probability(logs, logger))
+    rows = with_value(logs, _PROBABILITY, probability(logs, logger))
     problem = f"could not have been shown by {title}"
-    return offending(POSSIBLE_ITEMS, rows, "item_id", f"NOT {sql.column(_CHANCE)} > 0", problem)
+    return offending(
+        POSSIBLE_ITEMS, rows, "item_id", f"NOT {sql.column(_PROBABILITY)} > 0", problem
+    )
 
 
 def disagreements(logs: Table, logger: Policy, title: str, unless: str = "false") -> Observation:
-    rows, chance = with_value(logs, _CHANCE, probability(logs, logger)), sql.column(_CHANCE)
-    differs = f"abs({chance} / propensity - 1) > {PROPENSITY_TOLERANCE} AND NOT ({unless})"
+    rows = with_value(logs, _PROBABILITY, probability(logs, logger))
+    likelihood = sql.column(_PROBABILITY)
+    differs = f"abs({likelihood} / propensity - 1) > {PROPENSITY_TOLERANCE} AND NOT ({unless})"
     count = rows.count(differs)
-    shown = first_rows(rows, f"propensity, {chance}", differs) if count else []
+    shown = first_rows(rows, f"propensity, {likelihood}", differs) if count else []
     return Observation(
         PROPENSITIES_MATCH,
         count,
@@ -99,13 +102,13 @@ def count_tests(logs: Table, logger: Policy, title: str) -> Iterator[Observation
 
 
 def _exploration_rate(logs: Table, logger: Policy, title: str) -> Observation:
-    """The chance that a row came from the last part, given its item, averages to its share."""
+    """The probability that a row came from the last part, given its item, averages to its share."""
     explorer, whole = logger.parts[-1], probability(logs, logger)
     own = probability(logs, replace(logger, parts=(explorer,)))
     found = logs.engine.rows(f"""
-        SELECT part, sum(chance), count(*) FROM (
-            SELECT {group_of(logs, GROUPS)} AS part, chance FROM (
-                SELECT l.*, coalesce({own.value} / nullif({whole.value}, 0), 0) AS chance
+        SELECT part, sum(likelihood), count(*) FROM (
+            SELECT {group_of(logs, GROUPS)} AS part, likelihood FROM (
+                SELECT l.*, coalesce({own.value} / nullif({whole.value}, 0), 0) AS likelihood
                 FROM {logs.view} l {own.joins + whole.joins}) l)
         GROUP BY part""")
     explored, rows = whole_and_left_out(tabulated(found, GROUPS, 2)).T
@@ -133,14 +136,16 @@ def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
     for part, table in zip(logger.parts, logger.tables, strict=True):
         keys = list(dict.fromkeys([*table.keys, *groups]))
         if part.lists:
-            chance = probability(logs, replace(logger, parts=(part,)))
-            missed = with_value(logs, _CHANCE, chance).where(f"{sql.column(_CHANCE)} = 0")
+            likelihood = probability(logs, replace(logger, parts=(part,)))
+            missed = with_value(logs, _PROBABILITY, likelihood).where(
+                f"{sql.column(_PROBABILITY)} = 0"
+            )
             # Stored, so that the join is planned on how few they are.
             logged = logs.engine.store(f"FROM {logged_keys(missed, keys)}")
             item, share = part.lists.item(logs), part.weighted("1::DOUBLE")
         else:
             on = sql.join_on(table.keys, ("l", logs), ("m", table))
-            logged, share = logged_keys(logs, keys), part.weighted(chance_in(table, "m"))
+            logged, share = logged_keys(logs, keys), part.weighted(probability_in(table, "m"))
             item = Joined("m.item_id", Joins((f"JOIN {table.view} m ON {on}",)))
         counts.append(f"""
             SELECT * FROM (

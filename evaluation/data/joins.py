@@ -63,10 +63,10 @@ def together(engine: Engine, tables: Iterable[str]) -> str | None:
     return view if engine.value(f"SELECT count(*) FROM {view}") else None
 
 
-def kept(logs: Table, number: Joined) -> Joined:
-    """The same number, which is never NULL, by a much smaller join.
+def sparse(logs: Table, number: Joined) -> Joined:
+    """Store `number` sparsely: keep only the rows that differ from its most common value.
 
-    Only rows that lack the usual value are kept, since a ranker's chances are nearly all alike.
+    It must never be NULL. A ranker's probabilities are nearly all alike, so the join is small.
     """
     engine = logs.engine
 
@@ -88,8 +88,8 @@ def kept(logs: Table, number: Joined) -> Joined:
     return Joined(f"coalesce({others}.kept, {usual})", join)
 
 
-def packed(logs: Table, number: Joined, most: int) -> Joined:
-    """The same for a whole number from 0 to `most`, whose usual value is 0.
+def bit_packed(logs: Table, number: Joined, most: int) -> Joined:
+    """Store a whole number from 0 to `most`, which is mostly 0, in a few bits for each row.
 
     Neighbouring rows share a 64-bit word, so the join stays small even if few rows have 0.
     """

@@ -20,7 +20,7 @@ from evaluation.engines.base import Engine, as_arrays
 from evaluation.engines.sql import ROW
 from evaluation.errors import Unavailable
 from evaluation.ope.comparison import Comparison
-from evaluation.policies.policy import chance_in, has_key, logged_keys
+from evaluation.policies.policy import has_key, logged_keys, probability_in
 from evaluation.results import ModelQuality, Span
 from evaluation.stats.clusters import cluster_label
 from evaluation.stats.intervals import Array
@@ -82,13 +82,13 @@ def _by_row(logs: Table, policy: Table, predictions: Table) -> str:
     columns = f"{sql.columns(keys, 'k.')}, " if keys else ""
     expected = f"""
         SELECT {columns}CASE WHEN count(m.predicted_reward) = count(*)
-            THEN sum({chance_in(policy, "p")} * m.predicted_reward) END AS expected
+            THEN sum({probability_in(policy, "p")} * m.predicted_reward) END AS expected
         FROM {logged_keys(logs, keys)} k
         JOIN {policy.view} p ON {sql.join_on(policy.keys, ("k", logs), ("p", policy))}
         LEFT JOIN {predictions.view} m
             ON {sql.join_on(predictions.keys, ("k", logs), ("m", predictions))}
             AND {sql.join_on(["item_id"], ("p", policy), ("m", predictions))}
-        WHERE {chance_in(policy, "p")} > 0 GROUP BY ALL"""
+        WHERE {probability_in(policy, "p")} > 0 GROUP BY ALL"""
     logged = sql.join_on((*predictions.keys, "item_id"), ("l", logs), ("m", predictions))
     # Where the candidate falls back on production, no prediction is needed.
     return f"""
@@ -158,7 +158,7 @@ def fit_rewards(
         SELECT DISTINCT {sql.columns([_CONTEXT, *context], "l.")}, l.abgate_fold, p.item_id
         FROM (SELECT DISTINCT {distinct}, abgate_fold FROM {logs.view}) l
         JOIN {policy.view} p ON {sql.join_on(policy.keys, ("l", logs), ("p", policy))}
-        WHERE {chance_in(policy, "p")} > 0)"""
+        WHERE {probability_in(policy, "p")} > 0)"""
     columns = f"{sql.column(_CONTEXT)} AS context, abgate_fold, {inputs.listed}"
     predictions = _predict(
         logs.engine, model, f"SELECT {columns} FROM {inputs.added_to(wanted, policy)}"

@@ -17,9 +17,9 @@ from evaluation.policies.policy import (
     PROPENSITY_TOLERANCE,
     Part,
     Policy,
-    chance_in,
     logged_keys,
     probability,
+    probability_in,
     with_value,
 )
 from evaluation.stats.intervals import Jackknife, Sums
@@ -120,7 +120,7 @@ class Overlap:
         assert table, "A column tells nothing of the items that were not shown."
         keys = list(dict.fromkeys([*table.keys, *other_keys]))
         query = f"""
-            SELECT k.*, p.item_id, {part.weighted(chance_in(table, "p"))} AS abgate_probability
+            SELECT k.*, p.item_id, {part.weighted(probability_in(table, "p"))} AS abgate_probability
             FROM {logged_keys(logs, keys)} k
             JOIN {table.view} p ON {sql.join_on(table.keys, ("k", logs), ("p", table))}"""
         return logs.derived(query, logs.types_of(keys) | table.types_of(["item_id"]))

@@ -67,8 +67,8 @@ def ranker_of(logs: Table, logger: Policy | None) -> Policy | None:
         return None
     table = logger.as_one_table() if logger else None
     if table is None or not table.has("probability"):
-        chance = f"(l.{FAVOURITE})::DOUBLE"
-        return Policy((Part(chance=chance, deterministic=True, prefix=fixed_prefix),))
+        favoured = f"(l.{FAVOURITE})::DOUBLE"
+        return Policy((Part(logged=favoured, deterministic=True, prefix=fixed_prefix),))
     columns = [*table.keys, "item_id"]
     mode = table.derived(
         f"SELECT {sql.columns(columns)}, 1::DOUBLE AS probability FROM {table.view} "

@@ -11,7 +11,7 @@ from evaluation.data.joins import Joined
 from evaluation.data.positions import by_slot, first_position
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.policies.policy import Lists, Part, Policy, Pool, chance_in, place_in
+from evaluation.policies.policy import Lists, Part, Policy, Pool, place_in, probability_in
 
 
 def by_attention(logs: Table, policy: Policy, attention: Sequence[float]) -> Policy:
@@ -28,8 +28,8 @@ def by_attention(logs: Table, policy: Policy, attention: Sequence[float]) -> Pol
         if part.lists:
             look_up = partial(_share_of_place, part.lists, shares)
         else:
-            chance = f"sum({chance_in(table, 'p')} * {share})"
-            query = f"{chance} AS probability FROM {table.view} p GROUP BY ALL"
+            total = f"sum({probability_in(table, 'p')} * {share})"
+            query = f"{total} AS probability FROM {table.view} p GROUP BY ALL"
         table = table.derived(f"SELECT {columns}, {query}", types | {"probability": "DOUBLE"}, keys)
         pool = part.pool and Pool(part.pool.contents, most=max(shares) if look_up else 1)
         return replace(part, table=table, lists=None, look_up=look_up, pool=pool)
@@ -56,7 +56,7 @@ def by_category(policy: Policy, items: Table, category: str) -> Policy:
     def of_part(part: Part, table: Table) -> Part:
         labelled, columns = with_categories(table, items, category), [*table.keys, "item_id"]
         query = f"""
-            SELECT {sql.columns(columns)}, sum({chance_in(table, "p")}) AS probability
+            SELECT {sql.columns(columns)}, sum({probability_in(table, "p")}) AS probability
             FROM {labelled.view} p GROUP BY ALL"""
         types = labelled.types_of(columns) | {"probability": "DOUBLE"}
         table = table.derived(query, types, table.keys)

@@ -1,4 +1,4 @@
-"""Lists that are drawn in turn by softmax: each item's chance in each slot, and each prefix's."""
+"""Lists that are drawn in turn by softmax: the probability of each item and each prefix."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -35,12 +35,12 @@ def part_of(logs: Table, scores: Table, temperature: float) -> Part:
     positions = first_position(logs) + np.arange(count_slots(logs))
     query = f"SELECT {keys}items, scores FROM {_by_key(scores)}"
     by_slot = partial(_by_slot, schema, positions, temperature)
-    chances = logs.engine.once(
+    probabilities = logs.engine.once(
         (query, *positions, temperature), lambda: _by_chunk(logs.engine, query, by_slot, schema)
     )
     named = "".join(f"{n} AS {sql.column(c)}, " for n, c in zip(names, columns, strict=True))
     table = scores.derived(
-        f"SELECT {named}position, probability FROM {chances}",
+        f"SELECT {named}position, probability FROM {probabilities}",
         types | {"position": "BIGINT", "probability": "DOUBLE"},
         (*scores.keys, "position"),
     )
@@ -85,16 +85,16 @@ def _best_first(chunk: Any) -> tuple[Runs, Any, Array]:
 def _by_slot(schema: Any, positions: Any, temperature: float, chunk: Any) -> Any:
     runs, items, scores = _best_first(chunk)
     slots = len(positions)
-    chances = np.empty((len(scores), slots))
+    probabilities = np.empty((len(scores), slots))
     for some, ranked in runs.grids(scores):
         # Keys often share their scores, as when those stand for ranks.
         alike = ranked[:1] if (ranked == ranked[0]).all() else ranked
         rows = runs.starts[some, None] + np.arange(ranked.shape[1])
-        chances[rows] = slot_probabilities(alike, slots, temperature)
+        probabilities[rows] = slot_probabilities(alike, slots, temperature)
     key = np.repeat(np.arange(len(chunk)), runs.sizes * slots)
     columns = [column.take(key) for column in chunk.columns[:-2]]
     columns += [items.take(np.repeat(np.arange(len(items)), slots))]
-    columns += [np.tile(positions, len(items)), chances.ravel()]
+    columns += [np.tile(positions, len(items)), probabilities.ravel()]
     return pa.record_batch(columns, schema=schema)
 
 
@@ -126,8 +126,8 @@ def _of_requests(temperature: float, chunk: Any) -> Any:
     places = np.full((len(chunk), sizes.max()), -1)
     cells = request[len(items) :], np.arange(len(logged)) - lists.spread(lists.starts)
     places[cells] = np.where(is_first & (found >= 0), found - lists.spread(runs.starts), -1)
-    chances = np.zeros(places.shape)
+    probabilities = np.zeros(places.shape)
     for some, ranked in runs.grids(scores):
-        chances[some] = prefix_probabilities(ranked, places[some], temperature)
+        probabilities[some] = prefix_probabilities(ranked, places[some], temperature)
     rows = chunk["logged"].flatten().take(order)
-    return pa.record_batch([rows, chances[cells]], schema=_PREFIXES)
+    return pa.record_batch([rows, probabilities[cells]], schema=_PREFIXES)

@@ -7,7 +7,7 @@ from operator import mul
 from typing import NamedTuple
 from zlib import crc32
 
-from evaluation.data.joins import Joined, joins_of, kept, left_join, packed, together
+from evaluation.data.joins import Joined, bit_packed, joins_of, left_join, sparse, together
 from evaluation.data.positions import by_slot, count_slots, over_request, request_keys, slot_of
 from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table, row_weight
@@ -27,7 +27,7 @@ Prefix = Callable[[Table, Joined], Joined]
 
 
 class Pool(NamedTuple):
-    """The scored items that a part draws from, and the bounds of its chance of any one of them.
+    """The scored items that a part draws from, and the bounds of any one's probability.
 
     Parts whose pools have the same `contents` draw from the same items under every key.
     """
@@ -52,13 +52,13 @@ class Lists(NamedTuple):
 class Part:
     """A way of choosing, used on `share` of the requests, times the log's `share_column` if any.
 
-    It is a keyed `table` of chances, or else the SQL of the logged item's chance. A table that is
-    not keyed by position applies at every position. A ranker's is also given as `lists`.
-    `look_up` is a quicker way to a logged row's chance than a join.
+    It is a keyed `table` of probabilities, or else `logged`: SQL for that of the logged item. A
+    table that is not keyed by position applies at every position. A ranker's is also given as
+    `lists`. `look_up` is a quicker way to a logged row's probability than a join.
     """
 
     table: Table | None = None
-    chance: str = ""
+    logged: str = ""
     deterministic: bool = False
     prefix: Prefix | None = None
     share: float = 1.0
@@ -67,9 +67,9 @@ class Part:
     look_up: Callable[[Table], Joined] | None = None
     pool: Pool | None = None
 
-    def weighted(self, chance: str, alias: str = "l") -> str:
-        """SQL for a chance of this part as one of the whole policy."""
-        factors = [chance] if self.share == 1 else [sql.number(self.share), chance]
+    def weighted(self, value: str, alias: str = "l") -> str:
+        """SQL for a probability of this part as one of the whole policy."""
+        factors = [value] if self.share == 1 else [sql.number(self.share), value]
         if self.share_column:
             factors.append(f"{alias}.{sql.column(self.share_column)}")
         return " * ".join(factors)
@@ -105,13 +105,13 @@ class Policy:
 
     @property
     def tables(self) -> list[Table]:
-        """Empty unless it can tell its chance of any item, and not only of the logged one."""
+        """Empty unless it can tell its probability of any item, and not only of the logged one."""
         tables = [part.table for part in self.parts if part.table]
         return tables if len(tables) == len(self.parts) else []
 
     @property
     def keys(self) -> list[str]:
-        """The log's columns that its chances depend on."""
+        """The log's columns that its probabilities depend on."""
         keys = [key for table in self.tables for key in table.keys]
         return list(dict.fromkeys([*keys, *filter(None, (p.share_column for p in self.parts))]))
 
@@ -127,12 +127,11 @@ class Policy:
         columns = [*self.keys, "item_id"]
         labels = ", ".join(f"{sql.column(c)}::VARCHAR AS {sql.column(c)}" for c in columns)
         rows = " UNION ALL ".join(
-            f"SELECT {labels}, {part.weighted(chance_in(table, 'p'))} AS chance FROM {table.view} p"
+            f"SELECT {labels}, {part.weighted(probability_in(table, 'p'))} AS own "
+            f"FROM {table.view} p"
             for part, table in zip(self.parts, tables, strict=True)
         )
-        query = (
-            f"SELECT {sql.columns(columns)}, sum(chance) AS probability FROM ({rows}) GROUP BY ALL"
-        )
+        query = f"SELECT {sql.columns(columns)}, sum(own) AS probability FROM ({rows}) GROUP BY ALL"
         types = {**dict.fromkeys(columns, "VARCHAR"), "probability": "DOUBLE"}
         return tables[0].derived(query, types, self.keys)
 
@@ -142,7 +141,7 @@ def of_table(table: Table) -> Part:
     return Part(table, deterministic=fixed, prefix=fixed_prefix if fixed else None)
 
 
-def chance_in(table: Table, alias: str) -> str:
+def probability_in(table: Table, alias: str) -> str:
     """SQL for a table row's probability. A table without the column is deterministic."""
     if table.has("probability"):
         return f"{alias}.probability"
@@ -180,7 +179,7 @@ def with_value(logs: Table, name: str, value: Joined) -> Table:
 
 
 def fixed_prefix(logs: Table, item: Joined) -> Joined:
-    """1 down to the first item that has no chance. Grouping is far quicker than a window."""
+    """1 down to the first item that has no probability. Grouping is far quicker than a window."""
     keys, slot = request_keys(logs), slot_of(logs, "l.position")
     named = "".join(f"l.{key} AS abgate_{key}, " for key in keys)
     breaks = logs.engine.store(f"""
@@ -206,21 +205,23 @@ def equal_prefix(items: int, logs: Table, item: Joined) -> Joined:
     return Joined(f"({by_slot(logs, by_length, 'l.position')} * {unbroken.value})", unbroken.joins)
 
 
-def _mixed(policy: Policy, chances: Sequence[Joined]) -> Joined:
-    terms = (part.weighted(each.value) for part, each in zip(policy.parts, chances, strict=True))
-    return Joined(f"({' + '.join(terms)})", joins_of(chances))
+def _mixed(policy: Policy, probabilities: Sequence[Joined]) -> Joined:
+    terms = (
+        part.weighted(each.value) for part, each in zip(policy.parts, probabilities, strict=True)
+    )
+    return Joined(f"({' + '.join(terms)})", joins_of(probabilities))
 
 
 def _matched(logs: Table, policy: Policy, part: Part) -> Joined:
     if (table := part.table) is None:
-        return Joined(part.chance)
+        return Joined(part.logged)
     if policy.reused and part.lists:
         code = _whereabouts(logs, part.lists)
         return Joined(f"({code.value} = {_IN_PLACE})::DOUBLE", code.joins)
     if policy.reused and part.look_up and _is_long(logs, table):
         return part.look_up(logs)
     if policy.reused and _is_long(logs, table):
-        return kept(logs, _joined(logs, table))
+        return sparse(logs, _joined(logs, table))
     return _joined(logs, table)
 
 
@@ -229,7 +230,7 @@ def _joined(logs: Table, table: Table) -> Joined:
     alias = f"{table.view}_{crc32(repr(table.keys).encode())}"
     on = sql.join_on((*table.keys, "item_id"), ("l", logs), (alias, table))
     join = left_join(f"{table.view} {alias}", on)
-    return Joined(f"coalesce({chance_in(table, alias)}, 0)::DOUBLE", join)
+    return Joined(f"coalesce({probability_in(table, alias)}, 0)::DOUBLE", join)
 
 
 def _is_long(logs: Table, table: Table) -> bool:
@@ -246,17 +247,17 @@ def at_every_slot(rows: Table, logs: Table, policy: Policy) -> Table:
         f"FROM {rows.view} r CROSS JOIN {logs.distinct('position')} s",
         rows.types,
     )
-    chances = []
+    probabilities = []
     for part in policy.parts:
         if part.lists:
             place = place_in(logs, part.lists, "l.abgate_slot")
             is_here = f"({place.value} = {slot_of(logs, 'l.position')})::DOUBLE"
-            chances.append(Joined(is_here, place.joins))
+            probabilities.append(Joined(is_here, place.joins))
         elif part.table and "position" in part.table.keys:
-            chances.append(_joined(moved, part.table))
+            probabilities.append(_joined(moved, part.table))
         else:
-            chances.append(_matched(logs, policy, part))
-    return with_value(moved, "probability", _mixed(policy, chances))
+            probabilities.append(_matched(logs, policy, part))
+    return with_value(moved, "probability", _mixed(policy, probabilities))
 
 
 def place_in(logs: Table, lists: Lists, slot: str | None = None) -> Joined:
@@ -273,4 +274,4 @@ def _whereabouts(logs: Table, lists: Lists) -> Joined:
     listed = lists.slot(logs)
     code = f"""CASE WHEN {listed.value} = {slot_of(logs, "l.position")} THEN {_IN_PLACE}
         ELSE coalesce({listed.value} + {_ELSEWHERE}, {_NOWHERE}) END"""
-    return packed(logs, Joined(code, listed.joins), lists.depth - 1 + _ELSEWHERE)
+    return bit_packed(logs, Joined(code, listed.joins), lists.depth - 1 + _ELSEWHERE)

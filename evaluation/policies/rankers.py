@@ -89,13 +89,13 @@ def uniform_over(
         return Joined(f"coalesce(1 / {each}.peers, 0)", left_join(each, on))
 
     def look_up(lists: Lists, logs: Table) -> Joined:
-        among, chance = _is_among(logs, items, lists), share(logs)
-        return Joined(f"({among.value} * {chance.value})", among.joins + chance.joins)
+        among, each_item = _is_among(logs, items, lists), share(logs)
+        return Joined(f"({among.value} * {each_item.value})", among.joins + each_item.joins)
 
-    chance = share(items)
+    each_item = share(items)
     query = f"""
-        SELECT {sql.columns(columns, "l.")}, {chance.value} AS probability
-        FROM {items.view} l {chance.joins}"""
+        SELECT {sql.columns(columns, "l.")}, {each_item.value} AS probability
+        FROM {items.view} l {each_item.joins}"""
     return Part(
         items.derived(query, {**items.types_of(columns), "probability": "DOUBLE"}, keys),
         prefix=partial(equal_prefix, least) if is_even else shuffled_prefix,

@@ -77,7 +77,7 @@ class ColumnSource:
         given, cell = self.given, f"l.{sql.column(self.given.column)}"
         fixed = not self.context.logs.count(f"{sql.column(given.column)} NOT IN (0, 1)")
         part = Part(
-            chance=f"coalesce({cell}, 0)",
+            logged=f"coalesce({cell}, 0)",
             deterministic=fixed,
             prefix=fixed_prefix if fixed else None,
         )

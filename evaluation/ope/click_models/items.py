@@ -10,7 +10,7 @@ from evaluation.ope.click_models.base import ClickModel, Weights, item_weights
 from evaluation.ope.comparison import Comparison
 from evaluation.ope.support import overlap_of
 from evaluation.policies.marginals import by_category, with_categories
-from evaluation.policies.policy import Policy, chance_in, probability
+from evaluation.policies.policy import Policy, probability, probability_in
 
 
 class ItemWise(ClickModel):
@@ -34,7 +34,7 @@ class ItemWise(ClickModel):
             return None
         [table] = theirs.tables
         on = sql.join_on(table.keys, ("l", logs), ("c", table))
-        join = f"JOIN {table.view} c ON {on} AND {chance_in(table, 'c')} > 0"
+        join = f"JOIN {table.view} c ON {on} AND {probability_in(table, 'c')} > 0"
         chosen = logs.with_columns({"item_id": "c.item_id"}, table.types["item_id"], join)
         value, joins = probability(chosen, replace(ours, reused=False))
         if ours.answered:

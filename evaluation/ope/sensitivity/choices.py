@@ -7,7 +7,7 @@ from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.ope.click_models.base import item_weight
-from evaluation.policies.policy import Policy, chance_in
+from evaluation.policies.policy import Policy, probability_in
 from evaluation.stats.clusters import cluster_label
 
 SAMPLE_ROWS = 20_000
@@ -46,7 +46,7 @@ def _own(rows: Table, policy: Policy, head: str) -> Iterator[str]:
         yield f"{head}, l.item_id::VARCHAR, {weight}, 0 FROM {rows.view} l {joins}"
     for part, table in zip(policy.parts, policy.tables, strict=False):
         if part.share * (part.pool.most if part.pool else 1) >= _LIKELY:
-            own = part.weighted(chance_in(table, "p"))
+            own = part.weighted(probability_in(table, "p"))
             on = sql.join_on(table.keys, ("l", rows), ("p", table))
             yield f"""{head}, p.item_id::VARCHAR, {own}, 0
                 FROM {rows.view} l JOIN {table.view} p ON {on} WHERE {own} >= {_LIKELY}"""

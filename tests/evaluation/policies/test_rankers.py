@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from evaluation.data import runs, schemas
-from evaluation.data.joins import Joined, packed
+from evaluation.data.joins import Joined, bit_packed
 from evaluation.data.top_k import top_k
 from evaluation.engines import duck
 from evaluation.engines.sql import ROW_BITS
@@ -156,7 +156,7 @@ def test_packed_numbers_come_back_whole_in_every_file(opened, most):
     logs = logs.derived(f"SELECT * REPLACE ({in_files}) FROM {logs.view}", logs.types)
     number = Joined(f"greatest({most} - l.item_id % 9, 0)")
     assert most in values(logs, number)
-    assert values(logs, packed(logs, number, most)) == values(logs, number)
+    assert values(logs, bit_packed(logs, number, most)) == values(logs, number)
 
 
 def test_only_the_same_items_under_the_same_keys_are_taken_as_supported(opened):
