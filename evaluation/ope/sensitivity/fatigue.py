@@ -148,11 +148,13 @@ def _repeats(logs: Table, policy: Policy, column: str) -> _Repeats | None:
     if not returning.count():
         return None
     so_far = "OVER (PARTITION BY visitor, item ORDER BY at_time, visit)"
-    shown = engine.arrays(f"""
+    # Stored, since the control's serves every candidate.
+    repeated = engine.store(f"""
         SELECT place, mass::DOUBLE AS mass, own_before, seen_before::DOUBLE AS seen_before FROM (
             SELECT visitor, mass, sum(own) {so_far} - own AS own_before,
                 sum(seen) {so_far} - seen AS seen_before
             FROM {choices(returning, policy)})
         JOIN {users} USING (visitor) WHERE mass > 0 AND own_before + seen_before > 0""")
+    shown = engine.arrays(f"SELECT * FROM {repeated}")
     totals = engine.arrays(f"SELECT size::DOUBLE AS size, earned FROM {users} ORDER BY place")
     return _Repeats(*shown.values(), *totals.values()) if len(shown["mass"]) else None
