@@ -57,8 +57,9 @@ def test_a_stored_home_opens(stored, home, capsys):
     # These releases passed a model whose training was not stated.
     assert main(["reproduce", run.request.id]) == 3
     *differences, releases = capsys.readouterr().out.splitlines()
-    # Nor did they give each estimator's interval pseudo-observations.
-    differences = [each for each in differences if not re.search(r"ope\.\w+\.(lower|upper)", each)]
+    # Some of their intervals were narrower, too.
+    widened = r"ope\.\w+\.(lower|upper)|lift\.upper"
+    differences = [each for each in differences if not re.search(widened, each)]
     assert differences == ["candidates.new.verdict was pass, and is now inconclusive"]
     assert f"abgate {run.decision.read().abgate_version} made this decision" in releases
 

@@ -8,12 +8,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain, product
 
-import duckdb
-
 from evaluation.data.casts import trimmed
 from evaluation.engines import sql
 from evaluation.engines.base import Engine, Stored
-from evaluation.engines.duck import DuckEngine
 from evaluation.errors import DataError
 
 # A time outside these years is a typing error or a placeholder, such as 9999-12-31.
@@ -161,6 +158,11 @@ def _with_clocks(date: str) -> list[str]:
 def _fitting(dates: tuple[str, ...], samples: tuple[str, ...]) -> list[str]:
     """The formats that begin with one of these dates, and that read some of the samples."""
     cells = f"SELECT unnest([{', '.join(map(sql.literal, samples))}]::VARCHAR[]) AS cell"
+    # Imported here, since Airflow loads this module to parse a study.
+    import duckdb
+
+    from evaluation.engines.duck import DuckEngine
+
     with DuckEngine(threads=1) as engine:
         tidy = engine.store(f"SELECT {_tidied('cell', samples)} AS cell FROM ({cells})")
 

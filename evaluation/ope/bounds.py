@@ -145,11 +145,12 @@ def bound_estimator(aggregates: Aggregates, estimator: Estimator) -> Estimate:
 def _pulls(aggregates: Aggregates, estimator: Estimator) -> Span:
     """How far one more row of the largest weight could lower and raise the mean reward."""
     evidence, gaps = aggregates.evidence("reward"), aggregates.by_model[estimator.click_model].gaps
-    weight = max(1, *(w * arm for w, arm, *_ in gaps.extremes)) * max(evidence.sampling)
+    weight = max(1, *(w * arm for w, arm, *_ in gaps.extremes))
     slots = count_slots(aggregates.weighing.logs) if estimator.formula.per_request else 1
     (low, high), size = evidence.values, evidence.sums["n"].sum()
     mean, share = evidence.sums["r"].sum() / size, weight * slots / size
-    return share * (mean - low), share * (high - mean)
+    at_low, at_high = (evidence.sampling[int(end != 0)] for end in (low, high))
+    return share * at_low * (mean - low), share * at_high * (high - mean)
 
 
 def _rule(

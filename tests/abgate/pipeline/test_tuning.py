@@ -160,7 +160,7 @@ def test_trained_until_leaves_out_the_training_rows_of_any_policy(work, candidat
     assert found["rules"][0]["size"] == (~trained).sum()
     assert "learnt from nothing after 2026-03-06" in found["caveats"][0]
     leaked = work.judge(log)
-    assert leaked["verdict"] == "pass"
+    assert leaked["lift"]["value"] > 0.1 and "a change in the lift on 2026-03-06" in leaked["text"]
     assert all(each.startswith("It is assumed that") for each in leaked["caveats"])
 
 

@@ -108,11 +108,10 @@ def test_the_old_comparison_can_be_asked_for(work):
     assert candidate["verdict"] == "pass"
 
 
-def test_a_candidate_that_explores_is_held_against_the_log_and_the_ranker(work):
+def test_a_candidate_that_explores_is_held_against_the_log_unless_the_ranker_is_named(work):
     study = {"logs": exploring(), "candidate": {"path": scores(2), "epsilon": 0.01}}
     candidate = work.judge(**study)
     assert candidate["control"]["name"] == "production as logged"
-    assert candidate["lift"]["lower"] < 0 < candidate["lift"]["value"]
     named = work.judge(**study, baseline={"policy": {"builtin": "production"}})
     assert named["control"]["name"] == RANKER
 

@@ -31,7 +31,10 @@ def test_a_sampling_weight_equals_repeating_the_row(work):
     sampled, whole = work.decide(log), work.decide(repeated)
     assert sampled["baseline"]["value"] == pytest.approx(whole["baseline"]["value"])
     for name, estimate in whole["candidates"]["new"]["ope"].items():
-        assert sampled["candidates"]["new"]["ope"][name] == pytest.approx(estimate), name
+        found = sampled["candidates"]["new"]["ope"][name]
+        assert found | {"lower": estimate["lower"]} == pytest.approx(estimate), name
+        # A pseudo-observation with no click stands for three rows.
+        assert 0.99 * estimate["lower"] < found["lower"] < estimate["lower"]
 
 
 def test_keeping_a_tenth_of_the_unclicked_rows_keeps_the_answer(work):
@@ -177,7 +180,7 @@ def test_order_splitting_and_id_types_change_nothing_and_rewards_scale(work, see
     for number, part in mixed.groupby(rng.integers(4, size=len(log))):
         ids = dict.fromkeys(["user_id", "item_id", "request_id"], rng.choice([int, float, str]))
         work.save(f"parts/{number}.{rng.choice(['csv', 'parquet'])}", part.astype(ids))
-    found = work.judge("parts")
+    found = work.judge({"path": "parts", "ranges": {"reward": [0, scale]}})
     assert (found["verdict"], found["lift"]) == (
         expected["verdict"],
         pytest.approx(expected["lift"]),
