@@ -70,7 +70,7 @@ def test_a_metric_that_is_an_object_can_be_the_goal():
             "ratings": {"path": tastes.ratings(), "split": {"last": 3}},
             "baseline": {"recommendations": tastes.lists(length=1)},
             "candidates": {"new": {"recommendations": tastes.lists(hidden=tastes.parts()[0])}},
-            "offline": {"metrics": [Hits(), "precision@10"], "leaks_ruled_out": True},
+            "offline": {"metrics": [Hits(), "precision@10"], "exclude_seen": False},
             "gate": {"goal": {"metric": Hits}},
         }
     )
