@@ -11,7 +11,7 @@ from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.errors import Unavailable
 from evaluation.ope.click_models.base import ClickModel, Weighted, Weights
-from evaluation.ope.comparison import ROLES, Comparison, Role
+from evaluation.ope.comparison import ROLES, Role
 from evaluation.ope.estimators import ITEM_WISE, Estimator, Rows, Values, importance_terms
 from evaluation.ope.inference import MISSING_FROM_BOTH, Evidence, sums_of_policy
 from evaluation.ope.reward_model import Predictions
@@ -140,8 +140,10 @@ class Aggregates:
         }
         alternatives = deciding.alternatives(comparison.curve) if weighing.question.claims else {}
         self.alternatives = {title: self._totals(deciding, m) for title, m in alternatives.items()}
-        ranker = weighing.against_ranker
-        self.against_ranker = self._totals(deciding, deciding, ranker) if ranker else None
+        self.against_ranker = None
+        other = deciding.weigh(weighing.against_ranker) if weighing.against_ranker else None
+        if other and not isinstance(other, Unavailable):
+            self.against_ranker = ModelSums(weighing, scan, deciding, other)
         self.agreement = self._ask_for_agreement()
         self._ask_for_weights()
 
@@ -188,12 +190,9 @@ class Aggregates:
         )
         return whole.of_part(sums.paired(column, group)) if group else whole
 
-    def _totals(
-        self, model: ClickModel, varied: ClickModel, comparison: Comparison | None = None
-    ) -> ModelSums | None:
-        """Of a replicate, or of another click model or comparison, if the log allows that."""
-        weighted = varied.weigh(comparison or self.weighing.comparison)
-        if isinstance(weighted, Unavailable):
+    def _totals(self, model: ClickModel, varied: ClickModel) -> ModelSums | None:
+        """Of a replicate of a click model or of an alternative to it, if the log allows that."""
+        if isinstance(weighted := varied.weigh(self.weighing.comparison), Unavailable):
             return None
         left_out = NO_GROUP if varied.left_out is None else varied.left_out
         return ModelSums(self.weighing, self._scan, model, weighted, left_out)

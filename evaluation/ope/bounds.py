@@ -229,7 +229,9 @@ def _of_the_log(
             yield from periods.changed_production(aggregates.agreement)
         yield from periods.late_rewards()
     if aggregates.against_ranker and not rule.claim.absolute:
-        lower, _ = _moved_to(wide, rule, aggregates, aggregates.against_ranker)
+        sums = aggregates.against_ranker
+        own = bounds_of(_interval(_rule(aggregates, rule.claim, rule.alpha, sums)))
+        lower, _ = min(own, _moved_to(wide, rule, aggregates, sums))
         yield Alternative(
             "a gain that comes only from exploring less than production",
             (lower, bounds_of(found)[1]),
