@@ -123,7 +123,7 @@ def best_option(
         if any(rule.outcome == "missed" for rule in rules):
             return None
         rules = [r for r in rules if r.outcome == "unsettled" and (stuck or r.detectable)]
-    if not (rules and rules[0].baseline) or rules[0].claim.ratio or rules[0].note:
+    if not (rules and rules[0].baseline) or rules[0].claim.ratio or (rules[0].note and not stuck):
         return None
     options = list(_options(weighing, rules[0], limits, stuck))
     best = present = None if stuck else options[0]

@@ -38,6 +38,7 @@ class Effect(NamedTuple):
 
 def widened_over(found: Interval, rule: Rule, alternatives: Iterable[Alternative]) -> Interval:
     """The interval that holds under all of them. It names the one that leaves its claim open."""
+    told = set()
     for title, (low, high), remedy in alternatives:
         if found.lower is None or found.upper is None:
             break
@@ -50,8 +51,10 @@ def widened_over(found: Interval, rule: Rule, alternatives: Iterable[Alternative
         said = f"The interval allows for {title}, which the log cannot rule out."
         if outcome_of(rule.claim, wide) != outcome_of(rule.claim, found) or wide.lower is None:
             wide = replace(wide, detectable=None, reason=said, remedy=remedy)
-        elif below + above > _NOTABLE * (found.upper - found.lower):
+            told.add(title)
+        elif below + above > _NOTABLE * (found.upper - found.lower) and title not in told:
             wide = replace(wide, note=f"{wide.note} {said}" if wide.note else said)
+            told.add(title)
         found = wide
     return found
 
