@@ -103,7 +103,8 @@ def test_the_pool_is_large_enough_to_catch_twice_alpha(pool):
     [
         HEAVY_USERS,
         WRONG_MODEL,
-        "4% never logged, `beta_ips` deciding",
+        # With 4%, the check of coverage would often block.
+        "1% on a never logged bad item",
         "Ten candidates",
         "Fourteen daily looks, growing window",
         "Fourteen daily looks, rolling window",
