@@ -15,6 +15,8 @@ from evaluation.stats.looks import next_share
 from tests import shop
 from tests.pipeline import recorded_run
 
+pytestmark = pytest.mark.slow
+
 OTHER = np.array([0.15, 0.2, 0.3, 0.35])
 LIKE_PRODUCTION = np.array([0.39, 0.32, 0.19, 0.1])
 

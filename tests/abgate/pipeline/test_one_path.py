@@ -9,6 +9,8 @@ from tests import shop
 from tests.abgate.gate.test_gate import ranking_study
 from tests.evaluation.ope.click_models.test_lists import fixed, shuffled
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("columns", "reading"),

@@ -20,6 +20,8 @@ from tests import shop
 from tests.fixtures import free_port
 from tests.pipeline import recorded_run
 
+pytestmark = pytest.mark.slow
+
 LOG = shop.log(3000)
 ONLY_IPS = {"estimators": []}
 MODEL = {"callable": "model:policy"}
@@ -97,7 +99,6 @@ def has_ended(process):
     return True
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("caller", ["evaluate", "run", "a script"])
 def test_sigterm_ends_a_model_and_leaves_no_partial_file(work, home, tmp_path, caller):
     (work.folder / "model.py").write_text(SLOW)
@@ -117,7 +118,6 @@ def test_sigterm_ends_a_model_and_leaves_no_partial_file(work, home, tmp_path, c
         assert process.returncode == 143 and not list(temporary.iterdir())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("form", [[], ["--json"]])
 def test_a_closed_pipe_changes_neither_the_work_nor_the_exit_code(work, form):
     reading, writing = os.pipe()

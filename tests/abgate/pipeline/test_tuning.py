@@ -14,6 +14,8 @@ from abgate.study.load import load_study
 from tests import shop
 from tests.pipeline import recorded_run
 
+pytestmark = pytest.mark.slow
+
 MILD = np.array([0.3, 0.3, 0.2, 0.2])
 ROWS = 12_000
 

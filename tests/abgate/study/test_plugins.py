@@ -16,6 +16,8 @@ from tests import shop
 from tests.abgate.gate.test_gate import ranking_study
 from tests.pipeline import recorded_run
 
+pytestmark = pytest.mark.slow
+
 PLUGINS = """
 import evaluation
 

@@ -8,6 +8,8 @@ import pytest
 from tests import shop
 from tests.pipeline import recorded_run
 
+pytestmark = pytest.mark.slow
+
 LOG = shop.log()
 
 

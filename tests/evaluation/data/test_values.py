@@ -17,6 +17,8 @@ from evaluation.data.tables import TableInput, typed_table
 from evaluation.engines.duck import DuckEngine
 from evaluation.engines.sql import ROW
 
+pytestmark = pytest.mark.slow
+
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 NOON = "2026-03-01 12:00:00"
 SCHEMA = schemas.Schema((), ("item_id", "country"), (), ("timestamp",))

@@ -9,6 +9,8 @@ from benchmarks import plans, services, tastes
 from benchmarks.trials import decision_on
 from tests import shop
 
+pytestmark = pytest.mark.slow
+
 
 def judged(case, seed=0, **options):
     return decision_on(case(np.random.default_rng(seed), **options)).candidates["new"]
@@ -90,7 +92,6 @@ def test_a_ratio_over_nothing_is_no_pass(work):
     assert found["verdict"] != "pass" and found["lift"]["value"] is None
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("audience", ["Users return now and then", "2,000 loyal users"])
 def test_the_planned_test_has_about_the_power_that_it_states(audience):
     found = [plans.ab_test_trial(audience, trial) for trial in range(8)]
