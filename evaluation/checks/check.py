@@ -42,6 +42,11 @@ class Bounds(NamedTuple):
 NONE_ALLOWED = Bounds(most=0)
 
 
+def enough_coverage(limits: Thresholds, _noise: float) -> Bounds:
+    """The bounds of a share that must reach the study's `min_coverage`."""
+    return Bounds(least=limits.min_coverage)
+
+
 @dataclass(frozen=True)
 class Check:
     """A test of the data. Decisions store its `id`.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from evaluation.checks.advice import fix_for_list_cells
 from evaluation.checks.arrival import profile_arrival
-from evaluation.checks.check import Bounds, Check, Fault, Thresholds
+from evaluation.checks.check import Check, Fault, Thresholds, enough_coverage
 from evaluation.checks.grouped import SUM_TOLERANCE, Proven, prove
 from evaluation.checks.leftovers import misspelt_items, unused_keys
 from evaluation.checks.observations import (
@@ -54,7 +54,7 @@ KEYS_ANSWERED = Check(
     "keys_answered",
     "critical",
     KEYS_COVERED.fix,
-    lambda limits, _: Bounds(least=limits.min_coverage),
+    enough_coverage,
 )
 FALLBACK_SHARE = Check(
     "fallback_share", "info", "The lift is over all traffic, these rows included."

@@ -8,7 +8,16 @@ from scipy import special
 
 from evaluation.checks.advice import fix_for_list_cells, setting
 from evaluation.checks.arrival import profile_arrival
-from evaluation.checks.check import NEITHER, NO_FAIL, NO_PASS, Bounds, Check, Fault, Statement
+from evaluation.checks.check import (
+    NEITHER,
+    NO_FAIL,
+    NO_PASS,
+    Bounds,
+    Check,
+    Fault,
+    Statement,
+    enough_coverage,
+)
 from evaluation.checks.observations import (
     REQUIRED_COLUMNS,
     Observation,
@@ -69,12 +78,8 @@ USERS_SERVED = Check(
     Bounds(least=MIN_SERVED),
 )
 NOTHING_RELEVANT = Check("nothing_relevant", "warning", "trec_eval counts them as 0.")
-SCORED_PAIRS = Check(
-    "scored_pairs", "critical", _SCORE_ALL, lambda limits, _: Bounds(least=limits.min_coverage)
-)
-UNSCORED_PAIRS = Check(
-    "unscored_pairs", "warning", _SCORE_ALL, lambda limits, _: Bounds(least=limits.min_coverage)
-)
+SCORED_PAIRS = Check("scored_pairs", "critical", _SCORE_ALL, enough_coverage)
+UNSCORED_PAIRS = Check("unscored_pairs", "warning", _SCORE_ALL, enough_coverage)
 SCORE_SCALE = Check(
     "score_scale", "warning", "For rmse and mae, give predicted ratings as the scores."
 )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from evaluation.checks.check import Bounds, Check, Thresholds
+from evaluation.checks.check import Bounds, Check, Thresholds, enough_coverage
 from evaluation.checks.observations import EXAMPLES, Observation
 from evaluation.data.joins import Joined
 from evaluation.data.positions import over_request, slot_of
@@ -64,13 +64,13 @@ SUPPORTED_MASS = Check(
     "supported_mass",
     "critical",
     "Let production explore those items first, or keep the candidate to logged items.",
-    lambda limits, _: Bounds(least=limits.min_coverage),
+    enough_coverage,
 )
 LOGGED_MASS = Check(
     "logged_mass",
     "warning",
     "They count against the candidate. A `logging_policy` tells if production could show them.",
-    lambda limits, _: Bounds(least=limits.min_coverage),
+    enough_coverage,
 )
 MEAN_WEIGHT = Check(
     "mean_weight",

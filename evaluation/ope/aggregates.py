@@ -202,8 +202,8 @@ class Aggregates:
         logs, both = self.weighing.logs, self.deciding.weighted.values()
         if not (period := by_period(logs)):
             return None
-        ours, theirs = (f"{(each.arm_weight or ONE).value} * {each.mass.value}" for each in both)
-        common = Joined(f"least({ours}, {theirs})", joins_of(each.mass for each in both))
+        ours, theirs = (each.mass_in_log for each in both)
+        common = Joined(f"least({ours.value}, {theirs.value})", joins_of([ours, theirs]))
         summary = TermSums(Rows(ONE, common), _earned, Weights().impressions(logs), (period,))
         return self._scan.add(logs, summary)
 

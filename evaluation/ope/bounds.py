@@ -61,7 +61,7 @@ def bound_claim(aggregates: Aggregates, claim: Claim) -> Bound:
     periods = _periods(found, rule, aggregates)
     wide = periods.with_their_error(found, len(weighing.question.claims)) if periods else found
     by_model = widened_over(wide, rule, _of_click_models(wide, rule, aggregates))
-    others = _of_the_log(found, wide, rule, aggregates, periods)
+    others = _of_the_log(wide, rule, aggregates, periods)
     return Bound(widened_over(by_model, rule, others), by_model.reason != wide.reason)
 
 
@@ -220,7 +220,7 @@ def _of_click_models(found: Interval, rule: Rule, aggregates: Aggregates) -> Ite
 
 
 def _of_the_log(
-    found: Interval, wide: Interval, rule: Rule, aggregates: Aggregates, periods: Periods | None
+    wide: Interval, rule: Rule, aggregates: Aggregates, periods: Periods | None
 ) -> Iterator[Alternative]:
     """The other ways in which the log can mislead. `wide` has the error between days too."""
     weighing = aggregates.weighing
@@ -234,7 +234,7 @@ def _of_the_log(
         lower, _ = min(own, _moved_to(wide, rule, aggregates, sums))
         yield Alternative(
             "a gain that comes only from exploring less than production",
-            (lower, bounds_of(found)[1]),
+            (lower, bounds_of(wide)[1]),
             "To compare with production's ranker alone, add `baseline: {policy: {builtin: "
             "production}}`. If production will go on exploring, add `baseline: {logged: true}`.",
         )

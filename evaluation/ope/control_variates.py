@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evaluation.data.joins import ONE, Joined, joins_of, left_join
+from evaluation.data.joins import Joined, joins_of, left_join
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
 from evaluation.engines.sql import ROW
@@ -83,8 +83,8 @@ def _weights_follow_users(logs: Table, weighted: Weighted, past: Joined) -> bool
 
     Their past then tells of their weights, and subtracting it would bias the lift.
     """
-    ours, theirs = (f"{(w.arm_weight or ONE).value} * {w.mass.value}" for w in weighted.values())
-    gap = Joined(f"{ours} - {theirs}", joins_of(each.mass for each in weighted.values()))
+    ours, theirs = (each.mass_in_log for each in weighted.values())
+    gap = Joined(f"{ours.value} - {theirs.value}", joins_of([ours, theirs]))
     rows, request = with_value(logs, _GAP, gap), "request_id" if logs.has("request_id") else ROW
     found = rows.engine.row(f"""
         SELECT sum(pairs), sum(pairs * pairs), sum(along), sum(along * along) FROM (

@@ -46,6 +46,11 @@ class Weights:
     def are_logged(self) -> bool:
         return self.weight == ONE
 
+    @property
+    def mass_in_log(self) -> Joined:
+        """The mass, scaled so that a policy's own arms stand for the whole log."""
+        return Joined(f"{(self.arm_weight or ONE).value} * {self.mass.value}", self.mass.joins)
+
     def impressions(self, logs: Table) -> Joined | None:
         """How many impressions each row stands for. None if that is 1 throughout."""
         sampled = Joined("l.sampling_weight") if logs.has("sampling_weight") else None

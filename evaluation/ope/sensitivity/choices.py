@@ -21,6 +21,11 @@ def in_sample(logs: Table, rows: int = SAMPLE_ROWS) -> str:
     return f"hash('sample ' || {cluster_label(logs)}) % {every} = 0" if every > 1 else "true"
 
 
+def visit_of(logs: Table) -> str:
+    """SQL for the visit of row `l`: its request, or else the row itself."""
+    return f"l.{'request_id' if logs.has('request_id') else ROW}"
+
+
 def choices(rows: Table, policy: Policy) -> str:
     """SQL for the items of each visit: the policy's `own` probability, and 1 if it was `seen`.
 
@@ -29,7 +34,7 @@ def choices(rows: Table, policy: Policy) -> str:
     visitor = "l.user_id" if rows.has("user_id") else "0"
     head = f"""
         SELECT {visitor} AS visitor, {"l.timestamp" if rows.has("timestamp") else 0} AS at_time,
-            l.{"request_id" if rows.has("request_id") else ROW} AS visit,
+            {visit_of(rows)} AS visit,
             {policy.arm_weight or ONE.value} AS times"""
     logged = f"{head}, l.item_id::VARCHAR AS item, 0::DOUBLE AS own, 1 AS seen FROM {rows.view} l"
     return f"""(

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evaluation.data.joins import ONE, Joined
 from evaluation.data.positions import (
     count_slots,
     has_lists,
@@ -125,8 +124,8 @@ def _further_peers(
         f"SELECT *, item AS item_id FROM {choices(logs.where(sample).stored(), policy)}",
         {"item_id": "VARCHAR"},
     )
-    mass = Joined(f"{(weights.arm_weight or ONE).value} * {weights.mass.value}", weights.mass.joins)
-    logged = with_categories(with_value(logs, _MASS, mass).where(sample), items, category)
+    weighted = with_value(logs, _MASS, weights.mass_in_log).where(sample)
+    logged = with_categories(weighted, items, category)
     own, seen = (
         engine.value(f"SELECT sum(mass * peers) / sum(mass) FROM ({query})")
         for query in (

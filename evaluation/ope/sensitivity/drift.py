@@ -6,6 +6,7 @@ same sums with a weight on each day.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from evaluation.stats.intervals import (
     Array,
     Jackknife,
     Statistic,
+    Sums,
     critical_value,
     surplus,
     widened,
@@ -179,11 +181,14 @@ class Periods:
         undated = [0.0] * (len(self._grouping.values) - len(weights))
         return self._grouping, (*map(float, weights), *undated)
 
+    @cached_property
+    def _dated_sums(self) -> Sums:
+        return self._rule_of(self._group(np.ones(len(self._dates)))).sums
+
     def _change(self, statistic: Statistic, group: Group) -> float:
         """By how many standard errors those weights move a statistic."""
-        plain = self._rule_of(self._group(np.ones(len(self._dates)))).sums
         moved = self._rule_of(group).sums
-        both = {**plain, **{f"moved {key} ": values for key, values in moved.items()}}
+        both = {**self._dated_sums, **{f"moved {key} ": values for key, values in moved.items()}}
         found = Jackknife.of(
             lambda sums: statistic({key: sums[f"moved {key} "] for key in moved}) - statistic(sums),
             both,
@@ -234,13 +239,12 @@ def _last_step(series: _Series, is_real: Callable[[int], bool] = bool, first: in
     values, variances = (each[first:] for each in series)
     places, fits = np.arange(len(values), dtype=float), []
     for start in places[1:]:
-        fits.append(
-            (*_stands_out(_Series(values, variances), np.where(places >= start, 1.0, 0.0)), start)
-        )
+        since = np.where(places >= start, 1.0, 0.0)
+        fits.append((*_stands_out(_Series(values, variances), since), start))
         if start > 1 and len(places) > _LEAST_PERIODS:
             # The day of the change is partly before it and partly after.
             others = np.where(places == start - 1, np.inf, variances)
-            holds, left = _stands_out(_Series(values, others), np.where(places >= start, 1.0, 0.0))
+            holds, left = _stands_out(_Series(values, others), since)
             fits.append((holds, left + _AMONG_USERS**2, start))
     holds, left, start = min(fits, key=lambda fit: fit[1], default=(False, 0.0, 0.0))
     if not holds or _stands_out(_Series(values, variances), places)[1] + _WORSE_FIT < left:

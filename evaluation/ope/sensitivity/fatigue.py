@@ -14,11 +14,10 @@ from evaluation.data.joins import ONE
 from evaluation.data.positions import is_sampled, slot_of
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.engines.sql import ROW
 from evaluation.ope.comparison import Comparison
 from evaluation.ope.inference import Rule
 from evaluation.ope.sensitivity.alternatives import LEAST_GROUPS, Alternative, Effect, rescaled
-from evaluation.ope.sensitivity.choices import SAMPLE_ROWS, choices, in_sample
+from evaluation.ope.sensitivity.choices import SAMPLE_ROWS, choices, in_sample, visit_of
 from evaluation.policies.policy import Policy
 from evaluation.results import Interval, Span
 from evaluation.stats.clusters import group_of
@@ -136,7 +135,7 @@ def _repeats(logs: Table, policy: Policy, column: str) -> _Repeats | None:
     if not policy.parts:
         return None
     rows, times = _some_users(logs, SAMPLE_ROWS).stored(), policy.arm_weight or ONE.value
-    visit, engine = f"l.{'request_id' if logs.has('request_id') else ROW}", logs.engine
+    visit, engine = visit_of(logs), logs.engine
     users = engine.store(f"""
         SELECT user_id AS visitor, size, earned, row_number() OVER (ORDER BY user_id) - 1 AS place,
             visits
