@@ -42,7 +42,8 @@ def extracted(run: Run, request: Request) -> Iterator[Inputs]:
             if is_new:
                 identify(run)
                 run.snapshot.looks = count_looks(run)
-                make_durable(chain(*run.snapshot.files.values()))
+                # Nothing is reproduced from a run that is not recorded.
+                make_durable(chain(*run.snapshot.files.values()) if request.dag_id else ())
                 run.snapshot_file.write(run.snapshot)
         yield inputs
 

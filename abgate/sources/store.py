@@ -6,6 +6,7 @@ the source is unchanged.
 
 import hashlib
 import os
+import shutil
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -131,11 +132,17 @@ def _keep(file: File) -> str:
     """Copy a local file into the store if it has no sound copy, and return its hash."""
     checksum = _read(file, (digest := hashlib.sha256()).update)
     name = digest.hexdigest()
-    if is_kept(name) and _read(local(home.snapshots() / name)) == checksum:
+
+    def is_copy(path: Path) -> bool:
+        return _read(local(path)) == checksum
+
+    if is_kept(name) and is_copy(home.snapshots() / name):
         _trust(name)
         return name
     with scratch_file(home.snapshots()) as scratch:
-        if _copy(file, scratch) != checksum:
+        # The kernel copies several times as fast as blocks can be written.
+        shutil.copyfile(str(file.path), scratch)
+        if not is_copy(scratch):
             raise DataError(f"{file.path} changed while it was read. Run again when it is written.")
         return _publish(scratch, name)
 
@@ -145,18 +152,14 @@ def _fetch(file: File, remote: UPath) -> FrozenFile:
 
     def download() -> FrozenFile:
         with scratch_file(home.snapshots()) as scratch:
-            _copy(file, scratch, (hasher := hashlib.sha256()).update)
+            with scratch.open("wb") as copy:
+                _read(file, copy.write, (hasher := hashlib.sha256()).update)
             return _frozen(file, _publish(scratch, hasher.hexdigest()))
 
     with _reading(file):
         details = remote.fs.info(remote.path)
     tag = next((details[key] for key in ("ETag", "etag") if details.get(key)), None)
     return cached((remote.path, file.name, tag), download) if tag else download()
-
-
-def _copy(file: File, target: Path, *takers: Callable[[bytes], object]) -> int:
-    with target.open("wb") as copy:
-        return _read(file, copy.write, *takers)
 
 
 def _read(file: File, *takers: Callable[[bytes], object]) -> int:

@@ -221,11 +221,17 @@ def empty_cells(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
         yield offending(NO_NULLS, table, column, f"{sql.column(column)} IS NULL", "is empty")
 
 
-def bad_numbers(table: Table, columns: Iterable[str]) -> Iterator[Observation]:
-    """Count the values that are not finite numbers, in each column that the table has."""
+def bad_numbers(
+    table: Table, columns: Iterable[str], proven: bool = False
+) -> Iterator[Observation]:
+    """Count the values that are not finite numbers, in each column that the table has.
+
+    The scan for scores is skipped if it is `proven` that all are finite.
+    """
     for column in filter(table.has, columns):
         # A score only orders items, so any size will do.
-        bad = "NOT coalesce(isfinite(score), false)" if column == "score" else not_finite(column)
+        bad_score = "false" if proven else "NOT coalesce(isfinite(score), false)"
+        bad = bad_score if column == "score" else not_finite(column)
         seen = offending(FINITE_NUMBERS, table, column, bad, "is empty or not a finite number")
         yield replace(seen, fix=_NUMBER_FIXES.get(column))
 

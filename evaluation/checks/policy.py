@@ -92,7 +92,8 @@ def profile_scores(
     sizes = sizes_in_one_pass(logs, scores, how) if readable else None
     profile = profile_keyed(logs, scores, proven=sizes is not None)
     if usable(profile):
-        profile += [*bad_numbers(scores, ["score", "rank"]), shared_ids(scores, logs, "item_id")]
+        profile += bad_numbers(scores, ["score", "rank"], proven=sizes is not None)
+        profile.append(shared_ids(scores, logs, "item_id"))
         profile.append(covered_keys(logs, sizes or scores, falls_back))
     return profile
 

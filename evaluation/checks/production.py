@@ -24,7 +24,7 @@ from evaluation.checks.observations import (
     first_rows,
     offending,
 )
-from evaluation.data.joins import Joined, Joins
+from evaluation.data.joins import Joined
 from evaluation.data.positions import always_logged, count_requests, has_lists, is_sampled
 from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table
@@ -34,7 +34,6 @@ from evaluation.policies.policy import (
     Policy,
     logged_keys,
     probability,
-    probability_in,
     with_value,
 )
 from evaluation.stats.clusters import group_of
@@ -154,11 +153,9 @@ def _cells(logs: Table, logger: Policy, groups: list[str]) -> str:
             )
             # Stored, so that the join is planned on how few they are.
             logged = logs.engine.store(f"FROM {logged_keys(missed, keys)}")
-            item, share = part.lists.item(logs), part.weighted("1::DOUBLE")
         else:
-            on = sql.join_on(table.keys, ("l", logs), ("m", table))
-            logged, share = logged_keys(logs, keys), part.weighted(probability_in(table, "m"))
-            item = Joined("m.item_id", Joins((f"JOIN {table.view} m ON {on}",)))
+            logged = logged_keys(logs, keys)
+        item, share = part.items_for(logs)
         counts.append(f"""
             SELECT * FROM (
                 SELECT {ours}{item.value} AS item_id, 0 AS seen,

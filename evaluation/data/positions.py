@@ -74,7 +74,7 @@ def is_cut_short(logs: Table) -> bool:
     """Whether lists end at different slots, as when only the slots scrolled to are logged."""
     if is_sampled(logs) or not has_lists(logs) or min(reach_of(logs)) > _NONE_BUT_LOST:
         return False
-    return logs.count(f"{slot_of(logs)} = 0") == count_requests(logs)
+    return _has_top_slots(logs)
 
 
 def always_logged(logs: Table) -> Table:
@@ -113,3 +113,14 @@ def distinct_requests(logs: Table) -> str:
 
 def count_requests(logs: Table) -> int:
     return int(logs.engine.value(f"SELECT count(*) FROM {distinct_requests(logs)}"))
+
+
+def opens_request(logs: Table) -> str:
+    """SQL that is true in the first logged row of each request."""
+    slot = slot_of(logs, "l.position")
+    # A window holds the whole log in memory.
+    return f"({slot} = {0 if _has_top_slots(logs) else f'min({slot}) {over_request(logs)}'})"
+
+
+def _has_top_slots(logs: Table) -> bool:
+    return logs.count(f"{slot_of(logs)} = 0") == count_requests(logs)

@@ -25,7 +25,7 @@ _LEAST_DEPTH = 10
 
 
 class TopK(NamedTuple):
-    """`by_key` has a row for each key: a list of its best items as `item_id`, and its `peers`.
+    """`by_key` has a row for each key: its best `depth` items as `item_id`, and its `peers`.
 
     `view` has a row for each of those items, with its `place` from 1 and a ROW of its own.
     Tables with the same items under the same keys have the same `contents`.
@@ -34,6 +34,7 @@ class TopK(NamedTuple):
     by_key: str
     view: str
     contents: int
+    depth: int
 
 
 class _Part(NamedTuple):
@@ -46,7 +47,7 @@ class _Part(NamedTuple):
 
 
 class _Irregular(Exception):
-    """A key's rows lie apart, an item repeats, or an id or a score is missing."""
+    """A key's rows lie apart, an item repeats, an id is missing, or a score is not finite."""
 
 
 def top_k(lists: Table, depth: int | None = 1) -> TopK | None:
@@ -80,7 +81,7 @@ def top_k(lists: Table, depth: int | None = 1) -> TopK | None:
                 SELECT {keys}, rows_before, {", ".join(f"unnest({c}) AS {c}" for c in listed)},
                     unnest(range(1, len(l.item_id) + 1)) AS place
                 FROM {by_key} l)""")
-        return TopK(by_key, view, sum(contents) % 2**64)
+        return TopK(by_key, view, sum(contents) % 2**64, depth)
 
     return engine.once((query, depth), found)
 
@@ -140,9 +141,11 @@ def _best_first(rows: Any, runs: Runs, depth: int) -> tuple[NDArray[np.intp], Ru
     merits = rows["rank" if is_ranked else "score"].to_numpy(zero_copy_only=False)
     sign = 1 if is_ranked else -1
     # Rounding keeps the order but for ties, and half the digits sort in half the time.
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         roughly = np.multiply(merits, sign, dtype=np.float32)
-    if np.isnan(roughly.min()):
+        total = roughly.sum()
+    # The sum is finite for all but the rarest scores, which are then looked at exactly.
+    if not (np.isfinite(total) or np.isfinite(merits).all()):
         raise _Irregular
     chosen = runs.least(roughly, depth)
     best, demerits = Runs(chosen.searchsorted(runs.starts), len(chosen)), sign * merits[chosen]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from evaluation.data.groupings import Grouping, by_period, by_segment
 from evaluation.data.joins import ONE, Joined, joins_of
-from evaluation.data.positions import count_slots, request_of, slot_of
+from evaluation.data.positions import count_slots, opens_request, slot_of
 from evaluation.data.tables import Table
 from evaluation.engines import sql
 from evaluation.errors import Unavailable
@@ -252,9 +252,8 @@ def _with_inputs(rows: Rows, estimator: Estimator, weighing: Weighing) -> Rows:
     if formula.uses_predictions and isinstance(predictions := weighing.predictions, Predictions):
         rows = rows._replace(q=predictions.q, v=predictions.v)
     if formula.per_request:
-        slot = slot_of(logs)
-        opens = f"({slot} = min({slot}) OVER (PARTITION BY {request_of(logs)}))::DOUBLE"
-        rows = rows._replace(opens=Joined(opens), slot=Joined(slot), slots=count_slots(logs))
+        opens, slot = Joined(opens_request(logs)), Joined(slot_of(logs))
+        rows = rows._replace(opens=opens, slot=slot, slots=count_slots(logs))
     return rows
 
 

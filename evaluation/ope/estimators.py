@@ -37,7 +37,7 @@ class Rows(NamedTuple):
 
     `w` is the weight, `mass` the same scaled to a mean of 1, `r` the metric, and `b` what that was
     expected to be before the item was chosen. `q` is the predicted reward of the logged item, and
-    `v` the policy's predicted reward for the request. `opens` is 1 in a request's first row.
+    `v` the policy's predicted reward for the request. `opens` marks a request's first row.
     """
 
     w: Any

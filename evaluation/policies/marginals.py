@@ -5,12 +5,21 @@ Each turns a table into another, so weights and support are then found as they a
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from evaluation.data.joins import Joined, joins_of
 from evaluation.data.positions import LENGTH, by_slot, has_short_lists, over_list
 from evaluation.data.tables import Table
 from evaluation.engines import sql
-from evaluation.policies.policy import Part, Policy, Pool, place_in, probability, probability_in
+from evaluation.policies.policy import (
+    Lists,
+    Part,
+    Policy,
+    Pool,
+    place_in,
+    probability,
+    probability_in,
+)
 
 
 def by_attention(logs: Table, policy: Policy, shares: Sequence[float]) -> Policy:
@@ -28,7 +37,12 @@ def by_attention(logs: Table, policy: Policy, shares: Sequence[float]) -> Policy
             query = f"{total} AS probability FROM {table.view} p GROUP BY ALL"
         table = table.derived(f"SELECT {columns}, {query}", types | {"probability": "DOUBLE"}, keys)
         pool = part.pool and Pool(part.pool.contents, most=max(shares) if part.lists else 1)
-        return replace(part, table=table, lists=None, look_up=None, pool=pool)
+        by_key = partial(in_lists, part.lists) if part.lists else None
+        return replace(part, table=table, lists=None, look_up=None, by_key=by_key, pool=pool)
+
+    def in_lists(lists: Lists, rows: Table) -> Joined:
+        slot, joins = lists.slot(rows)
+        return Joined(sql.pick(shares, slot), joins)
 
     return policy.with_parts(of_part)
 

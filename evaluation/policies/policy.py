@@ -7,8 +7,15 @@ from operator import mul
 from typing import NamedTuple
 from zlib import crc32
 
-from evaluation.data.joins import Joined, bit_packed, joins_of, left_join, sparse, together
-from evaluation.data.positions import by_slot, count_slots, over_request, request_keys, slot_of
+from evaluation.data.joins import Joined, Joins, bit_packed, joins_of, left_join, sparse, together
+from evaluation.data.positions import (
+    by_slot,
+    count_slots,
+    has_lists,
+    over_request,
+    request_keys,
+    slot_of,
+)
 from evaluation.data.schemas import NUMBERING
 from evaluation.data.tables import Table, row_weight
 from evaluation.engines import sql
@@ -54,8 +61,8 @@ class Part:
 
     It is a keyed `table` of probabilities, or else `logged`: SQL for that of the logged item. A
     table that is not keyed by position applies at every position. A ranker's is also given as
-    `lists`, or else by `place` alone: the slot that it gives the logged item, or -1. `look_up` is a
-    quicker way to a logged row's probability than a join.
+    `lists`, or else by `place` alone: the slot that it gives the logged item, or -1. Quicker than a
+    join to the table are `look_up`, for the probability of a logged row, and `by_key`, for any.
     """
 
     table: Table | None = None
@@ -66,6 +73,7 @@ class Part:
     share_column: str | None = None
     lists: Lists | None = None
     look_up: Callable[[Table], Joined] | None = None
+    by_key: Callable[[Table], Joined] | None = None
     pool: Pool | None = None
     place: Joined | None = None
 
@@ -75,6 +83,15 @@ class Part:
         if self.share_column:
             factors.append(f"{alias}.{sql.column(self.share_column)}")
         return " * ".join(factors)
+
+    def items_for(self, rows: Table) -> tuple[Joined, str]:
+        """Each item that it may show in a row's place, or NULL, and SQL for its probability."""
+        if self.lists:
+            return self.lists.item(rows), self.weighted("1::DOUBLE")
+        assert self.table, "A column tells nothing of the items that were not shown."
+        on = sql.join_on(self.table.keys, ("l", rows), ("p", self.table))
+        item = Joined("p.item_id", Joins((f"JOIN {self.table.view} p ON {on}",)))
+        return item, self.weighted(probability_in(self.table, "p"))
 
 
 @dataclass(frozen=True)
@@ -165,7 +182,9 @@ def logged_keys(logs: Table, keys: Sequence[str]) -> str:
     """SQL for each distinct key in the log, with its number of rows as `abgate_count`."""
     columns = f"{sql.columns(keys)}, " if keys else ""
     count = f"sum({row_weight(logs)}) AS abgate_count"
-    return f"(SELECT {columns}{count} FROM {logs.view} GROUP BY ALL)"
+    query = f"SELECT {columns}{count} FROM {logs.view} GROUP BY ALL"
+    # Stored if that is far smaller than the log, since each policy with these keys asks for it.
+    return logs.engine.store(query) if has_lists(logs) and "position" not in keys else f"({query})"
 
 
 def probability(logs: Table, policy: Policy) -> Joined:
@@ -224,6 +243,8 @@ def _matched(logs: Table, policy: Policy, part: Part) -> Joined:
         return Joined(f"({part.place.value} = {slot_of(logs, 'l.position')})::DOUBLE")
     if (table := part.table) is None:
         return Joined(part.logged)
+    if part.by_key:
+        return part.by_key(logs)
     if policy.reused and part.lists:
         code = _whereabouts(logs, part.lists)
         return Joined(f"({code.value} = {_IN_PLACE})::DOUBLE", code.joins)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from evaluation.data.joins import Joined, Joins, left_join, together
+from evaluation.data.joins import Joined, left_join, together
 from evaluation.data.positions import count_slots, first_position, slot_of
 from evaluation.data.tables import Table
 from evaluation.data.top_k import TopK, top_k
@@ -159,29 +159,35 @@ def _lists(logs: Table, ranked: Table) -> Lists:
     depth, keys = count_slots(logs), ranked.keys
     place = f"{slot_of(logs, 'l.position')} + 1"
 
-    def on(rows: Table, *also: str) -> str:
-        return sql.join_on([*keys, *also], ("l", rows), ("p", ranked))
+    def on(rows: Table, lists: str, *also: str) -> str:
+        return sql.join_on([*keys, *also], ("l", rows), (lists, ranked))
 
     if (best := top_k(ranked, depth)) is None:
-        top = f"{_best(ranked, depth)} p"
+        top = _best(ranked, depth)
         return Lists(
             depth,
-            lambda rows: Joined("(p.place - 1)", left_join(top, on(rows, "item_id"))),
-            lambda rows: Joined("p.item_id", left_join(top, f"{on(rows)} AND p.place = {place}")),
+            lambda rows: Joined(f"({top}.place - 1)", left_join(top, on(rows, top, "item_id"))),
+            lambda rows: Joined(
+                f"{top}.item_id", left_join(top, f"{on(rows, top)} AND {top}.place = {place}")
+            ),
         )
 
-    def join(rows: Table, cast: str = "") -> Joins:
+    def items(rows: Table, cast: str = "") -> Joined:
         """By key alone, which is twice as quick and takes a fraction of the memory."""
-        lists = f"SELECT {sql.columns(keys)}, item_id[:{depth}]{cast} AS items FROM {best.by_key}"
-        return left_join(f"({lists}) p", on(rows))
+        listed = f"item_id{f'[:{depth}]' if best.depth > depth else ''}{cast} AS abgate_items"
+        lists = ranked.engine.view(f"SELECT {sql.columns(keys)}, {listed} FROM {best.by_key}")
+        return Joined(f"{lists}.abgate_items", left_join(lists, on(rows, lists)))
 
     def slot(rows: Table) -> Joined:
-        if rows.types["item_id"] == ranked.types["item_id"]:
-            return Joined("(list_position(p.items, l.item_id) - 1)", join(rows))
-        return Joined("(list_position(p.items, l.item_id::VARCHAR) - 1)", join(rows, "::VARCHAR[]"))
+        cast = "" if rows.types["item_id"] == ranked.types["item_id"] else "::VARCHAR"
+        listed, joins = items(rows, cast and f"{cast}[]")
+        return Joined(f"(list_position({listed}, l.item_id{cast}) - 1)", joins)
 
-    item = f"CASE WHEN {place} > 0 THEN p.items[{place}] END"
-    return Lists(depth, slot, lambda rows: Joined(item, join(rows)))
+    def item(rows: Table) -> Joined:
+        listed, joins = items(rows)
+        return Joined(f"CASE WHEN {place} > 0 THEN {listed}[{place}] END", joins)
+
+    return Lists(depth, slot, item)
 
 
 def _best(ranked: Table, depth: int) -> str:

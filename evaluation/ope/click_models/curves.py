@@ -105,11 +105,11 @@ def _harvested(logs: Table, logger: Policy | None, groups: int) -> Array:
 
     The comparisons of all pairs are then reconciled as in the Bradley-Terry model.
     """
-    from scipy.sparse.csgraph import connected_components
-
     wins = whole_and_left_out(_wins(logs, logger) if logger else _wins_at_random(logs), groups)
     rows = np.tile(reach_of(logs), (len(wins), 1))
-    if any(connected_components(each > 1e-9, connection="strong")[0] > 1 for each in wins):
+    slots = rows.shape[1]
+    # Each slot must lead to every other by a chain of wins.
+    if not np.linalg.matrix_power((wins > 1e-9) | np.eye(slots, dtype=bool), slots).all():
         return np.full(rows.shape, np.nan)
     both, strength = wins + wins.transpose(0, 2, 1), np.ones(rows.shape)
     for _ in range(10_000):

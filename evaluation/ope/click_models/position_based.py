@@ -60,17 +60,17 @@ class PositionBased(ClickModel):
         shares, here = [a / sum(attention) for a in attention], by_slot(logs, curve, "l.position")
         if logger:
             theirs = share_of_attention(logs, logger, shares)
-            logger = by_attention(logs, logger, shares)
         elif has_design(logs):
             theirs = logged_attention(logs, shares, shares)
         else:
             theirs = Joined(f"({here} * {_showings(logs, reach)} / {sql.number(sum(attention))})")
         mean = f"({over_list(logs, attention)} / {over_list(logs, reach)})"
-        return Weights.of(
-            share_of_attention(logs, policy, shares) / theirs,
-            overlap_of(logs, by_attention(logs, policy, shares), logger),
-            lambda w: f"{w} * {here} / {mean}",
-        )
+        weight, overlap = share_of_attention(logs, policy, shares) / theirs, None
+        # Support is checked under the study's curve alone.
+        if not self.curve:
+            logger = logger and by_attention(logs, logger, shares)
+            overlap = overlap_of(logs, by_attention(logs, policy, shares), logger)
+        return Weights.of(weight, overlap, lambda w: f"{w} * {here} / {mean}")
 
     def replicates(self, curve: Curve | None) -> list[Self]:
         return [replace(self, curve=tuple(each)) for each in (curve.replicates if curve else ())]

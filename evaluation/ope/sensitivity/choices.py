@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from evaluation.data.joins import ONE
 from evaluation.data.tables import Table
-from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.ope.click_models.base import item_weight
-from evaluation.policies.policy import Policy, probability_in
+from evaluation.policies.policy import Policy
 from evaluation.stats.clusters import cluster_hash
 from evaluation.stats.groups import GROUPS
 
@@ -20,6 +19,11 @@ def in_sample(logs: Table, rows: int = SAMPLE_ROWS) -> str:
     """SQL that holds for all the rows of some users of every group, who have about that many."""
     every = -(-logs.count() // rows)
     return f"{cluster_hash(logs)} % {GROUPS * every} < {GROUPS}" if every > 1 else "true"
+
+
+def sample_of_users(logs: Table) -> Table:
+    """Those rows, stored, since every policy's choices are found for the same ones."""
+    return logs.where(in_sample(logs)).stored()
 
 
 def visit_of(logs: Table) -> str:
@@ -50,9 +54,8 @@ def _own(rows: Table, policy: Policy, head: str) -> Iterator[str]:
     if not policy.tables:
         weight, joins = item_weight(rows, policy)
         yield f"{head}, l.item_id::VARCHAR, {weight}, 0 FROM {rows.view} l {joins}"
-    for part, table in zip(policy.parts, policy.tables, strict=False):
+    for part in policy.parts if policy.tables else ():
         if part.share * (part.pool.most if part.pool else 1) >= _LIKELY:
-            own = part.weighted(probability_in(table, "p"))
-            on = sql.join_on(table.keys, ("l", rows), ("p", table))
-            yield f"""{head}, p.item_id::VARCHAR, {own}, 0
-                FROM {rows.view} l JOIN {table.view} p ON {on} WHERE {own} >= {_LIKELY}"""
+            (item, joins), own = part.items_for(rows)
+            yield f"""{head}, ({item})::VARCHAR, {own}, 0
+                FROM {rows.view} l {joins} WHERE {item} IS NOT NULL AND {own} >= {_LIKELY}"""

@@ -33,7 +33,7 @@ from evaluation.ope.sensitivity.alternatives import (
     bounds_of,
     rescaled,
 )
-from evaluation.ope.sensitivity.choices import choices, in_sample
+from evaluation.ope.sensitivity.choices import choices, in_sample, sample_of_users
 from evaluation.policies import logged
 from evaluation.policies.controls import FAVOURITE
 from evaluation.policies.design import UNIFORM
@@ -239,4 +239,4 @@ def _chosen(logs: Table, policy: Policy, items: Table, category: str) -> str:
 
 
 def _choices(logs: Table, policy: Policy) -> str:
-    return logs.engine.store(f"FROM {choices(logs.where(in_sample(logs)).stored(), policy)}")
+    return logs.engine.store(f"FROM {choices(sample_of_users(logs), policy)}")

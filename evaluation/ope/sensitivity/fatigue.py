@@ -17,7 +17,7 @@ from evaluation.engines import sql
 from evaluation.ope.comparison import Comparison
 from evaluation.ope.inference import Rule
 from evaluation.ope.sensitivity.alternatives import LEAST_GROUPS, Alternative, Effect, rescaled
-from evaluation.ope.sensitivity.choices import SAMPLE_ROWS, choices, in_sample, visit_of
+from evaluation.ope.sensitivity.choices import choices, in_sample, sample_of_users, visit_of
 from evaluation.policies.policy import Policy
 from evaluation.results import Interval, Span
 from evaluation.stats.clusters import group_of
@@ -29,6 +29,7 @@ _UNSEEN_RATE = 0.05
 # Those that are tried, densest near 0.
 _RATES = np.sinh(np.linspace(-3, 4, 71)) / 20
 _MOST_SHOWINGS, _ROWS_FOR_RATE = 100, 500_000
+_IN_TURN = "user_id IS NOT NULL AND timestamp IS NOT NULL"
 
 
 @dataclass(frozen=True)
@@ -83,17 +84,13 @@ def fatigue(found: Interval, rule: Rule, comparison: Comparison) -> Iterator[Alt
     )
 
 
-def _some_users(logs: Table, rows: int) -> Table:
-    return logs.where(f"user_id IS NOT NULL AND timestamp IS NOT NULL AND {in_sample(logs, rows)}")
-
-
 def _rate(logs: Table, column: str) -> Effect:
     """Fit the decay by conditional likelihood, so that each item is held against itself.
 
     Given how often a user saw an item, decay moves its rewards towards the first showings. Rewards
     are relative to their slot and their day, whose level is fitted with the rate.
     """
-    period, rows = by_period(logs), _some_users(logs, _ROWS_FOR_RATE)
+    period, rows = by_period(logs), logs.where(f"{_IN_TURN} AND {in_sample(logs, _ROWS_FOR_RATE)}")
     pair, most = "PARTITION BY user_id, item_id", _MOST_SHOWINGS
     in_turn = f"OVER ({pair} ORDER BY timestamp)"
     # Showings at one time share their places, so that the order of the rows changes nothing.
@@ -134,7 +131,7 @@ def _repeats(logs: Table, policy: Policy, column: str) -> _Repeats | None:
     """None for the log's own choices, and where no user who earned anything came twice."""
     if not policy.parts:
         return None
-    rows, times = _some_users(logs, SAMPLE_ROWS).stored(), policy.arm_weight or ONE.value
+    rows, times = sample_of_users(logs).where(_IN_TURN), policy.arm_weight or ONE.value
     visit, engine = visit_of(logs), logs.engine
     users = engine.store(f"""
         SELECT user_id AS visitor, size, earned, row_number() OVER (ORDER BY user_id) - 1 AS place,

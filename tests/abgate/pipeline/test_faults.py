@@ -88,15 +88,15 @@ def test_a_disk_that_fills_up(work, room):
 
 
 def test_an_input_that_changes_while_it_is_copied(work, monkeypatch):
-    study, real_copy = work.study(), store._copy
+    study, real_copy = work.study(), store.shutil.copyfile
 
     def append_then_copy(*arguments):
-        with open(arguments[0].path, "a") as log:  # noqa: PTH123
+        with open(arguments[0], "a") as log:  # noqa: PTH123
             log.write("6000,1,2026-03-11,1,0.3,1\n")
         return real_copy(*arguments)
 
     with monkeypatch.context() as patched, pytest.raises(abgate.DataError, match="changed while"):
-        patched.setattr(store, "_copy", append_then_copy)
+        patched.setattr(store.shutil, "copyfile", append_then_copy)
         abgate.evaluate(study)
     assert abgate.evaluate(study).baseline.rows == 6001
 
