@@ -21,12 +21,11 @@ __all__ = [
     "ExpectPropensityCoverage",
 ]
 
-for _check in all_checks().values():
-    expectation_of(_check)
+_BY_CHECK = {check: expectation_of(check.id, check.fix) for check in all_checks().values()}
 
-ExpectEffectiveSampleSize = expectation_of(EFFECTIVE_SAMPLE_SIZE)
-ExpectNoDuplicateImpressions = expectation_of(DUPLICATE_ROWS)
-ExpectProductionToExplore = expectation_of(STOCHASTIC_LOGGER)
-ExpectPropensitiesToBeProbabilities = expectation_of(PROPENSITY_RANGE)
-ExpectPropensitiesToMatchFrequencies = expectation_of(PROPENSITY_CALIBRATION)
-ExpectPropensityCoverage = expectation_of(MEAN_WEIGHT)
+ExpectEffectiveSampleSize = _BY_CHECK[EFFECTIVE_SAMPLE_SIZE]
+ExpectNoDuplicateImpressions = _BY_CHECK[DUPLICATE_ROWS]
+ExpectProductionToExplore = _BY_CHECK[STOCHASTIC_LOGGER]
+ExpectPropensitiesToBeProbabilities = _BY_CHECK[PROPENSITY_RANGE]
+ExpectPropensitiesToMatchFrequencies = _BY_CHECK[PROPENSITY_CALIBRATION]
+ExpectPropensityCoverage = _BY_CHECK[MEAN_WEIGHT]

@@ -1,4 +1,4 @@
-"""Imports Great Expectations, which takes seconds, with its analytics switched off."""
+"""Imports Great Expectations, which takes a second, with its analytics switched off."""
 
 import gc
 import logging
@@ -7,8 +7,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+
+# They take half of the import's time, for three expectations on distributions.
+_UNUSED = ("scipy.stats", "altair")
 
 
 @cache
@@ -17,7 +22,7 @@ def great_expectations() -> Any:
     os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
     # It would put hundreds of lines about its own workings into every task's log.
     logging.getLogger("great_expectations").setLevel(logging.WARNING)
-    with _without_spark_connect(), _without_garbage_collection():
+    with _without_spark_connect(), _without_garbage_collection(), _deferring(*_UNUSED):
         import great_expectations
     return great_expectations
 
@@ -47,6 +52,31 @@ def own_context(stores: Path | None = None) -> Iterator[Any]:
     finally:
         if theirs is not None:
             gx.data_context.set_context(theirs)
+
+
+class _Deferred(ModuleType):
+    """Stands in for a module, which is imported when it is first used."""
+
+    def __getattr__(self, attribute: str) -> Any:
+        self.withdraw()
+        return getattr(import_module(self.__name__), attribute)
+
+    def withdraw(self) -> None:
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+
+
+@contextmanager
+def _deferring(*names: str) -> Iterator[None]:
+    """Whatever imports these modules within the block gets a stand-in."""
+    stand_ins = list(map(_Deferred, names))
+    for each in stand_ins:
+        sys.modules.setdefault(each.__name__, each)
+    try:
+        yield
+    finally:
+        for each in stand_ins:
+            each.withdraw()
 
 
 @contextmanager

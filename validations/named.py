@@ -4,11 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, ClassVar
 
-from evaluation.checks.calibration import PROPENSITY_CALIBRATION
-from evaluation.checks.check import Bounds, Check, Thresholds
-from evaluation.checks.log import STOCHASTIC_LOGGER
-from evaluation.checks.observations import DUPLICATE_ROWS, PROPENSITY_RANGE, usable
-from evaluation.checks.weights import EFFECTIVE_SAMPLE_SIZE, MEAN_WEIGHT
+from evaluation.checks.check import Bounds, Thresholds
 from evaluation.results import finite
 from validations.library import great_expectations
 
@@ -16,19 +12,19 @@ great_expectations()
 from great_expectations.expectations.expectation import BatchExpectation  # noqa: E402
 
 _NAMES = {
-    MEAN_WEIGHT: "ExpectPropensityCoverage",
-    EFFECTIVE_SAMPLE_SIZE: "ExpectEffectiveSampleSize",
-    PROPENSITY_RANGE: "ExpectPropensitiesToBeProbabilities",
-    PROPENSITY_CALIBRATION: "ExpectPropensitiesToMatchFrequencies",
-    STOCHASTIC_LOGGER: "ExpectProductionToExplore",
-    DUPLICATE_ROWS: "ExpectNoDuplicateImpressions",
+    "mean_weight": "ExpectPropensityCoverage",
+    "effective_sample_size": "ExpectEffectiveSampleSize",
+    "propensity_range": "ExpectPropensitiesToBeProbabilities",
+    "propensity_calibration": "ExpectPropensitiesToMatchFrequencies",
+    "stochastic_logger": "ExpectProductionToExplore",
+    "duplicate_rows": "ExpectNoDuplicateImpressions",
 }
 
 
 class _CheckExpectation(BatchExpectation):
     """Runs one check on a log, or with `profile_row` judges that row of a profile."""
 
-    check: ClassVar[Check]
+    check: ClassVar[str]
 
     min_value: float | None = None
     max_value: float | None = None
@@ -48,10 +44,11 @@ class _CheckExpectation(BatchExpectation):
         return _result(bounds.contain(value), value)
 
     def _check_log(self, frame: Any, bounds: Bounds | None) -> dict[str, Any]:
+        from evaluation.checks.observations import usable
         from evaluation.workflow.frames import profile_log
 
         profile = profile_log(frame, self.policy_column, self.columns or {})
-        own = [seen for seen in profile if seen.check == self.check]
+        own = [seen for seen in profile if seen.check.id == self.check]
         if not own:
             faults = [seen.statement for seen in profile if not usable([seen])]
             return _result(False, None, faults or ["It needs `policy_column`, or more columns."])
@@ -61,10 +58,10 @@ class _CheckExpectation(BatchExpectation):
 
 
 @cache
-def expectation_of(check: Check) -> Any:
-    """Return the check's class. Making all of them up front would cost a third of a second."""
-    name = _NAMES.get(check) or f"Expect{check.id.title().replace('_', '')}ToHold"
-    body = {"check": check, "__module__": "validations.expectations", "__doc__": check.fix}
+def expectation_of(check: str, fix: str) -> Any:
+    """Return the class for a check's id. Making all up front would cost a third of a second."""
+    name = _NAMES.get(check) or f"Expect{check.title().replace('_', '')}ToHold"
+    body = {"check": check, "__module__": "validations.expectations", "__doc__": fix}
     metaclass: Any = type(_CheckExpectation)
     return metaclass(name, (_CheckExpectation,), body)
 

@@ -1,23 +1,15 @@
 """Has Great Expectations judge profiles, with one expectation for each observation."""
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cache
 from importlib.util import find_spec
-from threading import Lock
-from typing import Any
-
-import pandas as pd
 
 from evaluation.checks.check import NONE_ALLOWED, Leftover, Severity, Thresholds
 from evaluation.checks.observations import Observation, Profiles
 from evaluation.results import finite
+from validations.background import call_library
+from validations.batch import Expected, run_suite
 from validations.findings import Finding
-from validations.library import great_expectations, own_context
-
-# The shared data source holds one batch at a time.
-_ONE_BATCH = Lock()
 
 
 @dataclass(frozen=True)
@@ -26,13 +18,6 @@ class Validated:
 
     findings: list[Finding]
     documents: dict[str, str]
-
-    @staticmethod
-    def of(findings: list[Finding], suite: Any, result: Any) -> "Validated":
-        # Data Docs file a result under its run's time.
-        result.meta["run_id"] = great_expectations().RunIdentifier()
-        parts = {"suite.json": suite, "result.json": result}
-        return Validated(findings, {n: json.dumps(p.to_json_dict()) for n, p in parts.items()})
 
 
 def validate(
@@ -46,62 +31,35 @@ def validate(
     observed = [(part, seen) for part, profile in profiles.items() for seen in profile]
     if not observed:
         return Validated([], {})
-    if not find_spec("great_expectations"):
+    if find_spec("great_expectations"):
+        rows = [_expected(seen, limits, part in advisory) for part, seen in observed]
+        passed, documents = call_library(run_suite, name, rows)
+    else:
         # The notebook install. Each expectation makes this same comparison.
-        def judged(part: str, seen: Observation) -> Finding:
-            passed = seen.bounds(limits).contain(float(seen.value))
-            return _finding(part, seen, limits, passed, part in advisory)
-
-        return Validated([judged(*each) for each in observed], {})
-    frame = pd.DataFrame({"value": [float(seen.value) for _, seen in observed]})
-    with _ONE_BATCH:
-        batch = _batch_definition().get_batch({"dataframe": frame})
-        expectations = [
-            _expectation(row, seen, limits, part in advisory)
-            for row, (part, seen) in enumerate(observed)
-        ]
-        suite = great_expectations().ExpectationSuite(name, expectations)
-        outcome = batch.validate(suite)
-    results = {each.expectation_config.kwargs["profile_row"]: each for each in outcome.results}
+        passed, documents = [bool(seen.holds(limits)) for _, seen in observed], {}
     findings = [
-        _finding(part, seen, limits, _passed(seen, results[row]), part in advisory)
-        for row, (part, seen) in enumerate(observed)
+        _finding(part, seen, limits, holds, part in advisory)
+        for (part, seen), holds in zip(observed, passed, strict=True)
     ]
-    return Validated.of(findings, suite, outcome)
+    return Validated(findings, documents)
 
 
-@cache
-def _batch_definition() -> Any:
-    """Set up a data source for profiles once, since that takes as long as judging one."""
-    with own_context() as context:
-        asset = context.data_sources.add_pandas("abgate").add_dataframe_asset("profile")
-        return asset.add_batch_definition_whole_dataframe("whole")
-
-
-def _expectation(row: int, seen: Observation, limits: Thresholds, advisory: bool) -> Any:
-    from validations.named import expectation_of
-
+def _expected(seen: Observation, limits: Thresholds, advisory: bool) -> Expected:
     check, bounds = seen.check, seen.bounds(limits)
     wanted = "no faults" if bounds == NONE_ALLOWED else bounds
-    return expectation_of(check)(
-        profile_row=row,
-        min_value=bounds.least,
-        max_value=bounds.most,
-        severity=_severity(seen, advisory),
+    settings = {
+        "min_value": bounds.least,
+        "max_value": bounds.most,
+        "severity": _severity(seen, advisory),
         # Data Docs take a description for a template and for markup, so no user's text goes in.
-        description=f"{check.id.replace('_', ' ')}: {wanted}",
-        meta={"statement": seen.statement},
-    )
+        "description": f"{check.id.replace('_', ' ')}: {wanted}",
+        "meta": {"statement": seen.statement},
+    }
+    return Expected(check.id, check.fix, float(seen.value), settings)
 
 
 def _severity(seen: Observation, advisory: bool) -> Severity:
     return "warning" if advisory and seen.check.severity == "critical" else seen.check.severity
-
-
-def _passed(seen: Observation, result: Any) -> bool:
-    if "observed_value" not in result.result:
-        raise RuntimeError(f"The check {seen.check.id} crashed: {result.exception_info}")
-    return bool(result.success)
 
 
 def _finding(

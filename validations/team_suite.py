@@ -13,6 +13,7 @@ from typing import Any
 
 from evaluation.engines import sql
 from evaluation.errors import DataError
+from validations.batch import documents_of
 from validations.findings import Finding
 from validations.library import great_expectations, own_context
 from validations.suites import Validated
@@ -54,7 +55,7 @@ def validate_rows(suite: Any, types: Mapping[str, str], batches: Iterator[Any]) 
         whole = source.add_table_asset("log", "log").add_batch_definition_whole_table("whole")
         outcome = whole.get_batch().validate(suite)
         source.get_engine().dispose()
-    return Validated.of(list(map(_finding, outcome.results)), suite, outcome)
+    return Validated(list(map(_finding, outcome.results)), documents_of(suite, outcome))
 
 
 def _write(file: Path, types: Mapping[str, str], batches: Iterator[Any]) -> None:

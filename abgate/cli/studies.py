@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,21 @@ def _judging_command(function: Callable[..., ExitCode]) -> click.Command:
     return click.command(cls=Command)(function)
 
 
+def _checking_in_background(command: Callable[..., ExitCode]) -> Callable[..., ExitCode]:
+    """Have Great Expectations imported while the command does its own imports and work."""
+
+    @wraps(command)
+    def wrapped(**options: Any) -> ExitCode:
+        from validations.background import library_in_background
+
+        with library_in_background():
+            return command(**options)
+
+    return wrapped
+
+
 @_judging_command
+@_checking_in_background
 def evaluate(study: Path, as_json: bool, **options: Any) -> ExitCode:
     """Give a study's verdicts, with no Airflow, record or alert."""
     from abgate.cli.hand_off import HandOff
@@ -79,6 +94,7 @@ def run(study: Path, as_json: bool, **options: Any) -> ExitCode:
 
 @click.command(cls=Command)
 @click.argument("study", type=Path)
+@_checking_in_background
 def validate(study: Path) -> ExitCode:
     """Run a study's data checks alone."""
     from abgate.cli.terminal import print_findings, progress

@@ -13,6 +13,7 @@ much.
 """
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -23,6 +24,7 @@ _ROUND_LIFTS = (0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
 _TEST_ALPHA = 0.05
 _z = NormalDist().inv_cdf
 _TEST_ERRORS = _z(1 - _TEST_ALPHA / 2) + _z(POWER)
+_STEPS_TO_DOUBLE = 2**32
 _WEEK, _LONGEST_DAYS = 7, 28
 # If differences between users take more of the allowed variance, the length needed is mostly noise.
 _MOST_LASTING = 0.75
@@ -51,10 +53,15 @@ def size_to_settle(
         gap = -claim.threshold
     if gap <= spread.doubt:
         return None
-    from scipy.optimize import brentq
 
-    doublings = brentq(lambda n: detectable(spread, next_alpha, 2**n) - gap, -60, 200)
-    return gap, rounded_up(comparison.size * 2**doublings)
+    def growth(step: int) -> float:
+        return float(2 ** (step / _STEPS_TO_DOUBLE - 60))
+
+    steps = range(260 * _STEPS_TO_DOUBLE)
+    enough = bisect_left(
+        steps, True, key=lambda n: detectable(spread, next_alpha, growth(n)) <= gap
+    )
+    return gap, rounded_up(comparison.size * growth(enough))
 
 
 @dataclass(frozen=True)

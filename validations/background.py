@@ -1,0 +1,62 @@
+"""Lets a command run Great Expectations in a second process, which imports it meanwhile.
+
+A thread would not do: imports hold the interpreter, and two that share a package can deadlock.
+"""
+
+import atexit
+import gc
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from multiprocessing import get_context
+from typing import Any, TypeVar
+
+from validations.batch import batch_definition
+
+T = TypeVar("T")
+_PIPES: list[Any] = []
+
+
+@contextmanager
+def library_in_background() -> Iterator[None]:
+    """Within the block, `call_library` uses another process, unless our imports are done."""
+    if "pandas" in sys.modules or not find_spec("great_expectations"):
+        yield
+        return
+    context = get_context("spawn")
+    ours, theirs = context.Pipe()
+    (process := context.Process(target=_serve, args=[theirs], daemon=True)).start()
+    theirs.close()
+    _PIPES.append(ours)
+    try:
+        yield
+    finally:
+        _PIPES.pop().close()
+        process.terminate()
+        process.join()
+
+
+def call_library(function: Callable[..., T], *arguments: object) -> T:
+    """Call a function that uses the library. One that fails elsewhere is called here again."""
+    for pipe in _PIPES:
+        with suppress(EOFError, OSError):
+            pipe.send((function, arguments))
+            answer: T = pipe.recv()
+            return answer
+    return function(*arguments)
+
+
+def _serve(pipe: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # An orderly exit frees the lock of the library's progress bars.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # The command will meet the same error, and report it.
+    with pipe, suppress(Exception):
+        batch_definition()
+        while True:
+            function, arguments = pipe.recv()
+            pipe.send(function(*arguments))
