@@ -8,6 +8,8 @@ Items are tested singly and together, and it blocks at p < 0.001 after Bonferron
 """
 
 from collections.abc import Callable, Sequence
+from heapq import nsmallest
+from itertools import count
 
 import numpy as np
 from scipy import special
@@ -72,7 +74,7 @@ def _cells_by_row(logs: Table, columns: Sequence[str], group: str) -> str:
             GROUP BY slot, item)
         SELECT slot, item, total, sizes, shown, squares, products FROM cells
         JOIN (SELECT slot, sum(n) AS total, sum(nn) AS sizes FROM cells GROUP BY slot) USING (slot)
-        ORDER BY slot, item"""
+        """
 
 
 def _cells_by_unit(logs: Table, group: str) -> str:
@@ -89,7 +91,7 @@ def _cells_by_unit(logs: Table, group: str) -> str:
         SELECT slot, item_id::VARCHAR AS item, total, sizes,
             sum(s) AS shown, sum(s * s) AS squares, sum(s * size) AS products
         FROM seen JOIN units USING (slot, unit) JOIN slots USING (slot)
-        GROUP BY slot, item_id, total, sizes ORDER BY slot, item"""
+        GROUP BY slot, item_id, total, sizes"""
 
 
 def _test_cells(logs: Table, query: str, confirm: Callable[[], float] | None = None) -> Observation:
@@ -110,11 +112,13 @@ def _test_cells(logs: Table, query: str, confirm: Callable[[], float] | None = N
     if confirm and combined < _UNREMARKABLE_P:
         combined = max(combined, confirm())
     p_value = min(1.0, 2 * float(p_values.min()) * len(p_values), 2 * combined)
+    ranked = zip(p_values, cells["slot"], cells["item"], count(), strict=False)
+    worst = nsmallest(EXAMPLES, ranked) if p_value < _UNREMARKABLE_P else []
     examples = tuple(
         f"item {cells['item'][cell]}{cells['slot'][cell]} "
         f"was shown {ratio[cell]:.3g} times as often as its propensities say"
-        for cell in np.argsort(p_values, kind="stable")[:EXAMPLES]
-        if p_value < _UNREMARKABLE_P and ratio[cell] > 1
+        for *_, cell in worst
+        if ratio[cell] > 1
     )
     finding = examples[0] if examples else "no item was shown more than its propensities say"
     statement = f"{logs.title}: {finding} (p = {p_value:.2g} over all items)."

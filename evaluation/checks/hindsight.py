@@ -62,7 +62,7 @@ def scores_independent(logs: Table, scores: Table) -> Iterator[Observation]:
     placed = f"""
         SELECT *, ceil(count(*) OVER ({key}) / 10) AS abgate_tenth,
             count(*) OVER ({key} ORDER BY {merit}) AS abgate_up,
-            count(*) OVER ({key} ORDER BY {merit} DESC) AS abgate_down
+            count(*) OVER ({key}) + 1 - rank() OVER ({key} ORDER BY {merit}) AS abgate_down
         FROM {near}"""
     ends = (
         f"sum(CASE WHEN abgate_{way} <= abgate_tenth THEN abgate_weight / abgate_tenth ELSE 0 END)"

@@ -293,5 +293,8 @@ def _top(values: Array, rows: NDArray[np.int64], count: int, so_far: _Top) -> _T
         least, its_row = so_far[-1]
         ahead = (values > least) | ((values == least) & (rows < its_row))
         values, rows = values[ahead], rows[ahead]
+    if len(values) > count:
+        ahead = values >= np.partition(values, -count)[-count]
+        values, rows = values[ahead], rows[ahead]
     best = np.lexsort((rows, -values))[:count]
     return list(zip(values[best].tolist(), rows[best].tolist(), strict=True))

@@ -1,6 +1,7 @@
 """Builds pieces of SQL. Users' names and values go into a query only through these."""
 
 import glob
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -57,10 +58,10 @@ def number(value: float) -> str:
 
 def pick(values: Iterable[float], index: str) -> str:
     """SQL for the number at `index`, counted from 0. It is 0 where the list has none."""
-    if not (numbers := list(map(number, values))):
-        return number(0)
-    value = f"list_extract([{', '.join(numbers)}], {index} + 1)"
-    return f"CASE WHEN {index} BETWEEN 0 AND {len(numbers) - 1} THEN {value} ELSE 0 END"
+    # With an exponent a literal needs no cast, and planning is paid for by the length of a query.
+    numbers = [f"{each:.17e}" if math.isfinite(each) else number(each) for each in (0, *values, 0)]
+    place = f"greatest(least({index}, {len(numbers) - 2}), -1) + 2"
+    return f"list_extract([{', '.join(numbers)}], {place})"
 
 
 def stored_name(name: str) -> str:

@@ -203,7 +203,7 @@ def _figures(sums: Array, sign: int) -> tuple[Array, Array, Array]:
 
 def _estimates(figures: Array, squares: Array, critical: float) -> list[Estimate]:
     """A rare group may have had no reward, so it gets at least its share of all the variance."""
-    variances = np.array([jackknife_error(each) for each in figures]) ** 2
+    variances = jackknife_error(figures.T) ** 2
     errors = np.sqrt(np.maximum(variances, variances.sum() * squares / (squares.sum() or 1)))
     return [
         Estimate(float(value), finite(value - critical * error), finite(value + critical * error))

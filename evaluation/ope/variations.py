@@ -71,12 +71,15 @@ def variations(
         for place, role in enumerate(ROLES)
     }
     counted = "true" if variate or any(blinds) else f"{name} != 0"
-    named = {f"abgate: earned {n}": each.value for n, each in enumerate(terms.values())}
-    rows = logs.with_columns(named, join=str(joins_of(terms.values())))
+    named = {sql.column(f"abgate: earned {n}"): each.value for n, each in enumerate(terms.values())}
+    # Not a view, which the engine would have to plan twice.
+    rows = f"""
+        SELECT l.*, {", ".join(f"{value} AS {name}" for name, value in named.items())}
+        FROM {logs.view} l {joins_of(terms.values())}"""
     selected = [f"{each.index.value} AS cell{n}" for n, each in enumerate(groupings)]
-    selected += (f"coalesce(sum({sql.column(each)}), 0)" for each in named)
+    selected += (f"coalesce(sum({each}), 0)" for each in named)
     found = logs.engine.rows(f"""
-        SELECT {", ".join(selected)} FROM {rows.view} WHERE {counted} GROUP BY ALL""")
+        SELECT {", ".join(selected)} FROM ({rows}) WHERE {counted} GROUP BY ALL""")
     table = np.array(found, float).reshape(len(found), len(selected))
     totals = np.full((len(table), len(weighted), len(ROLES)), np.nan)
     totals[:, *np.array(list(terms)).T] = table[:, len(groupings) :]

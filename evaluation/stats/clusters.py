@@ -44,6 +44,7 @@ class Batch:
         self._starts: slice | NDArray[np.intp] = slice(None)
         if np.count_nonzero(differs) * _WORTH_A_RUN < len(differs):
             self._starts = np.r_[0, np.flatnonzero(differs) + 1]
+            self._sizes = np.diff(self._starts, append=self.rows)
         hashes = self.of_runs(hashes)
         found = hashes % clusters if known is None else np.searchsorted(known, hashes)
         self.cluster_of_runs: NDArray[np.intp] = found.astype(np.intp)
@@ -56,12 +57,16 @@ class Batch:
         """Each row's value, from that of its run."""
         if isinstance(self._starts, slice):
             return values
-        return np.repeat(values, np.diff(self._starts, append=self.rows))
+        return np.repeat(values, self._sizes)
 
     def run_totals(self, values: Any) -> Array:
         """The sum of each run."""
         by_row = np.broadcast_to(np.asarray(values, np.float64), self.rows)
-        return by_row if isinstance(self._starts, slice) else np.add.reduceat(by_row, self._starts)
+        if isinstance(self._starts, slice):
+            return by_row
+        if by_row.strides == (0,):
+            return np.asarray(by_row[0] * self._sizes)
+        return np.add.reduceat(by_row, self._starts)
 
 
 def cluster_unit(logs: Table) -> str:
