@@ -28,7 +28,8 @@ def validate_candidate(group: str | None, index: int) -> None:
 def off_policy(group: str | None) -> None:
     from abgate.pipeline.measure import evaluate_off_policy
 
-    evaluate_off_policy(current_run(group))
+    run = current_run(group)
+    evaluate_off_policy(run, run.candidates)
 
 
 @task

@@ -53,7 +53,7 @@ def set_aside_bad_rows(run: Run, log: Log) -> list[Observation]:
     """Write the bad rows that the study tolerates to bad_rows.jsonl, with their reasons."""
     if log.row_fault is None:
         return []
-    logs, target = log.matured, run.folder / "bad_rows.jsonl"
+    logs, target = log.matured, run.bad_rows
     columns = [column for column in logs.types if column not in NUMBERING]
     stored = logs.engine.types(logs.view)
     cells = (sql.as_written(c) if f"written {c}" in stored else sql.column(c) for c in columns)

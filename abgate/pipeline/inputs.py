@@ -98,11 +98,7 @@ class Inputs:
         lists = self._lists(candidate.role, candidate.spec)
         return self.holdout.lists(lists) if self.holdout else read_lists(lists)
 
-    def trials(self) -> list[OffPolicyTrial]:
-        """One for each candidate, in their order."""
-        return list(map(self._trial, self._run.candidates))
-
-    def _trial(self, candidate: CandidateRun) -> OffPolicyTrial:
+    def trial(self, candidate: CandidateRun) -> OffPolicyTrial:
         assert self.production, "Only a study with logs has off-policy evidence."
         given = CandidateInput(candidate.spec, candidate.role)
         question = off_policy_question(self._run, candidate)

@@ -15,6 +15,7 @@ from abgate.pipeline.gate import gate
 from abgate.pipeline.looks import remember_trials
 from abgate.pipeline.measure import evaluate_off_policy, evaluate_offline
 from abgate.pipeline.report import write_report
+from abgate.pipeline.reuse import Reuse
 from abgate.pipeline.run import Run
 from abgate.pipeline.tracking import step
 from abgate.pipeline.tuning import with_the_best
@@ -66,12 +67,19 @@ def _trial(study: Study, path: Path) -> tuple[Run, Request]:
 
 def judge(run: Run, request: Request) -> Decision:
     with extracted(run, _tuned(run, request)) as inputs:
-        validate_data(run)
-        evaluate_off_policy(run)
-        for index in range(len(run.request.candidates)):
+        reuse = Reuse(run, inputs)
+        if not reuse.restore():
+            validate_data(run)
+            reuse.save()
+        fresh = {n: each for n, each in enumerate(run.candidates) if not reuse.restore(each)}
+        evaluate_off_policy(run, list(fresh.values()))
+        for index, candidate in fresh.items():
             with inputs.one_candidate():
-                for each in (validate_candidate, evaluate_offline, gate):
-                    each(run, index)
+                validate_candidate(run, index)
+                evaluate_offline(run, index)
+            reuse.save(candidate)
+        for index in range(len(run.candidates)):
+            gate(run, index)
     return write_report(run)
 
 

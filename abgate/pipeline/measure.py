@@ -1,5 +1,6 @@
 """Runs off-policy evaluation for all candidates together, and offline metrics for each."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -24,10 +25,9 @@ from evaluation.workflow import (
 )
 
 
-def evaluate_off_policy(run: Run) -> None:
+def evaluate_off_policy(run: Run, candidates: Sequence[CandidateRun]) -> None:
     """Write each candidate's evidence, and the observations that its validation then judges."""
-    names, candidates = run.request.candidates, run.candidates
-    whose = names[0] if len(names) == 1 else f"{len(names)} candidates"
+    whose = candidates[0].name if len(candidates) == 1 else f"{len(candidates)} candidates"
     with step(run, f"Estimating the reward of {whose}"), inputs_of(run) as inputs:
         if not run.checks.read().off_policy:
             for candidate in candidates:
@@ -35,7 +35,8 @@ def evaluate_off_policy(run: Run) -> None:
                 reason = lack.reason if run.study.logs else "The study has no logs."
                 candidate.off_policy.write(_no_evidence(run, candidate, reason))
             return
-        results = run_trials(trials := inputs.trials(), thresholds_of(run))
+        trials = list(map(inputs.trial, candidates))
+        results = run_trials(trials, thresholds_of(run))
         for candidate, trial, result in zip(candidates, trials, results, strict=True):
             write_atomically(candidate.observations, profiles_to_json(result.profiles))
             candidate.off_policy.write(_evidence(run, candidate, trial, result))

@@ -52,6 +52,7 @@ class Run:
     def __init__(self, folder: Path) -> None:
         self.folder, self.report = folder, folder / "report.html"
         self.expectations = folder / "expectations"
+        self.bad_rows = folder / "bad_rows.jsonl"
         self.request_file = Document(folder / "request.json", Request)
         self.snapshot_file = Document(folder / "snapshot.json", Snapshot)
         self.sketches = Document(folder / "footprints.json", Sketches)
@@ -88,7 +89,7 @@ class CandidateRun:
 
     def __init__(self, run: Run, index: int) -> None:
         self._run, self._index, self.role = run, index, f"candidates/{index}"
-        self.name = run.request.candidates[index]
+        self.name, self.suite = run.request.candidates[index], f"candidate-{index + 1}"
         self.spec: Candidate = run.study.candidates[self.name]
         self.folder = folder = run.folder / self.role
         self.checks = Document(folder / "checks.json", Checked)

@@ -73,7 +73,8 @@ def observe_policies(run: Run) -> None:
     with step(run, "Weighing the candidates"), inputs_of(run) as inputs:
         if not run.checks.read().off_policy:
             return
-        for candidate, profiles in zip(run.candidates, check_trials(inputs.trials()), strict=True):
+        trials = list(map(inputs.trial, run.candidates))
+        for candidate, profiles in zip(run.candidates, check_trials(trials), strict=True):
             write_atomically(candidate.observations, profiles_to_json(profiles))
 
 
@@ -97,7 +98,7 @@ def validate_candidate(run: Run, index: int) -> None:
         if shared.off_policy and (stated := _training(run, candidate, inputs)):
             others["training"] = stated
         checks = Checked(
-            findings=_judge(run, f"candidate-{index + 1}", of_policy, of_lists, others),
+            findings=_judge(run, candidate.suite, of_policy, of_lists, others),
             off_policy=bool(of_policy) and all_usable(of_policy),
             offline=shared.offline and bool(lists) and sound_lists,
         )

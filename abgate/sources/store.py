@@ -84,9 +84,14 @@ def make_durable(files: Iterable[FrozenFile]) -> None:
     list(side_by_side(sync, kept, _SYNCED_AT_ONCE))
 
 
+def entry_for(key: object) -> Path:
+    """The place for a small record under this key. It is pruned like any file in the store."""
+    return home.snapshots() / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.json"
+
+
 def cached(key: object, make: Callable[[], FrozenFile]) -> FrozenFile:
     """Return the file that `make` last gave for `key`, or call it if that is gone or damaged."""
-    entry = home.snapshots() / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.json"
+    entry = entry_for(key)
     # An entry only saves work, so it is not synced, and a damaged one counts as none.
     with suppress(ValidationError):
         if is_kept(entry.name):
