@@ -41,17 +41,24 @@ _PRODUCTION = f"({_APPEAL} + {_draw(3)})"
 
 
 def recommender_data(
-    folder: Path, requests: int, candidates: int = 1, name: str = "study", **changes: Any
+    folder: Path,
+    requests: int,
+    candidates: int = 1,
+    name: str = "study",
+    retrained: bool = False,
+    **changes: Any,
 ) -> Path:
     """Two weeks of lists, production's scores, candidates' scores of the same items, and a study.
 
     `changes` are added to the study's sections, and those under `policy` to each candidate's.
+    If `retrained`, the last candidate has other scores.
     """
     folder = folder / f"recommender-{requests}"
     folder.mkdir(parents=True, exist_ok=True)
     write_table(_log(requests), folder / "log.parquet")
     write_table(_scores(requests, _PRODUCTION), folder / "production.parquet")
-    for n in range(candidates):
+    models = [*range(candidates - 1), candidates - 1 + retrained]
+    for n in models:
         better = f"{_PRODUCTION} + 0.5 * {_APPEAL} + 0.1 * {_draw(10 + n)}"
         write_table(_scores(requests, better), folder / f"candidate-{n}.parquet")
     policy = changes.pop("policy", {})
@@ -59,8 +66,8 @@ def recommender_data(
         "logs": {"path": "log.parquet", **changes.pop("logs", {})},
         "logging_policy": {"path": "production.parquet", "epsilon": EPSILON},
         "candidates": {
-            str(n): {"policy": {"path": f"candidate-{n}.parquet", **policy}}
-            for n in range(candidates)
+            str(place): {"policy": {"path": f"candidate-{n}.parquet", **policy}}
+            for place, n in enumerate(models)
         },
     }
     return write_study(folder / f"{name}-{candidates}.yaml", study | changes)

@@ -1,8 +1,9 @@
 """Times abgate beside a bare query and its peers, each in a process of its own.
 
-    python -m benchmarks.speed FOLDER [--peers PYTHON] [--repeats 3] [--only REGEX]
+    python -m benchmarks.speed FOLDER [--before CHECKOUT] [--peers PYTHON] [--only REGEX]
 
-FOLDER receives about 35 GB of data, and TMPDIR needs 20 GB. PYTHON has the peers.
+FOLDER receives about 35 GB of data, and TMPDIR needs 20 GB. CHECKOUT has release 0.3.1,
+and PYTHON the peers.
 """
 
 import argparse
@@ -14,10 +15,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from benchmarks import awkward
 from benchmarks.recommender import CURVE, EPSILON, FEWER, SHAPES, recommender_data, reshaped_data
@@ -29,6 +32,31 @@ _PEERS = {
     "RecTools, sorted with `np.lexsort`": "rectools_sorted",
     "pytrec-eval": "trec_ranking",
     "ranx": "ranx_ranking",
+}
+
+_BARE, _DEFAULT = "1M requests: the bare query", "1M requests: `abgate evaluate`"
+_GIVEN, _THREE = "1M requests: the curve is given", "1M requests: three candidates"
+_THREE_AGAIN = f"{_THREE}, again with one changed"
+_TENTH, _TENFOLD = "100,000 requests: `abgate evaluate`", "10M requests: `abgate evaluate`"
+_ONE_OF_TEN, _TEN = "50,000 requests: one candidate", "50,000 requests: ten candidates"
+_TEN_AGAIN = f"{_TEN}, again with one changed"
+_SMALL, _BEFORE = "10,000 rows: `abgate evaluate`", ", release 0.3.1"
+_CALL, _JOIN = "1M rows: `evaluation.off_policy`", "1M rows: a bare DuckDB join and sum"
+# Each from the rows' seconds, with the most that it should be.
+_RATIOS: dict[str, tuple[Callable[[dict[str, float]], float], float]] = {
+    "1M requests, over the bare query": (lambda s: s[_DEFAULT] / s[_BARE], 3),
+    "An estimated curve, over a given one": (lambda s: s[_DEFAULT] / s[_GIVEN], 1.15),
+    "A further candidate, over the bare query": (
+        lambda s: (s[_THREE] - s[_DEFAULT]) / 2 / s[_BARE],
+        1.5,
+    ),
+    "One of three changed, over one alone": (lambda s: s[_THREE_AGAIN] / s[_DEFAULT], 1),
+    "One of ten changed, over one alone": (lambda s: s[_TEN_AGAIN] / s[_ONE_OF_TEN], 1),
+    "Ten candidates, over release 0.3.1": (lambda s: s[_TEN] / s[_TEN + _BEFORE], 1 / 3),
+    "10,000 rows, over release 0.3.1": (lambda s: s[_SMALL] / s[_SMALL + _BEFORE], 0.75),
+    "`evaluation.off_policy`, over a bare join": (lambda s: s[_CALL] / s[_JOIN], 2.5),
+    "1M requests, over 100,000": (lambda s: s[_DEFAULT] / s[_TENTH], 12),
+    "10M requests, over 1M": (lambda s: s[_TENFOLD] / s[_DEFAULT], 12),
 }
 
 Figures = tuple[float, float, float]
@@ -69,17 +97,42 @@ def _call(name: str, data: Data, python: str = sys.executable) -> Commands:
     return lambda: [[python, "-m", _CALLS, name, str(_written(data).parent)]]
 
 
-def _evaluate(*studies: Data) -> Commands:
-    return lambda: [[sys.executable, "-m", "abgate", "evaluate", str(_written(s))] for s in studies]
+def _evaluate(*studies: Data, checkout: Path | None = None) -> Commands:
+    python = (
+        ["env", f"PYTHONPATH={checkout}", sys.executable, "-P"] if checkout else [sys.executable]
+    )
+    return lambda: [[*python, "-m", "abgate", "evaluate", str(_written(s))] for s in studies]
+
+
+def _target_cases(folder: Path, before: Path | None) -> Iterator[tuple[str, Commands]]:
+    """Those that the ratios are taken from."""
+    study = partial(recommender_data, folder, 1_000_000)
+    yield _BARE, _call("bare_recommender", study)
+    yield _DEFAULT, _evaluate(study)
+    yield _GIVEN, _evaluate(partial(study, name="given", logs={"position_bias": CURVE}))
+    yield _THREE, _evaluate(three := partial(study, 3))
+    yield _THREE_AGAIN, _evaluate(three, partial(three, "again", retrained=True))
+    yield _TENTH, _evaluate(partial(recommender_data, folder, 100_000))
+    # An earlier release estimates the curve only if it is told to.
+    curved: dict[str, Any] = {
+        "logs": {"position_bias": "estimated"},
+        "gate": {"estimator": "item_position"},
+    }
+    study = partial(recommender_data, folder, 50_000, **curved)
+    yield _ONE_OF_TEN, _evaluate(partial(study, 1, "estimated"))
+    yield _TEN, _evaluate(ten := partial(study, 10, "estimated"))
+    yield _TEN_AGAIN, _evaluate(ten, partial(study, 10, "again", retrained=True))
+    yield _SMALL, _evaluate(small := partial(off_policy_data, folder, 10_000))
+    for title, data in {_TEN: ten, _SMALL: small}.items() if before else ():
+        yield f"{title}{_BEFORE}", _evaluate(data, checkout=before)
+    yield _CALL, _call("our_ips", rows := partial(off_policy_data, folder, 1_000_000))
+    yield _JOIN, _call("bare_ips", rows)
 
 
 def _recommender_cases(folder: Path) -> Iterator[tuple[str, Commands]]:
-    for size, requests in {"1M": 1_000_000, "10M": 10_000_000}.items():
-        study = partial(recommender_data, folder, requests)
-        yield f"{size} requests: the bare query", _call("bare_recommender", study)
-        yield f"{size} requests: `abgate evaluate`", _evaluate(study)
-    study = partial(recommender_data, folder, 1_000_000, 3)
-    yield "1M requests, three candidates: `abgate evaluate`", _evaluate(study)
+    study = partial(recommender_data, folder, 10_000_000)
+    yield "10M requests: the bare query", _call("bare_recommender", study)
+    yield _TENFOLD, _evaluate(study)
     for shape in SHAPES:
         study = partial(reshaped_data, folder, 1_000_000, shape)
         yield f"1M requests, {shape}: the bare query", _call("bare_recommender", study)
@@ -87,13 +140,9 @@ def _recommender_cases(folder: Path) -> Iterator[tuple[str, Commands]]:
     explores = partial(reshaped_data, folder, 1_000_000, FEWER, name="explores")
     explores = partial(explores, policy={"epsilon": EPSILON})
     yield f"1M requests, {FEWER} and explores: `abgate evaluate`", _evaluate(explores)
-    study, by_curve = partial(recommender_data, folder, 100_000), {"estimator": "item_position"}
-    yield "100,000 requests: `abgate evaluate`", _evaluate(study)
+    study = partial(recommender_data, folder, 100_000)
     drawn = partial(study, name="drawn", policy={"temperature": 1})
     yield "100,000 requests: the candidate has a temperature", _evaluate(drawn)
-    for name, curve in {"given": CURVE, "estimated": "estimated"}.items():
-        curved = partial(study, name=name, logs={"position_bias": curve}, gate=by_curve)
-        yield f"100,000 requests: the position curve is {name}", _evaluate(curved)
     yield "100,000 requests: fifty candidates", _evaluate(partial(study, 50))
 
 
@@ -112,12 +161,10 @@ def _awkward_cases(folder: Path) -> Iterator[tuple[str, Commands]]:
     yield "`ndcg@100000` with one long list", _evaluate(long_list)
 
 
-def _cases(folder: Path, peers: str | None) -> Iterator[tuple[str, Commands]]:
+def _other_cases(folder: Path, peers: str | None) -> Iterator[tuple[str, Commands]]:
     yield from _recommender_cases(folder)
     yield from _awkward_cases(folder)
     small, large, huge = (partial(off_policy_data, folder, 10**power) for power in (6, 7, 8))
-    yield "1M rows, IPS and SNIPS: `evaluation.off_policy`", _call("our_ips", small)
-    yield "1M rows: a bare DuckDB join and sum", _call("bare_ips", small)
     yield "1M rows: a pandas join and vw-estimators", _call("vw_ips", small)
     yield "1M rows: `abgate evaluate`", _evaluate(small)
     yield "1M rows: the same with fifty candidates", _evaluate(partial(small, 50))
@@ -133,17 +180,33 @@ def _cases(folder: Path, peers: str | None) -> Iterator[tuple[str, Commands]]:
     yield "Parsing the DAG files", _call("parse_dags", partial(_one_study, folder))
 
 
+def _ratios(seconds: dict[str, float]) -> Iterator[str]:
+    """A table's row for each ratio whose parts were both measured."""
+    for title, (ratio, most) in _RATIOS.items():
+        with suppress(KeyError):
+            missed = ", missed" if ratio(seconds) > most else ""
+            yield f"| {title} | {ratio(seconds):.2f} | {most:.3g}{missed} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--before", type=Path)
     parser.add_argument("--peers")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", default="", help="the rows whose title matches this")
+    parser.add_argument("--only", default="", help="the rows whose kind or title matches this")
     options = parser.parse_args()
-    cases = dict(_cases(options.folder, options.peers))
-    runs: dict[str, list[Figures]] = {
-        title: [] for title in cases if re.search(options.only, title)
+    kinds = {
+        "target": _target_cases(options.folder, options.before),
+        "other": _other_cases(options.folder, options.peers),
     }
+    cases = {
+        title: commands
+        for kind, found in kinds.items()
+        for title, commands in found
+        if re.search(options.only, f"{kind}: {title}")
+    }
+    runs: dict[str, list[Figures]] = {title: [] for title in cases}
     # In turns, so that a machine that is slow for a while is slow for all.
     for title in [*runs] * options.repeats:
         runs[title].append(figures := _measure(cases[title]()))
@@ -153,6 +216,9 @@ def main() -> None:
         seconds, cpu, memory = zip(*measured, strict=True)
         figures = median(seconds), median(cpu), max(memory)
         print(f"| {title} | {' | '.join(f'{each:.2f}' for each in figures)} |")
+    medians = {title: median(each[0] for each in measured) for title, measured in runs.items()}
+    if ratios := list(_ratios(medians)):
+        print("\n| Ratio | Measured | Target |\n|---|---:|---:|", *ratios, sep="\n")
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def computed(monkeypatch):
 def figures(decision):
     """All but what tells of the run, and of the tries before it."""
     of_run = dict.fromkeys(["id", "report", "as_of"], True)
-    return decision.model_dump(exclude=of_run | {"candidates": {"__all__": {"look", "caveats"}}})
+    return decision.model_dump(exclude=of_run | {"candidates": {"__all__": {"look", "reasons"}}})
 
 
 def test_only_a_changed_candidate_is_computed_again(work, computed, tmp_path, monkeypatch):
@@ -50,6 +50,7 @@ def test_only_a_changed_candidate_is_computed_again(work, computed, tmp_path, mo
     assert computed(abgate.evaluate, study) == ["old"]
     again = computed.result
     assert again.candidates["old"].lift.value > 0 > first.candidates["old"].lift.value
+    assert "1 other try was made on these rows" in " ".join(again.candidates["new"].reasons)
     monkeypatch.setenv("ABGATE_HOME", str(tmp_path / "another"))
     assert computed(abgate.evaluate, study) == ALL
     assert figures(computed.result) == figures(again)
