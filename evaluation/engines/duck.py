@@ -76,7 +76,7 @@ class DuckEngine(Engine):
         # With a buffer of several batches, DuckDB works ahead while numpy takes one.
         self._db.execute("""
             SET TimeZone = 'UTC'; SET streaming_buffer_size = '64MB';
-            SET perfect_ht_threshold = 20;
+            SET perfect_ht_threshold = 20; SET parquet_metadata_cache = true;
             SET enable_progress_bar = true; SET enable_progress_bar_print = false""")
         self._queries, self._closing = 0, Lock()
         [(cores,)] = self.stream("SELECT current_setting('threads')")

@@ -49,10 +49,9 @@ def with_design(logs: Table) -> Table:
 
     A row that has none and was certain is production's own, as in an arm that never explores.
     """
-    described = is_described(logs)
-    if described == "false" or logs.count(f"NOT ({described} OR {CERTAIN})"):
+    if (described := is_described(logs)) == "false" or not (complete := logs.count(described)):
         return logs
-    if not (complete := logs.count(described)):
+    if complete < logs.count() and logs.count(f"NOT ({described} OR {CERTAIN})"):
         return logs
 
     def either(given: str, otherwise: object) -> str:

@@ -1,9 +1,11 @@
 """What a policy would have shown to a sample of the log's users."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from evaluation.data.joins import ONE
 from evaluation.data.tables import Table
+from evaluation.engines import sql
 from evaluation.engines.sql import ROW
 from evaluation.ope.click_models.base import item_weight
 from evaluation.policies.policy import Policy
@@ -23,7 +25,8 @@ def in_sample(logs: Table, rows: int = SAMPLE_ROWS) -> str:
 
 def sample_of_users(logs: Table) -> Table:
     """Those rows, stored, since every policy's choices are found for the same ones."""
-    return logs.where(in_sample(logs)).stored()
+    query = f"SELECT {sql.columns([ROW, *logs.types])} FROM {logs.view} WHERE {in_sample(logs)}"
+    return replace(logs, view=logs.engine.store(query))
 
 
 def visit_of(logs: Table) -> str:
