@@ -73,6 +73,25 @@ def recommender_data(
     return write_study(folder / f"{name}-{candidates}.yaml", study | changes)
 
 
+def clicks_data(folder: Path, requests: int, name: str, curve: object) -> Path:
+    """A study that rates each user's list of 100 by the log's clicks, under that `curve`."""
+    folder = recommender_data(folder, requests).parent
+    for model, score in {"served": _PRODUCTION, "new": _APPEAL}.items():
+        by_user = _scores(requests // REQUESTS_PER_USER, score)
+        query = f"SELECT request_id AS user_id, item_id, score FROM ({by_user})"
+        write_table(query, folder / f"{model}-lists.parquet")
+    study = {
+        "logs": {"path": "log.parquet", "position_bias": curve},
+        "logging_policy": {"path": "production.parquet", "epsilon": EPSILON},
+        "ratings": {"from": "logs"},
+        "baseline": {"recommendations": "served-lists.parquet"},
+        "candidates": {"new": {"recommendations": "new-lists.parquet"}},
+        "offline": {"metrics": ["ips_dcg@10"]},
+        "gate": {"goal": {"metric": "ips_dcg@10"}},
+    }
+    return write_study(folder / f"{name}.yaml", study)
+
+
 def reshaped_data(folder: Path, requests: int, shape: str, **changes: Any) -> Path:
     """The same study, with its tables changed as `SHAPES` says."""
     study = recommender_data(folder, requests, **changes)

@@ -23,7 +23,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks import awkward
-from benchmarks.recommender import CURVE, EPSILON, FEWER, SHAPES, recommender_data, reshaped_data
+from benchmarks.recommender import (
+    CURVE,
+    EPSILON,
+    FEWER,
+    SHAPES,
+    clicks_data,
+    recommender_data,
+    reshaped_data,
+)
 from benchmarks.workloads import off_policy_data, ranking_data
 
 _CALLS = "benchmarks.calls"
@@ -38,6 +46,8 @@ _BARE, _DEFAULT = "1M requests: the bare query", "1M requests: `abgate evaluate`
 _GIVEN, _THREE = "1M requests: the curve is given", "1M requests: three candidates"
 _THREE_AGAIN = f"{_THREE}, again with one changed"
 _TENTH, _TENFOLD = "100,000 requests: `abgate evaluate`", "10M requests: `abgate evaluate`"
+_RATED = "100,000 requests: `ips_dcg@10` on the clicks"
+_RATED_GIVEN = f"{_RATED}, the curve is given"
 _ONE_OF_TEN, _TEN = "50,000 requests: one candidate", "50,000 requests: ten candidates"
 _TEN_AGAIN = f"{_TEN}, again with one changed"
 _SMALL, _BEFORE = "10,000 rows: `abgate evaluate`", ", release 0.3.1"
@@ -46,6 +56,7 @@ _CALL, _JOIN = "1M rows: `evaluation.off_policy`", "1M rows: a bare DuckDB join 
 _RATIOS: dict[str, tuple[Callable[[dict[str, float]], float], float]] = {
     "1M requests, over the bare query": (lambda s: s[_DEFAULT] / s[_BARE], 3),
     "An estimated curve, over a given one": (lambda s: s[_DEFAULT] / s[_GIVEN], 1.15),
+    "The same for `ips_dcg@10`": (lambda s: s[_RATED] / s[_RATED_GIVEN], 1.15),
     "A further candidate, over the bare query": (
         lambda s: (s[_THREE] - s[_DEFAULT]) / 2 / s[_BARE],
         1.5,
@@ -113,6 +124,8 @@ def _target_cases(folder: Path, before: Path | None) -> Iterator[tuple[str, Comm
     yield _THREE, _evaluate(three := partial(study, 3))
     yield _THREE_AGAIN, _evaluate(three, partial(three, "again", retrained=True))
     yield _TENTH, _evaluate(partial(recommender_data, folder, 100_000))
+    for title, name, curve in (_RATED, "rated", "estimated"), (_RATED_GIVEN, "rated-given", CURVE):
+        yield title, _evaluate(partial(clicks_data, folder, 100_000, name, curve))
     # An earlier release estimates the curve only if it is told to.
     curved: dict[str, Any] = {
         "logs": {"position_bias": "estimated"},

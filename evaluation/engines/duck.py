@@ -174,9 +174,9 @@ class DuckEngine(Engine):
         kinds = dict(map(_innermost, schema))
         texts = [path for path, kind in kinds.items() if pa.types.is_string(kind)]
         deltas = {path: "DELTA_BINARY_PACKED" for path, kind in kinds.items() if kind == pa.int64()}
-        with pq.ParquetWriter(
-            file, schema, compression="none", use_dictionary=texts, column_encoding=deltas
-        ) as writer:
+        flat = [path for path in kinds if path in schema.names]
+        options = {"use_dictionary": texts, "column_encoding": deltas, "write_statistics": flat}
+        with pq.ParquetWriter(file, schema, compression="none", **options) as writer:
             for batch in function(self.arrow(query)):
                 writer.write_batch(batch)
         return self.view(f"FROM {sql.read_parquet([file])}")

@@ -200,7 +200,7 @@ class Aggregates:
     def _ask_for_agreement(self) -> TermSums | None:
         """By day, the share of their probability that the two policies have in common."""
         logs, both = self.weighing.logs, self.deciding.weighted.values()
-        if not (period := by_period(logs)):
+        if self.weighing.comparison.is_test or not (period := by_period(logs)):
             return None
         ours, theirs = (each.mass_in_log for each in both)
         common = Joined(f"least({ours.value}, {theirs.value})", joins_of([ours, theirs]))

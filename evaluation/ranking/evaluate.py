@@ -49,13 +49,17 @@ class Scorer:
         training: Table | None = None,
     ) -> None:
         self.ratings, self.models = ratings, {"candidate": candidate, "baseline": baseline}
-        self._items, self._depth, self._training = items, depth, training
+        self._items, self.depth, self._training = items, depth, training
         self._in_common: dict[str, Scorer] = {}
 
     def among(self, rated: Table, depth: int | None) -> "Scorer":
         """Return a scorer of the same lists against only these of the ratings."""
+        return self.against(self.ratings.among(rated), depth)
+
+    def against(self, ratings: Ratings, depth: int | None) -> "Scorer":
+        """Return a scorer of the same lists against other ratings."""
         ours, theirs = self.models.values()
-        return Scorer(self.ratings.among(rated), ours, theirs, self._items, depth, self._training)
+        return Scorer(ratings, ours, theirs, self._items, depth, self._training)
 
     def in_common(self, metric: Metric, columns: Sequence[str]) -> "Scorer | None":
         """Return a scorer of the rated users, or pairs, that all of a metric's lists have."""
@@ -64,7 +68,7 @@ class Scorer:
             rated = also_in(rated, lists, columns)
         if not rated.count():
             return None
-        return self._in_common.setdefault(rated.view, self.among(rated, self._depth))
+        return self._in_common.setdefault(rated.view, self.among(rated, self.depth))
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -79,7 +83,7 @@ class Scorer:
     def on_shards(self) -> Callable[[Callable[[Shard], Any]], list[Any]]:
         """Calls a function on each shard of the users, wherever the engine keeps it."""
         lists = {(r, stage): t for r, model in self.models.items() for stage, t in model.items()}
-        return self.ratings.shards(lists, self._depth)
+        return self.ratings.shards(lists, self.depth)
 
     def compared(self, metric: Metric) -> dict[str, Table]:
         """The lists of the models that this metric can be measured on, by role."""

@@ -1,6 +1,6 @@
 """Held-out ratings, numbered by user and ready to be joined to any model's lists."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -94,6 +94,8 @@ class Ratings:
         self.table = replace(table, view=numbered)
         self.is_weighted = table.has("propensity") or popularity_power is not None
         self._relevant_from, self.whole = relevant_from, self.table
+        # For a replicate: the rows that it shares with the others, and its own column of weights.
+        self._shared: tuple[str, str] | None = None
         self.user_ids = engine.arrays(f"FROM {users} ORDER BY user_number")["user_id"]
         self.least, self.most, heaviest = engine.row(
             f"SELECT min(rating), max(rating), max(weight) FROM {numbered}"
@@ -105,6 +107,17 @@ class Ratings:
         part = copy(self)
         part.table = also_in(self.table, pairs)
         return part
+
+    def replicates(self, weights: str, count: int) -> Iterator[Self]:
+        """The pairs in the view `weights`, counted by its `weight0`, then by `weight1`, and on."""
+        engine = self.table.engine
+        shared = engine.store(f"""
+            SELECT * EXCLUDE (weight) FROM {self.table.view}
+            JOIN {weights} USING (user_id, item_id)""")
+        for column in (f"weight{n}" for n in range(count)):
+            each, view = copy(self), engine.view(f"SELECT *, {column} AS weight FROM {shared}")
+            each.table, each._shared = replace(self.table, view=view), (shared, column)
+            yield each
 
     def relevance_threshold(self) -> float:
         """The least rating that is relevant. Of two values it is the higher, if that is above 0."""
@@ -123,18 +136,23 @@ class Ratings:
         self, models: Mapping[ListName, Table], depth: int | None
     ) -> Callable[[Callable[[Shard], Any]], list[Any]]:
         """Join the lists to the ratings, and return a `map` over shards of the users."""
-        columns, joins = "", ""
+        engine, columns, joins = self.table.engine, dict[str, str](), ""
         for n, lists in enumerate(models.values()):
             ours = "r", self.table
-            columns += f", coalesce(m{n}.place, 0) AS place{n}"
-            columns += f", coalesce(c{n}.length, 0) AS length{n}"
+            columns |= {f"place{n}": f"m{n}.place", f"length{n}": f"c{n}.length"}
             joins += f"""
                 LEFT JOIN {with_places(lists, depth)} m{n}
                     ON {sql.join_on(["user_id", "item_id"], ours, (f"m{n}", lists))}
                 LEFT JOIN {_lengths(lists, depth)} c{n}
                     ON {sql.join_on(["user_id"], ours, (f"c{n}", lists))}"""
-        return self.table.engine.shards(
-            f"SELECT r.user_number, r.rating, r.weight{columns} FROM {self.table.view} r {joins}",
+        rows, weight = self._shared or (self.table.view, "weight")
+        placed = "".join(f", coalesce({value}, 0) AS {name}" for name, value in columns.items())
+        query = f"SELECT r.*{placed} FROM {rows} r {joins}"
+        # Replicates differ only in their weights, so the lists are joined once for all of them.
+        rows = engine.store(query) if self._shared else f"({query})"
+        read = ", ".join(["user_number", "rating", f"{weight} AS weight", *columns])
+        return engine.shards(
+            f"SELECT {read} FROM {rows}",
             "user_number",
             partial(Shard, list(models), self.relevance_threshold()),
         )

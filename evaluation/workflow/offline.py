@@ -35,14 +35,13 @@ from evaluation.checks.ranking import (
 from evaluation.data import schemas
 from evaluation.data.tables import Table
 from evaluation.errors import Unavailable
-from evaluation.ope.click_models.curves import without_group
 from evaluation.ranking.builtins import builtin_lists, is_builtin
 from evaluation.ranking.diagnosis import diagnose
 from evaluation.ranking.evaluate import Scorer, comparison_of, per_user_frame, result_of
 from evaluation.ranking.findings import Diagnosis
 from evaluation.ranking.kinds import CatalogueKind, ContentKind, ErrorKind, PairKind, RankingKind
 from evaluation.ranking.lists import Unrated
-from evaluation.ranking.log_ratings import ratings_from
+from evaluation.ranking.log_ratings import replicate_weights
 from evaluation.ranking.names import Metric, depth_needed
 from evaluation.ranking.ratings import Ratings
 from evaluation.ranking.scores import NO_BASELINE
@@ -235,7 +234,7 @@ class Holdout:
         metrics, unrated, alpha = question.metrics, question.unrated, question.alpha
         scorer = self._scorer_for(lists, question)
         measured = {metric: scorer.measure(metric, unrated) for metric in metrics}
-        replicates, rules = self._replicates(lists, question), []
+        replicates, rules = self._replicates(scorer, question), []
         for claim, metric in zip(question.claims, question.ruled, strict=True):
             found = comparison_of(claim, measured[metric], alpha, replicates[claim])
             rules.append(with_alternatives(found, scorer, metric, unrated, alpha))
@@ -254,12 +253,10 @@ class Holdout:
         depth = None if whole_lists else depth_needed(question.metrics)
         key = {stage: table.view for stage, table in lists.items()}, depth
         if not (self._last and self._last[0] == key):
-            self._last = key, self._scorer(lists, self.ratings, depth)
+            self._last = key, self._scorer(lists, depth)
         return self._last[1]
 
-    def _scorer(
-        self, lists: Mapping[str, Table], ratings: Table, depth: int | None = None
-    ) -> Scorer:
+    def _scorer(self, lists: Mapping[str, Table], depth: int | None) -> Scorer:
         given, training = self._given, self._data.training
         ours, theirs = (
             {stage: not_in(table, training) for stage, table in model.items()}
@@ -269,24 +266,32 @@ class Holdout:
         )
         options = given.options
         numbered = Ratings(
-            ratings, options.relevant_from, options.popularity_power, given.min_propensity
+            self.ratings, options.relevant_from, options.popularity_power, given.min_propensity
         )
         return Scorer(numbered, ours, theirs, self._items.table, depth, training)
 
     def _replicates(
-        self, lists: Mapping[str, Table], question: OfflineQuestion
+        self, scorer: Scorer, question: OfflineQuestion
     ) -> dict[Claim, list[RuleResult]]:
-        """Each claim without each group of users, if its ratings rest on an estimated curve."""
+        """Each claim without each group of users, if its weights rest on an estimated curve."""
         found: dict[Claim, list[RuleResult]] = {claim: [] for claim in question.claims}
-        weighted = [claim for claim in found if question.metric_of(claim).kind.weighted]
-        if not (weighted and self._from_log and (curve := self._from_log.curve)):
+        weighted = {
+            c: m for c, m in zip(question.claims, question.ruled, strict=True) if m.kind.weighted
+        }
+        curve = self._from_log.curve if self._from_log and weighted else None
+        by_popularity = self._given.options.popularity_power is not None
+        if by_popularity or not (self._from_log and curve and curve.replicates):
             return found
-        # Building a scorer is the costly part, so each serves every rule.
-        for group, values in enumerate(curve.replicates):
-            ratings = ratings_from(without_group(self._from_log.logs, group), values)
-            scorer = self._scorer(lists, ratings)
-            for claim in weighted:
-                measured = scorer.measure(question.metric_of(claim), question.unrated)
+        logs, ratings = self._from_log.logs, scorer.ratings
+        # A ranking metric reads only the relevant pairs, which are few.
+        by_rank = all(isinstance(metric.kind, RankingKind) for metric in weighted.values())
+        if by_rank and ratings.relevance_threshold() > 0:
+            logs = logs.where("reward > 0")
+        weights = replicate_weights(logs, curve.replicates)
+        for each in ratings.replicates(weights, len(curve.replicates)):
+            reweighted = scorer.against(each, scorer.depth)
+            for claim, metric in weighted.items():
+                measured = reweighted.measure(metric, question.unrated)
                 found[claim].append(comparison_of(claim, measured, NO_SAMPLING_ERROR))
         return found
 

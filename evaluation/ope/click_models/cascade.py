@@ -98,9 +98,11 @@ class Cascade(ClickModel):
         shares, exposure = [each / total for each in attention], fit.exposure / total
         weight = share_of_attention(logs, policy, shares) / _expected(logs, exposure)
         scale, reach = float(exposure[:, 0].sum()), reach_of(logs)
-        overlap = overlap_of(
-            logs, by_attention(logs, policy, shares), comparison.logger, scale=scale
-        )
+        overlap = None
+        # Support is checked under the model itself, and under none of its variants.
+        if self == Cascade():
+            attended = by_attention(logs, policy, shares)
+            overlap = overlap_of(logs, attended, comparison.logger, scale=scale)
         if has_design(logs):
             to_mass = _of_row(logs, exposure / fit.presence / np.array(reach)[:, None])
             to_mass += f" * {over_list(logs, reach)} / {over_list(logs, shares)}"

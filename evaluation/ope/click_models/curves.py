@@ -54,10 +54,6 @@ class Curve:
     refuted: bool = False
 
 
-def without_group(logs: Table, group: int) -> Table:
-    return logs.where(f"{group_of(logs, REPLICATES)} != {group}")
-
-
 def position_curve(logs: Table, logger: Policy | None, given: Sequence[float] | None) -> Curve:
     """The `given` curve, tested against the log, or else the log's own estimate."""
     slots = count_slots(logs)
