@@ -45,12 +45,13 @@ def run_trial(name: str, number: int, variants: int = 30) -> set[str]:
 
 def main() -> None:
     options = read_options(__doc__, trials=100)
+    print("| Case | Passes | If judged as the only one |\n|---|---:|---:|")
     with ProcessPoolExecutor(options.workers) as pool:
         for name in (each for each in CASES if options.only in each):
             trials = pool.map(partial(run_trial, name), range(options.trials))
             counts = Counter(event for happened in trials for event in happened)
-            shown = (f"{e} {n / options.trials:.1%}" for e, n in counts.items() if "pass" in e)
-            print(f"{name}: {', '.join(shown) or 'no pass'}", flush=True)
+            alone = "" if CASES[name][0] else f"{counts['pass if tried once'] / options.trials:.1%}"
+            print(f"| {name} | {counts['pass'] / options.trials:.1%} | {alone} |", flush=True)
 
 
 if __name__ == "__main__":

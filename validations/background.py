@@ -5,6 +5,7 @@ A thread would not do: imports hold the interpreter, and two that share a packag
 
 import atexit
 import gc
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from typing import Any, TypeVar
 from validations.batch import batch_definition
 
 T = TypeVar("T")
+_SAFE_PATH = "PYTHONSAFEPATH"
 _PIPES: list[Any] = []
 
 
@@ -27,7 +29,8 @@ def library_in_background() -> Iterator[None]:
         return
     context = get_context("spawn")
     ours, theirs = context.Pipe()
-    (process := context.Process(target=_serve, args=[theirs], daemon=True)).start()
+    with _without_working_folder():
+        (process := context.Process(target=_serve, args=[theirs], daemon=True)).start()
     theirs.close()
     _PIPES.append(ours)
     try:
@@ -48,7 +51,21 @@ def call_library(function: Callable[..., T], *arguments: object) -> T:
     return function(*arguments)
 
 
+@contextmanager
+def _without_working_folder() -> Iterator[None]:
+    """A new interpreter would take a user's `random.py` there for the standard module."""
+    given = os.environ.get(_SAFE_PATH)
+    os.environ[_SAFE_PATH] = "1"
+    try:
+        yield
+    finally:
+        if not given:
+            del os.environ[_SAFE_PATH]
+
+
 def _serve(pipe: Any) -> None:
+    # Standard output may be the command's JSON.
+    sys.stdout = sys.stderr
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # An orderly exit frees the lock of the library's progress bars.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())

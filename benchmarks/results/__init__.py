@@ -31,7 +31,7 @@ def record(name: str, options: Sequence[str], folder: Path = FOLDER) -> None:
     release = tomllib.loads((_ROOT / "pyproject.toml").read_text())["project"]["version"]
     heading = f"## `python {shlex.join(arguments)}`\n"
     printed = printed.strip("\n")
-    results = printed if printed.startswith("|") else f"```text\n{printed}\n```"
+    results = printed if "\n|" in printed else f"```text\n{printed}\n```"
     file = folder / f"{name}.md"
     before = file.read_text() if file.exists() else f"# {name}\n"
     sections = {part.partition("\n")[0]: part for part in re.split("(?m)^(?=## )", before)}

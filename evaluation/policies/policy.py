@@ -184,7 +184,7 @@ def logged_keys(logs: Table, keys: Sequence[str]) -> str:
     count = f"sum({row_weight(logs)}) AS abgate_count"
     query = f"SELECT {columns}{count} FROM {logs.view} GROUP BY ALL"
     # Stored if that is far smaller than the log, since each policy with these keys asks for it.
-    return logs.engine.store(query) if has_lists(logs) and "position" not in keys else f"({query})"
+    return logs.engine.store(query) if "position" not in keys and has_lists(logs) else f"({query})"
 
 
 def probability(logs: Table, policy: Policy) -> Joined:

@@ -23,13 +23,16 @@ assert not multiprocessing.active_children()
 """
 
 
-def python(*arguments):
-    return subprocess.run([sys.executable, "-c", *arguments], capture_output=True, text=True)
+def python(*arguments, cwd=None):
+    command = [sys.executable, "-P", "-c", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd)
 
 
 @pytest.mark.parametrize("fate", ["lives", "killed"])
-def test_another_process_runs_the_suites_and_its_loss_changes_nothing(fate):
-    done = python(SCRIPT, fate)
+def test_another_process_runs_the_suites_and_its_loss_changes_nothing(fate, tmp_path):
+    for name in ("random", "signal", "pickle"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('A file of the user was run.')")
+    done = python(SCRIPT, fate, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert fate == "killed" or not done.stderr
 
