@@ -147,16 +147,17 @@ def test_notes_that_a_power_cut_left_in_part_are_made_again(work, home, left):
     assert work.judge()["lift"] == pytest.approx(before)
 
 
-def test_every_frozen_file_is_on_the_disk_before_the_run_names_it(work, home, monkeypatch):
+def test_every_frozen_file_is_on_the_disk_before_a_recorded_run_names_it(work, home, monkeypatch):
     synced, real_sync = [], os.fsync
 
     def sync(descriptor):
         real_sync(descriptor)
         synced.append(os.fstat(descriptor).st_ino)
 
+    # A trial stores the files first, and does not wait for the disk.
+    abgate.evaluate(study := work.study())
     monkeypatch.setattr(os, "fsync", sync)
-    work.judge()
-    [snapshot] = home.glob("evaluations/*/snapshot.json")
+    snapshot = recorded_run(study).snapshot_file.path
     frozen = {file.stat().st_ino for file in (home / "snapshots").iterdir() if not file.suffix}
     # The log and the policy, each as it was given and as Parquet.
     assert len(frozen) == 4
