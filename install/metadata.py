@@ -6,7 +6,7 @@ from typing import Any
 
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
-_ONLY_FOR_DAGS = ("apache-airflow", "apprise", "great-expectations", "httpx", "tenacity")
+_ONLY_FOR_DAGS = ("apache-airflow", "apprise", "great-expectations", "httpx", "tenacity", "tqdm")
 
 
 class Metadata(MetadataHookInterface):

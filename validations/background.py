@@ -3,7 +3,6 @@
 A thread would not do: imports hold the interpreter, and two that share a package can deadlock.
 """
 
-import atexit
 import gc
 import os
 import signal
@@ -12,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from multiprocessing import get_context
+from threading import RLock
 from typing import Any, TypeVar
 
 from validations.batch import batch_definition
@@ -37,7 +37,7 @@ def library_in_background() -> Iterator[None]:
         yield
     finally:
         _PIPES.pop().close()
-        process.terminate()
+        process.kill()
         process.join()
 
 
@@ -67,12 +67,13 @@ def _serve(pipe: Any) -> None:
     # Standard output may be the command's JSON.
     sys.stdout = sys.stderr
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # An orderly exit frees the lock of the library's progress bars.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     # The command will meet the same error, and report it.
     with pipe, suppress(Exception):
+        from tqdm import tqdm
+
+        # The library's progress bars would make a semaphore, which a killed process leaks.
+        tqdm.set_lock(RLock())
         batch_definition()
         while True:
             function, arguments = pipe.recv()

@@ -35,8 +35,7 @@ def test_another_process_runs_the_suites_and_its_loss_changes_nothing(fate, tmp_
     for name in ("random", "signal", "pickle"):
         (project / f"{name}.py").write_text("raise SystemExit('A file of the user was run.')")
     done = python(script, fate, cwd=project)
-    assert done.returncode == 0, done.stderr
-    assert fate == "killed" or not done.stderr
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_what_the_import_put_off_still_works():
