@@ -105,20 +105,22 @@ def main() -> None:
     options = read_options(__doc__, trials=400)
     trials = [(str(s.kind), n, run_trial, s.has_peers) for n, s in scenarios().items()]
     trials += [("other rules", name, run_study_trial, False) for name in study_scenarios()]
+    chosen = [each for each in trials if options.only in f"{each[0]}: {each[1]}"]
     with ProcessPoolExecutor(options.workers) as pool:
         for kind, shown in _COLUMNS.items():
-            print(f"\n| {kind} | {' | '.join(shown)} |\n|---|{'---:|' * len(shown)}")
-            for its_kind, name, trial, has_peers in trials:
-                if its_kind == kind and options.only in f"{kind}: {name}":
-                    results = pool.map(partial(trial, name), range(options.trials), chunksize=10)
-                    counts = Counter(event for happened in results for event in happened)
-                    cells = [
-                        f"{counts[event] / options.trials:.1%}"
-                        if has_peers or event not in _PEERS
-                        else ""
-                        for event in shown
-                    ]
-                    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+            rows = [row for its_kind, *row in chosen if its_kind == kind]
+            if rows:
+                print(f"\n| {kind} | {' | '.join(shown)} |\n|---|{'---:|' * len(shown)}")
+            for name, trial, has_peers in rows:
+                results = pool.map(partial(trial, name), range(options.trials), chunksize=10)
+                counts = Counter(event for happened in results for event in happened)
+                cells = [
+                    f"{counts[event] / options.trials:.1%}"
+                    if has_peers or event not in _PEERS
+                    else ""
+                    for event in shown
+                ]
+                print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

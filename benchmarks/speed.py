@@ -32,7 +32,7 @@ from benchmarks.recommender import (
     recommender_data,
     reshaped_data,
 )
-from benchmarks.workloads import off_policy_data, ranking_data
+from benchmarks.workloads import off_policy_data, ranking_data, suite_data
 
 _CALLS = "benchmarks.calls"
 _PEERS = {
@@ -182,6 +182,7 @@ def _other_cases(folder: Path, peers: str | None) -> Iterator[tuple[str, Command
     yield "1M rows: `abgate evaluate`", _evaluate(small)
     yield "1M rows: the same with fifty candidates", _evaluate(partial(small, 50))
     yield "1M rows: the same with `dr` and a fitted model", _evaluate(partial(small, 1, "dr"))
+    yield "1M rows: the same with two expectations", _evaluate(partial(suite_data, folder, 10**6))
     yield "10M rows: `abgate evaluate`", _evaluate(large)
     yield "10M rows: a bare join, sum and sum-to-one check", _call("bare_files", large)
     yield "100M rows: `abgate evaluate`", _evaluate(huge)

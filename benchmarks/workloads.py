@@ -1,5 +1,6 @@
 """The data that speed is measured on, written once as Parquet."""
 
+import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -53,6 +54,19 @@ def off_policy_data(folder: Path, rows: int, candidates: int = 1, estimator: str
         "gate": {"estimator": estimator},
     }
     return write_study(folder / f"{estimator}-{candidates}.yaml", study)
+
+
+def suite_data(folder: Path, rows: int) -> Path:
+    """The same study, with two expectations of the user's own."""
+    study = off_policy_data(folder, rows)
+    expectations = {
+        "expect_column_values_to_be_unique": {"column": "request_id"},
+        "expect_column_values_to_be_in_set": {"column": "reward", "value_set": [0, 1]},
+    }
+    listed = [{"type": name, "kwargs": kwargs} for name, kwargs in expectations.items()]
+    study.with_name("suite.json").write_text(json.dumps({"name": "ours", "expectations": listed}))
+    content = yaml.safe_load(study.read_text()) | {"validation": {"suite": "suite.json"}}
+    return write_study(study.with_stem("suite"), content)
 
 
 def ranking_data(folder: Path) -> Path:
