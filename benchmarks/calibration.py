@@ -108,7 +108,7 @@ def main() -> None:
     chosen = [each for each in trials if options.only in f"{each[0]}: {each[1]}"]
     with ProcessPoolExecutor(options.workers) as pool:
         for kind, shown in _COLUMNS.items():
-            rows = [row for its_kind, *row in chosen if its_kind == kind]
+            rows = [each[1:] for each in chosen if each[0] == kind]
             if rows:
                 print(f"\n| {kind} | {' | '.join(shown)} |\n|---|{'---:|' * len(shown)}")
             for name, trial, has_peers in rows:
