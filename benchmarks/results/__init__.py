@@ -29,7 +29,8 @@ def record(name: str, options: Sequence[str], folder: Path = FOLDER) -> None:
         raise SystemExit(run.returncode)
 
     release = tomllib.loads((_ROOT / "pyproject.toml").read_text())["project"]["version"]
-    heading = f"## `python {shlex.join(arguments)}`\n"
+    command = f"python {shlex.join(arguments)}"
+    heading = f"## `` {command} ``\n" if "`" in command else f"## `{command}`\n"
     printed = printed.strip("\n")
     results = printed if "\n|" in printed else f"```text\n{printed}\n```"
     file = folder / f"{name}.md"
