@@ -105,10 +105,13 @@ def main() -> None:
     options = read_options(__doc__, trials=400)
     trials = [(str(s.kind), n, run_trial, s.has_peers) for n, s in scenarios().items()]
     trials += [("other rules", name, run_study_trial, False) for name in study_scenarios()]
-    chosen = [each for each in trials if options.only in f"{each[0]}: {each[1]}"]
     with ProcessPoolExecutor(options.workers) as pool:
         for kind, shown in _COLUMNS.items():
-            rows = [each[1:] for each in chosen if each[0] == kind]
+            rows = [
+                (name, trial, has_peers)
+                for its_kind, name, trial, has_peers in trials
+                if its_kind == kind and options.only in f"{kind}: {name}"
+            ]
             if rows:
                 print(f"\n| {kind} | {' | '.join(shown)} |\n|---|{'---:|' * len(shown)}")
             for name, trial, has_peers in rows:
